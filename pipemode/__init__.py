@@ -1,0 +1,106 @@
+"""Windowed datasets from SageMaker Pipe mode channels.
+
+The names in `__all__` are the public API. Each loads on first use, so that importing this
+package costs nothing and needs no TensorFlow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pipemode.errors import (
+    ConfigError,
+    MissingExtraError,
+    PipeModeDatasetException,
+    PipeModeError,
+    PipeTimeoutError,
+    SampleError,
+    StreamError,
+    TrainingError,
+    TransformError,
+    needs_extra,
+)
+
+if TYPE_CHECKING:
+    from pipemode.fields.array import Array
+    from pipemode.fields.base import Spec
+    from pipemode.fields.hdf5 import Hdf5
+    from pipemode.fields.image import Image
+    from pipemode.fields.text import Bytes, Json, Text
+    from pipemode.fields.video import Video
+    from pipemode.launch.sdks import estimator, model_trainer
+    from pipemode.models.embedding import PretrainedEmbedding
+    from pipemode.sources.channel import Channel
+    from pipemode.sources.files import Files
+    from pipemode.sources.hdf5_files import Hdf5Files
+    from pipemode.sources.stream import Stream
+    from pipemode.tfdata.dataset import PipeModeDataset
+    from pipemode.tfdata.function import tf_function
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "Bytes",
+    "Channel",
+    "ConfigError",
+    "Files",
+    "Hdf5",
+    "Hdf5Files",
+    "Image",
+    "Json",
+    "MissingExtraError",
+    "PipeModeDataset",
+    "PipeModeDatasetException",
+    "PipeModeError",
+    "PipeTimeoutError",
+    "PretrainedEmbedding",
+    "SampleError",
+    "Spec",
+    "Stream",
+    "StreamError",
+    "Text",
+    "TrainingError",
+    "TransformError",
+    "Video",
+    "estimator",
+    "model_trainer",
+    "tf_function",
+]
+
+_MODULES = {
+    "Array": "fields.array",
+    "Bytes": "fields.text",
+    "Channel": "sources.channel",
+    "Files": "sources.files",
+    "Hdf5": "fields.hdf5",
+    "Hdf5Files": "sources.hdf5_files",
+    "Image": "fields.image",
+    "Json": "fields.text",
+    "PipeModeDataset": "tfdata.dataset",
+    "PretrainedEmbedding": "models.embedding",
+    "Spec": "fields.base",
+    "Stream": "sources.stream",
+    "Text": "fields.text",
+    "Video": "fields.video",
+    "estimator": "launch.sdks",
+    "model_trainer": "launch.sdks",
+    "tf_function": "tfdata.function",
+}
+
+
+def _load(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pipemode' has no attribute {name!r}")
+    module = f"pipemode.{_MODULES[name]}"
+    if not module.startswith(("pipemode.tfdata", "pipemode.models")):
+        return getattr(import_module(module), name)
+    with needs_extra("cpu", name):
+        return getattr(import_module(module), name)
+
+
+if not TYPE_CHECKING:  # A visible __getattr__ would let type checkers accept any misspelt name.
+    __getattr__ = _load
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

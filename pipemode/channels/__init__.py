@@ -1,0 +1,1 @@
+"""/opt/ml, FIFOs and deadlines."""

@@ -1,0 +1,68 @@
+"""What every field has in common: it turns one stored value into arrays."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Raw = bytes | list[bytes] | np.ndarray[Any, Any] | Path
+"""A stored value: a record, a `tf.train.Example` list of bytes or of numbers, or a local file.
+
+A bytes list with exactly one item arrives as plain `bytes`.
+"""
+
+OBJECT_DTYPES = frozenset({"str", "bytes", "json"})
+"""Dtypes whose values are Python objects; a batch or window of them is an object array."""
+
+
+class Spec(NamedTuple):
+    """A value's shape, and its dtype: a NumPy name, or `str`, `bytes` or `json`."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+
+
+class Origin(NamedTuple):
+    """Which sample is being decoded, for fields that draw random numbers."""
+
+    epoch: int = 0
+    sample: int = 0
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The samples that one stored value expands to, each a dict keyed as in `Field.specs`."""
+
+    rows: Iterable[Mapping[str, Any]]
+    sequence: bool = False
+    """Whether the rows are a sequence of their own, which no window may enter or leave."""
+
+
+class Field(ABC):
+    """Turns a stored value into arrays. Fields hold no state, so threads share them."""
+
+    @abstractmethod
+    def specs(self, name: str) -> dict[str, Spec]:
+        """What this field adds to a sample when it is declared under `name`."""
+
+    @abstractmethod
+    def decode(self, raw: Raw, origin: Origin) -> Any:
+        """Decode one value, or raise `SampleError` saying what is wrong and what to do.
+
+        The caller adds the channel, epoch, record and field to the message.
+        """
+
+    @property
+    def expands(self) -> bool:
+        """Whether one stored value may hold several named arrays, or several samples."""
+        return False
+
+    def expand(self, name: str, raw: Raw, origin: Origin) -> Rows:
+        """The samples in `raw`; used in place of `decode` when the field `expands`.
+
+        The rows may be lazy, and may raise `SampleError` as they are read.
+        """
+        return Rows([{name: self.decode(raw, origin)}])

@@ -1,0 +1,1 @@
+"""Requests, submission and the SDKs."""

@@ -1,0 +1,1 @@
+"""Channels and files, and the `Stream` that they return."""

@@ -1,0 +1,1 @@
+"""Window, shuffle, batch and map, as plain iterators."""
