@@ -1,0 +1,177 @@
+"""The `Array` field: numbers of a declared shape and dtype."""
+
+import io
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pipemode.errors import ConfigError, SampleError
+from pipemode.fields.base import Field, Origin, Raw, Spec
+from pipemode.fields.cast import cast
+from pipemode.fields.stored import NPY, ORDER_HINT, as_bytes, describe, excerpt
+from pipemode.fields.text import as_text, unquote
+
+Shape = tuple[int | None, ...]
+
+DTYPES = (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64",
+)  # fmt: skip
+
+
+def checked_shape(shape: Sequence[int | None], owner: str) -> Shape:
+    """`shape` as a tuple, if each size is positive or None."""
+    if isinstance(shape, tuple | list) and all(
+        size is None or (isinstance(size, int | np.integer) and size is not True and size > 0)
+        for size in shape
+    ):
+        return tuple(None if size is None else int(size) for size in shape)
+    raise ConfigError(f"{owner}: shape must be a tuple of positive sizes, not {excerpt(shape)}")
+
+
+def checked_dtype(dtype: DTypeLike, allowed: Sequence[str], owner: str) -> str:
+    """The NumPy name of `dtype`, if it is among those `allowed`."""
+    try:
+        name = "None" if dtype is None else np.dtype(dtype).name
+    except (TypeError, ValueError, SyntaxError):
+        name = ""
+    if name not in allowed:
+        raise ConfigError(
+            f"{owner}: dtype must be one of {', '.join(allowed)}, not {excerpt(dtype)}"
+        )
+    return name
+
+
+@dataclass(frozen=True, init=False)
+class Array(Field):
+    """Numbers, from JSON text (quoted or not), a `tf.train.Example` list or a `.npy` file.
+
+    `dtype` is the cast to make. Floats are rounded to it, but a value that it cannot hold, such
+    as 1.5 or 300 for `uint8`, is an error. With `multi_hot`, the stored value is a list of class
+    numbers, and the result has a 1 at each of them.
+    """
+
+    shape: Shape
+    dtype: str
+    multi_hot: bool
+
+    def __init__(
+        self, shape: Sequence[int | None], dtype: DTypeLike, *, multi_hot: bool = False
+    ) -> None:
+        object.__setattr__(self, "shape", checked_shape(shape, "Array"))
+        object.__setattr__(self, "dtype", checked_dtype(dtype, DTYPES, "Array"))
+        object.__setattr__(self, "multi_hot", multi_hot)
+        if multi_hot and (len(self.shape) != 1 or None in self.shape):
+            raise ConfigError(f"Array: multi_hot needs the shape (classes,), not {self.shape}")
+
+    def specs(self, name: str) -> dict[str, Spec]:
+        return {name: Spec(self.shape, self.dtype)}
+
+    def decode(self, raw: Raw, origin: Origin) -> NDArray[Any]:
+        if isinstance(raw, np.ndarray):
+            return self.convert(raw)
+        if isinstance(raw, list):
+            return self.convert(_numbers([_parse(item) for item in raw]))
+        data = as_bytes(raw, "numbers")
+        return self.convert(_load_npy(data) if data.startswith(NPY) else _numbers(_parse(data)))
+
+    def convert(self, values: NDArray[Any]) -> NDArray[Any]:
+        """`values` in this field's shape and dtype, or a `SampleError` if anything would be lost."""
+        if self.multi_hot:
+            return self._hot(values)
+        return cast(values if values.shape == self.shape else self._reshape(values), self.dtype)
+
+    def _reshape(self, values: NDArray[Any]) -> NDArray[Any]:
+        shape = self.shape
+        if len(shape) == values.ndim and all(
+            wanted in (None, found) for wanted, found in zip(shape, values.shape, strict=True)
+        ):
+            return values
+        # An Example's lists are flat, and axes of size 1 say nothing. Any other difference, such
+        # as (2, 3) against (3, 2), would scramble the values.
+        if shape.count(None) <= 1 and (
+            values.ndim <= 1 or [n for n in values.shape if n != 1] == [n for n in shape if n != 1]
+        ):
+            known = math.prod(size or 1 for size in shape)
+            if values.size == known or (None in shape and values.size % known == 0):
+                return values.reshape([size or values.size // known for size in shape])
+        raise SampleError(
+            f"expected shape {shape}, found {values.shape}; correct the value or the field's shape"
+        )
+
+    def _hot(self, values: NDArray[Any]) -> NDArray[Any]:
+        hot = np.zeros(self.shape[0] or 0, self.dtype)
+        classes = cast(values, "int64")
+        if classes.ndim > 1 or ((classes < 0) | (classes >= hot.size)).any():
+            raise SampleError(
+                f"expected a list of class numbers from 0 to {hot.size - 1}, found "
+                f"{excerpt(classes.tolist())}; correct the label or the field's shape"
+            )
+        hot[classes] = 1
+        return hot
+
+
+def _parse(data: bytes) -> Any:
+    text = as_text(unquote(data.strip()), "numbers")
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    # Spellings that JSON lacks, such as 007, +3, .5 and Python's True.
+    if text.strip() in ("True", "False"):
+        return text.strip() == "True"
+    if text.isascii() and "_" not in text:
+        for kind in (int, float):
+            try:
+                return kind(text)
+            except ValueError:
+                continue
+    raise SampleError(
+        f"expected numbers such as 3 or [0, 2, 1], found {describe(data)}; {ORDER_HINT}"
+    )
+
+
+def _numbers(value: Any) -> NDArray[Any]:
+    """An array of exactly the numbers in a JSON value."""
+    try:
+        values = np.array(value)
+    except ValueError:
+        raise SampleError(
+            "the lists differ in length, or nest too deeply, so they make no array; "
+            "pad them, or use Json"
+        ) from None
+    if values.dtype.kind in "biu":
+        return values
+    if values.dtype.kind == "f" and not (np.abs(values) >= 2.0**53).any():
+        return values
+    # NumPy has rounded large integers to floats, or met something that is no number.
+    items = [
+        _parse(item.encode(errors="replace")) if isinstance(item, str) else item
+        for item in np.array(value, dtype=object).ravel()
+    ]
+    for item in items:
+        if not isinstance(item, int | float):
+            remedy = "use Json" if isinstance(item, dict) else "correct the value"
+            found = "null" if item is None else excerpt(item)
+            raise SampleError(f"expected numbers, found {found}; {remedy}")
+    return np.array(items, dtype=object).reshape(values.shape)
+
+
+def _load_npy(data: bytes) -> NDArray[Any]:
+    file = io.BytesIO(data)
+    try:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = read(file)
+        # Unlike np.load, this allocates nothing on the header's word.
+        values = np.frombuffer(data, dtype, offset=file.tell())
+        return values.reshape(shape, order="F" if fortran else "C").copy()
+    except Exception as error:  # The header is Python source, so its parser raises many kinds.
+        raise SampleError(
+            f"the NumPy file is damaged or holds objects ({excerpt(str(error), 100)}); save it again"
+        ) from None

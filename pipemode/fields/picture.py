@@ -1,0 +1,34 @@
+"""What the image decoders return, and the checks that they share."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from pipemode.errors import SampleError
+from pipemode.fields.stored import excerpt
+
+MAX_PIXELS = 2**28
+"""16,384 × 16,384."""
+
+
+class Picture(NamedTuple):
+    """An image's stored values, without alpha."""
+
+    pixels: NDArray[Any]
+    """Of shape (height, width, 1 or 3)."""
+    palette: NDArray[Any] | None = None
+    """Of shape (entries, 1 or 3), if the pixels are indices. Grey below 8 bits has one too."""
+
+
+def check_size(width: int, height: int, max_pixels: int) -> None:
+    """Refuse an image by its header, before any memory is taken for it."""
+    if width * height > max_pixels:
+        raise SampleError(
+            f"the image has {width:,} × {height:,} pixels, more than the limit of {max_pixels:,}; "
+            "raise the field's max_pixels if that is real"
+        )
+
+
+def damaged(kind: str, cause: object) -> SampleError:
+    reason = excerpt(str(cause), 100)[1:].removesuffix("'").removesuffix('"')
+    return SampleError(f"the {kind} image is cut or damaged ({reason}); replace the file")

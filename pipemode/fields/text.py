@@ -1,0 +1,98 @@
+"""Fields whose values are Python objects: `Text`, `Bytes` and `Json`."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipemode.errors import ConfigError, SampleError
+from pipemode.fields.base import Field, Origin, Raw, Spec
+from pipemode.fields.nesting import MAX_DEPTH, too_deep
+from pipemode.fields.stored import ORDER_HINT, as_bytes, binary_kind, describe, excerpt
+
+
+def unquote(attribute: bytes) -> bytes:
+    """An inline manifest attribute without its JSON quotes, if the service left them on."""
+    if not (attribute.startswith(b'"') and attribute.endswith(b'"')):
+        return attribute
+    try:
+        text: str = json.loads(attribute.decode())
+        return text.encode()
+    except ValueError:
+        return attribute
+
+
+def as_text(data: bytes, expected: str) -> str:
+    """UTF-8 text, without the byte order mark that some editors put before it."""
+    try:
+        return data.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        if binary_kind(data):
+            raise SampleError(
+                f"expected {expected}, found {describe(data)}; {ORDER_HINT}"
+            ) from None
+        raise SampleError(
+            f"expected {expected}, found {describe(data)}, of which byte {error.start} is not "
+            f"UTF-8; save text as UTF-8, and {ORDER_HINT}"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Text(Field):
+    """UTF-8 text, as `str`. A single integer, such as a numbered sequence, becomes its digits."""
+
+    def specs(self, name: str) -> dict[str, Spec]:
+        return {name: Spec((), "str")}
+
+    def decode(self, raw: Raw, origin: Origin) -> str:
+        if isinstance(raw, np.ndarray) and raw.size == 1 and raw.dtype.kind in "iu":
+            return str(raw.item())
+        return as_text(as_bytes(raw, "one string"), "text")
+
+
+@dataclass(frozen=True)
+class Bytes(Field):
+    """The stored bytes, untouched."""
+
+    def specs(self, name: str) -> dict[str, Spec]:
+        return {name: Spec((), "bytes")}
+
+    def decode(self, raw: Raw, origin: Origin) -> bytes:
+        return as_bytes(raw, "one string of bytes")
+
+
+@dataclass(frozen=True)
+class Json(Field):
+    """Any JSON value, as Python objects, nested at most `max_depth` deep."""
+
+    max_depth: int = MAX_DEPTH
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_depth, int) or self.max_depth < 1:
+            raise ConfigError(f"Json: max_depth must be 1 or more, not {self.max_depth!r}")
+
+    def specs(self, name: str) -> dict[str, Spec]:
+        return {name: Spec((), "json")}
+
+    def decode(self, raw: Raw, origin: Origin) -> Any:
+        if isinstance(raw, np.ndarray):
+            return raw.tolist()
+        if isinstance(raw, list) and len(raw) != 1:
+            return [as_text(item, "text") for item in raw]
+        text = as_text(as_bytes(raw, "JSON"), "JSON")
+        if too_deep(text, self.max_depth):
+            raise SampleError(
+                f"the JSON nests more than {self.max_depth} deep; raise the field's max_depth"
+            )
+        try:
+            return json.loads(text)
+        except RecursionError:
+            raise SampleError("the JSON nests deeper than Python can parse; flatten it") from None
+        except ValueError as error:
+            # The service sends a manifest's strings without their quotes.
+            if not text.lstrip().startswith(("{", "[")):
+                return text
+            raise SampleError(
+                f"expected JSON, found {excerpt(text)} ({error}); repair the value, or use Text"
+            ) from None
