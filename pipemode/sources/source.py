@@ -27,6 +27,8 @@ class Source(ABC):
 
     fields: Mapping[str, Field]
     max_bad: int = 0
+    rereadable = False
+    """Whether an epoch can be opened again at no cost, as files can and pipes cannot."""
 
     @abstractmethod
     def read(
