@@ -81,7 +81,7 @@ class Array(Field):
         return self.convert(_load_npy(data) if data.startswith(NPY) else _numbers(_parse(data)))
 
     def convert(self, values: NDArray[Any]) -> NDArray[Any]:
-        """`values` in this field's shape and dtype, or a `SampleError` if anything would be lost."""
+        """`values` in this field's shape and dtype; a `SampleError` if that would lose data."""
         if self.multi_hot:
             return self._hot(values)
         return cast(values if values.shape == self.shape else self._reshape(values), self.dtype)
@@ -172,6 +172,4 @@ def _load_npy(data: bytes) -> NDArray[Any]:
         values = np.frombuffer(data, dtype, offset=file.tell())
         return values.reshape(shape, order="F" if fortran else "C").copy()
     except Exception as error:  # The header is Python source, so its parser raises many kinds.
-        raise SampleError(
-            f"the NumPy file is damaged or holds objects ({excerpt(str(error), 100)}); save it again"
-        ) from None
+        raise SampleError("the NumPy file is damaged or holds objects; save it again") from error

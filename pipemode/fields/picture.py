@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
-from pipemode.fields.stored import excerpt
 
 MAX_PIXELS = 2**28
 """16,384 × 16,384."""
@@ -20,6 +20,11 @@ class Picture(NamedTuple):
     """Of shape (entries, 1 or 3), if the pixels are indices. Grey below 8 bits has one too."""
 
 
+def grey_ramp(bits: int) -> NDArray[np.uint8]:
+    """The palette that spreads values of fewer than 8 bits from black to white."""
+    return np.linspace(0, 255, 2**bits).round().astype(np.uint8)[:, None]
+
+
 def check_size(width: int, height: int, max_pixels: int) -> None:
     """Refuse an image by its header, before any memory is taken for it."""
     if width * height > max_pixels:
@@ -30,5 +35,10 @@ def check_size(width: int, height: int, max_pixels: int) -> None:
 
 
 def damaged(kind: str, cause: object) -> SampleError:
-    reason = excerpt(str(cause), 100)[1:].removesuffix("'").removesuffix('"')
+    # A library's message may quote the file's own bytes.
+    reason = str(cause)[:100].encode("unicode_escape").decode()
     return SampleError(f"the {kind} image is cut or damaged ({reason}); replace the file")
+
+
+def several_frames(kind: str) -> SampleError:
+    return SampleError(f"the {kind} file holds several frames; save each as a file of its own")
