@@ -1,0 +1,53 @@
+# Every target installs what it needs into .venv. Topic targets live beside their topic, in */*.mk.
+PYTHON ?= python3
+PYTHON310 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10.*/bin/python) 3.10)
+VENV ?= .venv
+ENVS ?= $(or $(PIPEMODE_ENVS),.envs)
+OUT ?= out
+UV := $(VENV)/bin/uv
+PIPEMODE := $(VENV)/bin/pipemode
+INSTALLED := $(VENV)/.installed
+DEV := $(VENV)/.dev
+export PIPEMODE_ENVS := $(abspath $(ENVS))
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint format clean
+
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' \
+		| awk -F'\t' '{ printf "  make %-15s %s\n", $$1, $$2 }'
+
+install: $(INSTALLED) ## Install pipemode and its CPU extras into .venv
+
+demo: $(INSTALLED) ## Train the main job on built-in frames, through real FIFOs
+	$(PIPEMODE) demo --out $(OUT)/demo
+
+test: $(DEV) ## Run the tests; those that need Docker or outside data skip where it is missing
+	$(VENV)/bin/pytest -n auto --dist loadgroup $(ARGS)
+
+lint: $(DEV) ## Check style, types and the layers
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+format: $(DEV) ## Format the code, and fix what ruff can
+	$(VENV)/bin/ruff check --fix-only .
+	$(VENV)/bin/ruff format .
+
+clean: ## Remove the environments and fetched test data; results in out/ stay
+	rm -rf .venv .envs
+
+$(UV):
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check uv
+
+$(INSTALLED): pyproject.toml | $(UV)
+	$(UV) pip install --quiet --python $(VENV) --editable '.[all]'
+	touch $@
+
+$(DEV): $(INSTALLED)
+	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
+	touch $@
+
+include $(wildcard */*.mk)
