@@ -1,21 +1,65 @@
 """The keys of a job file."""
 
+import re
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from pipemode.job.fields import FieldConfig
 from pipemode.job.sagemaker import SageMakerConfig
-from pipemode.job.section import Section
+from pipemode.job.section import KeyPath, KeyProblem, Section, suggest
+
+BUILT_IN_MODELS = ("temporal_cnn", "image_cnn", "autoencoder")
+CHANNELS = ("train", "validation")
+LOCATIONS = ("manifest", "tfrecords", "files", "packed")
+
+
+def _inside_folder(path: str) -> str:
+    parts = PurePosixPath(path.replace("\\", "/"))
+    if parts.is_absolute() or ".." in parts.parts or not parts.parts:
+        raise ValueError(
+            f"{path!r} must name something inside the job file's folder, since it travels with "
+            "the job; move it there, or link to it"
+        )
+    return str(parts)
+
+
+def _function(reference: str) -> str:
+    file, _, name = reference.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError(f"write a function as file.py:name, not {reference!r}")
+    return f"{_inside_folder(file)}:{name}"
+
+
+def _location(location: str) -> str:
+    scheme, separator, rest = location.partition("://")
+    if not location or (separator and (scheme != "s3" or not rest.split("/")[0])):
+        raise ValueError(f"write a local path or s3://bucket/key, not {location!r}")
+    return location
+
+
+Function = Annotated[str, AfterValidator(_function)]
+Location = Annotated[str, AfterValidator(_location)]
+Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 class ChannelConfig(Section):
     """Where a channel's data is: exactly one of the first four keys, local or `s3://`."""
 
-    manifest: str | None = None
-    tfrecords: str | None = None
-    files: str | None = None
-    packed: str | None = None
+    manifest: Location | None = None
+    tfrecords: Location | None = None
+    files: Location | None = None
+    packed: Location | None = None
     mode: Literal["Pipe", "File", "FastFile"] = "Pipe"
     shuffle: bool = False
     """Ask the service for a new order of objects or manifest lines each epoch."""
@@ -25,29 +69,53 @@ class ChannelConfig(Section):
     timeout: PositiveFloat = 600
     max_record_bytes: PositiveInt | None = None
 
+    @model_validator(mode="after")
+    def _check(self) -> "ChannelConfig":
+        _exactly_one(self, LOCATIONS)
+        if self.manifest and self.mode != "Pipe":
+            raise KeyProblem(("mode",), "an augmented manifest is only sent in Pipe mode")
+        return self
+
+    @property
+    def kind(self) -> str:
+        """Which of the four location keys is set."""
+        return _exactly_one(self, LOCATIONS)
+
+    @property
+    def location(self) -> str:
+        return str(getattr(self, self.kind))
+
 
 class WindowConfig(Section):
     length: PositiveInt
     shift: PositiveInt = 1
     stride: PositiveInt = 1
     sequence: str | None = None
-    last: list[str] | None = None
+    last: Names | None = None
     """Fields that keep only the last frame's value. The default is the target."""
 
 
 class TransformConfig(Section):
     """One step: exactly one of `map`, `filter` and `unbatch`. Functions are `file.py:name`."""
 
-    map: str | None = None
-    filter: str | None = None
+    map: Function | None = None
+    filter: Function | None = None
     unbatch: str | None = None
-    setup: str | None = None
+    setup: Function | None = None
     fields: dict[str, FieldConfig] | None = None
     workers: PositiveInt | None = None
     processes: bool = False
     after_window: bool = False
-    channels: list[str] | None = None
+    channels: Names | None = None
     """The channels that it applies to. The default is all."""
+
+    @model_validator(mode="after")
+    def _check(self) -> "TransformConfig":
+        if _exactly_one(self, ("map", "filter", "unbatch")) != "map":
+            for key in ("setup", "fields", "workers", "processes"):
+                if getattr(self, key):
+                    raise KeyProblem((key,), f"{key!r} only goes with 'map'; remove it")
+        return self
 
 
 class EarlyStoppingConfig(Section):
@@ -64,7 +132,7 @@ class TrainConfig(Section):
     """Per host."""
     seed: NonNegativeInt = 0
     loss: str = "mse"
-    metrics: list[str] = Field(default_factory=list)
+    metrics: Names = Field(default_factory=list)
     optimizer: str = "adam"
     learning_rate: PositiveFloat = 0.001
     learning_rate_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -76,7 +144,7 @@ class TrainConfig(Section):
     """The default shares whenever the model and the transforms allow it."""
     checkpoint_steps: PositiveInt = 500
     early_stopping: EarlyStoppingConfig | None = None
-    callbacks: str | None = None
+    callbacks: Function | None = None
     """`file.py:name` of a function that returns Keras callbacks."""
     tensorboard: bool = True
     mixed_precision: bool | Literal["auto"] = "auto"
@@ -88,7 +156,7 @@ class Job(Section):
     version: Literal[1] = 1
     name: str
     channels: dict[str, ChannelConfig]
-    fields: dict[str, FieldConfig]
+    fields: Annotated[dict[str, FieldConfig], Field(min_length=1)]
     transforms: list[TransformConfig] = Field(default_factory=list)
     window: WindowConfig | None = None
     inputs: str | list[str]
@@ -96,11 +164,87 @@ class Job(Section):
     model: str
     """A built-in model's name, or `file.py:name`."""
     model_args: dict[str, Any] = Field(default_factory=dict)
-    assets: list[str] = Field(default_factory=list)
+    assets: list[Annotated[str, AfterValidator(_inside_folder)]] = Field(default_factory=list)
     """Files that the job's own code reads or imports, relative to the job file."""
     train: TrainConfig = Field(default_factory=TrainConfig)
     sagemaker: SageMakerConfig = Field(default_factory=SageMakerConfig)
 
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.search("[A-Za-z0-9]", name):
+            raise ValueError("the name needs a letter or digit, since it starts the job's name")
+        return name
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, model: str) -> str:
+        if ":" in model or model.endswith(".py"):
+            return _function(model)
+        if model not in BUILT_IN_MODELS:
+            advice = suggest(model, [*BUILT_IN_MODELS, "file.py:name"])
+            raise ValueError(f"there is no built-in model {model!r}; {advice}")
+        return model
+
+    @model_validator(mode="after")
+    def _check_channels(self) -> "Job":
+        for name, channel in self.channels.items():
+            if name not in CHANNELS:
+                message = f"unknown channel {name!r}; {suggest(name, CHANNELS)}"
+                raise KeyProblem(("channels", name), message)
+            if channel.files and len(self.fields) > 1:
+                raise KeyProblem(
+                    ("channels", name, "files"),
+                    f"a file fills one field, and the job has {len(self.fields)}; "
+                    "list the files and their labels in a manifest (pipemode manifest build)",
+                )
+        if "train" not in self.channels:
+            raise KeyProblem(("channels",), "add a channel named 'train'")
+        for index, step in enumerate(self.transforms):
+            for name in step.channels or ():
+                if name not in CHANNELS:
+                    message = f"unknown channel {name!r}; {suggest(name, CHANNELS)}"
+                    raise KeyProblem(("transforms", index, "channels"), message)
+            if step.after_window and not self.window:
+                raise KeyProblem(("transforms", index, "after_window"), "the job has no window")
+        return self
+
+    @model_validator(mode="after")
+    def _check_early_stopping(self) -> "Job":
+        stopping = self.train.early_stopping
+        if stopping and stopping.monitor not in self.metric_names:
+            raise KeyProblem(
+                ("train", "early_stopping", "monitor"),
+                f"the job does not report {stopping.monitor!r}; add a validation channel or the "
+                f"metric, or monitor one of: {', '.join(self.metric_names)}",
+            )
+        return self
+
+    @property
+    def metric_names(self) -> list[str]:
+        """What the trainer reports after each epoch."""
+        names = list(dict.fromkeys(["loss", *self.train.metrics]))
+        return names + [f"val_{name}" for name in names if "validation" in self.channels]
+
+    @property
+    def functions(self) -> dict[KeyPath, str]:
+        """Every `file.py:name` in the job, by the key that holds it."""
+        found: dict[KeyPath, str | None] = {
+            ("model",): None if self.model in BUILT_IN_MODELS else self.model,
+            ("train", "callbacks"): self.train.callbacks,
+        }
+        for index, step in enumerate(self.transforms):
+            for key in ("map", "filter", "setup"):
+                found["transforms", index, key] = getattr(step, key)
+        return {keys: function for keys, function in found.items() if function}
+
     @property
     def input_names(self) -> list[str]:
         return [self.inputs] if isinstance(self.inputs, str) else self.inputs
+
+
+def _exactly_one(section: Section, keys: tuple[str, ...]) -> str:
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        raise ValueError(f"give exactly one of {', '.join(keys)}; found {len(given)}")
+    return given[0]
