@@ -1,0 +1,81 @@
+"""RecordIO: magic, flag and length, payload, padding to a multiple of four bytes."""
+
+import struct
+
+from pipemode.framing.parser import SizedParser
+
+MAX_PART_BYTES = (1 << 29) - 1
+_MAGIC = 0xCED7230A
+MAGIC = _MAGIC.to_bytes(4, "little")
+_HEADER = struct.Struct("<II")
+_WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+
+
+def encode(payload: bytes, part_bytes: int = MAX_PART_BYTES) -> bytes:
+    """One record, in several parts if the payload is longer than `part_bytes`."""
+    parts = [payload[at : at + part_bytes] for at in range(0, len(payload) or 1, part_bytes)]
+    flags = [_WHOLE] if len(parts) == 1 else [_FIRST, *[_MIDDLE] * (len(parts) - 2), _LAST]
+    return b"".join(
+        piece
+        for flag, part in zip(flags, parts, strict=True)
+        for piece in (_HEADER.pack(_MAGIC, flag << 29 | len(part)), part, bytes(-len(part) % 4))
+    )
+
+
+class RecordIOParser(SizedParser):
+    """Joins the parts of a multi-part record as they are, as both of AWS's readers do."""
+
+    header_size = _HEADER.size
+
+    def __init__(self, max_record_bytes: int | None = None, first: int = 0) -> None:
+        super().__init__(max_record_bytes, first)
+        self._parts: bytearray | None = None
+
+    def _scan(self, data: memoryview) -> tuple[int, int]:
+        unpack, append = _HEADER.unpack_from, self._group.append
+        whole_limit = min(self._limit, MAX_PART_BYTES)
+        at, end = 0, len(data)
+        while (start := at + 8) <= end:
+            magic, length = unpack(data, at)
+            if magic != _MAGIC:
+                raise self._error(
+                    f"the stream is corrupt: found bytes {data[at : at + 4].hex(' ')} where a "
+                    "RecordIO record should start; look for a truncated file, or one in another "
+                    "format, among the channel's objects"
+                )
+            flag = _WHOLE
+            if length > whole_limit or self._parts is not None:
+                flag, length = length >> 29, length & MAX_PART_BYTES
+                self._check_part(flag, length)
+            after = start + (length + 3 & -4)
+            if after > end:
+                return at, after - at
+            if flag == _WHOLE:
+                append(data[start : start + length].tobytes())
+            else:
+                self._add_part(flag, data[start : start + length])
+            at = after
+        return at, 8
+
+    def _check_part(self, flag: int, length: int) -> None:
+        if flag not in ((_WHOLE, _FIRST) if self._parts is None else (_MIDDLE, _LAST)):
+            place = "at the start of a" if self._parts is None else "inside a multi-part"
+            raise self._error(
+                f"the stream is corrupt: RecordIO part flag {flag} cannot stand {place} record; "
+                "write the file again"
+            )
+        if (size := length + len(self._parts or b"")) > self._limit:
+            raise self._too_large(size)
+
+    def _add_part(self, flag: int, part: memoryview) -> None:
+        if self._parts is None:
+            self._parts = bytearray()
+        self._parts += part
+        if flag == _LAST:
+            self._group.append(bytes(self._parts))
+            self._parts = None
+
+    def _finish(self) -> None:
+        super()._finish()
+        if self._parts is not None:
+            raise self._cut("before the last part of a multi-part record")
