@@ -1,0 +1,92 @@
+"""A job's channels as the request's InputDataConfig."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pipemode.errors import ConfigError
+from pipemode.job.schema import ChannelConfig, Job
+
+_RECORD_FILES = (".tfrecord", ".tfrecords", ".tfrec", ".record", ".gz")
+
+
+def source_uri(name: str, channel: ChannelConfig, folder: Path) -> str:
+    """Where the channel's data is now, as an s3:// or file:// URI.
+
+    A folder gets a final slash, as the prefix `train` would also match `train-old/`.
+    """
+    location = channel.location
+    if location.startswith("s3://"):
+        one_object = channel.manifest or (channel.tfrecords and location.endswith(_RECORD_FILES))
+    else:
+        path = Path(os.path.abspath(folder / Path(location).expanduser()))  # noqa: PTH100
+        _check_local(f"channel {name!r}", channel, path)
+        location, one_object = f"file://{path}", path.is_file()
+    if channel.packed:
+        return f"{location.rstrip('/')}/shards/"
+    return location if one_object else f"{location.rstrip('/')}/"
+
+
+def _check_local(place: str, channel: ChannelConfig, path: Path) -> None:
+    if not path.exists():
+        raise ConfigError(f"{place}: {path} does not exist; paths are relative to the job file")
+    if channel.manifest and path.is_dir():
+        raise ConfigError(f"{place}: {path} is a folder; name the manifest file")
+    if channel.packed and not (path / "shards").is_dir():
+        raise ConfigError(f"{place}: {path} has no shards folder; make one with pipemode pack")
+    if path.is_file() and not channel.manifest:
+        for other in path.parent.iterdir():
+            if other != path and other.name.startswith(path.name):
+                raise ConfigError(
+                    f"{place}: as a prefix, {path} would also send {other.name!r}; "
+                    "move the file to a folder of its own"
+                )
+
+
+def data_channel(job: Job, name: str, uri: str) -> dict[str, Any]:
+    """Attribute names and wrapping follow from the job, so the reader cannot disagree."""
+    config = job.channels[name]
+    channel = file_channel(name, uri) | {"InputMode": config.mode}
+    source = channel["DataSource"]["S3DataSource"]
+    if config.distribution == "sharded":
+        source["S3DataDistributionType"] = "ShardedByS3Key"
+    if config.manifest:
+        source.update(S3DataType="AugmentedManifestFile", AttributeNames=list(job.fields))
+    if config.mode == "Pipe" and (config.manifest or config.files):
+        channel.update(RecordWrapperType="RecordIO", ContentType="application/x-recordio")
+    if config.mode == "Pipe" and config.gzip:
+        channel["CompressionType"] = "Gzip"
+    if config.shuffle:
+        channel["ShuffleConfig"] = {"Seed": job.train.seed}
+    return channel
+
+
+def file_channel(name: str, uri: str) -> dict[str, Any]:
+    source = {"S3DataType": "S3Prefix", "S3Uri": uri, "S3DataDistributionType": "FullyReplicated"}
+    return {
+        "ChannelName": name,
+        "DataSource": {"S3DataSource": source},
+        "InputMode": "File",
+        "CompressionType": "None",
+        "RecordWrapperType": "None",
+    }
+
+
+def asset_files(job: Job, folder: Path) -> dict[str, Path]:
+    """Each file that `assets` names or contains, by its path from the job's folder."""
+    files: dict[str, Path] = {}
+    for asset in job.assets:
+        path = folder / asset
+        found = [path] if path.is_file() else list(files_under(path))
+        if not found:
+            raise ConfigError(
+                f"assets: {path} is missing or empty; paths are relative to the job file"
+            )
+        files |= {file.relative_to(folder).as_posix(): file for file in found}
+    return {name: file for name, file in files.items() if "__pycache__/" not in name}
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    for parent, _, names in sorted(os.walk(folder, followlinks=True)):
+        yield from (Path(parent, name) for name in sorted(names))

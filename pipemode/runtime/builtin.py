@@ -1,0 +1,64 @@
+"""The child process that runs the built-in trainer on the job in the hyperparameters."""
+
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+from pipemode.channels.layout import base_dir
+from pipemode.errors import ConfigError, needs_extra
+from pipemode.job import bundle
+from pipemode.job.overrides import override, read_overrides
+from pipemode.runtime import settings
+from pipemode.runtime.failure import run_to_exit
+from pipemode.runtime.stop import STOPPED, StopSignal
+
+log = logging.getLogger("pipemode")
+
+
+def main(stop: threading.Event) -> int:
+    log.addHandler(logging.StreamHandler(sys.stdout))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    root = base_dir()
+    hyperparameters = settings.hyperparameters(root)
+    if not bundle.is_packed(hyperparameters):
+        raise ConfigError(
+            "the hyperparameters hold neither a job nor a script; launch with 'pipemode run JOB' "
+            "or pipemode.estimator(JOB), or give your estimator an entry_point"
+        )
+    keys, files = bundle.unpack(hyperparameters)
+    overrides = read_overrides(hyperparameters)
+    job = override(keys, overrides)
+    for name, value in overrides.items():
+        log.info("hyperparameter %s overrides the job: %r", name, value)
+
+    folder = root / "code"
+    _fill(folder, files, root / "input" / "data" / bundle.ASSETS_CHANNEL)
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    with needs_extra("cpu", "training"):
+        from pipemode.trainer.run import train
+    return 0 if train(job, root=root, folder=folder, stop=stop) else STOPPED
+
+
+def _fill(folder: Path, files: dict[str, bytes], assets: Path) -> None:
+    """Rebuild the job's folder. Assets are linked, since they may be large."""
+    links = {str(path.relative_to(assets)): path for path in assets.rglob("*") if path.is_file()}
+    folder.mkdir(exist_ok=True)
+    for name in files.keys() | links.keys():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if name in files:
+            path.write_bytes(files[name])
+        elif name.endswith(".py"):
+            # Code finds its neighbours by its real path, which a link would lead away from.
+            path.write_bytes(links[name].read_bytes())
+        else:
+            path.symlink_to(links[name])
+
+
+if __name__ == "__main__":
+    run_to_exit(lambda: main(StopSignal().event))

@@ -1,0 +1,48 @@
+"""What `docker run IMAGE train` does: choose a program, run it as a child, and explain its end.
+
+The training runs in a child so that something is left to write the failure file when it crashes
+in native code or is killed for lack of memory.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from pipemode.channels.layout import base_dir
+from pipemode.errors import ConfigError
+from pipemode.runtime import settings
+from pipemode.runtime.child import Program, run_child
+from pipemode.runtime.failure import failure_file, report
+from pipemode.runtime.gpu import require_gpu
+from pipemode.runtime.stop import STOPPED, StopSignal
+
+
+def main(arguments: Sequence[str], stop: StopSignal) -> int:
+    if list(arguments) != ["train"]:
+        raise ConfigError(f"this image only trains; run it with 'train', not {list(arguments)}")
+    root = base_dir()
+    if not (root / "input" / "config").is_dir():
+        raise ConfigError(
+            f"{root}/input/config is missing, so there is no job to run; use "
+            "'pipemode run JOB --on docker', or mount the folder that 'pipemode serve' lays out"
+        )
+    failure_file().unlink(missing_ok=True)
+    hyperparameters = settings.hyperparameters(root)
+    require_gpu(settings.resources(root))
+    if "sagemaker_program" in hyperparameters or os.environ.get("SAGEMAKER_PROGRAM"):
+        from pipemode.runtime.script import script_programs
+
+        programs = script_programs(root, stop)
+    else:
+        command = [sys.executable, "-m", "pipemode.runtime.builtin"]
+        programs = [Program("the trainer", command, cwd=root, quiet=True)]
+    for program in programs:
+        ending = run_child(program, stop)
+        if ending.code == 0:
+            continue
+        if ending.stopped and stop.requested:
+            return STOPPED
+        if not failure_file().exists():
+            report(ending.cause)
+        return ending.code if ending.code > 0 else 128 - ending.code
+    return 0

@@ -1,0 +1,109 @@
+"""Script mode: the programs that install and run a user's own script.
+
+sagemaker-training fetches the sources and works out the arguments and `SM_*` variables. Its
+runner is not used, as that neither passes SIGTERM on nor puts a failure's cause first.
+"""
+
+import os
+import shlex
+import site
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+from typing import Any
+
+from pipemode.errors import ConfigError
+from pipemode.job import bundle
+from pipemode.runtime.child import Program
+from pipemode.runtime.cluster import cluster_variables
+from pipemode.runtime.stop import StopSignal
+
+# pip has printed the cause by then, and a traceback would bury it.
+_INSTALL = """
+import sys
+from sagemaker_training import errors, modules
+try:
+    getattr(modules, sys.argv[1])(".")
+except errors.ClientError:
+    sys.exit(1)
+"""
+
+
+def script_programs(root: Path, stop: StopSignal) -> list[Program]:
+    try:
+        # Importing it reads SAGEMAKER_BASE_DIR and makes folders, so it waits until now.
+        from sagemaker_training import environment
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"script mode needs {error.name}, which the image has; run the job in Docker, or: "
+            "pip install sagemaker-training"
+        ) from None
+    given = environment.read_hyperparameters()
+    toolkit = environment.Environment(
+        hyperparameters={key: given[key] for key in given if not key.startswith(bundle.PREFIX)}
+    )
+    code = root / "code"
+    name = _fetch(toolkit, code)
+    variables = toolkit.to_env_vars() | cluster_variables(toolkit, stop)
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(code), os.getenv("PYTHONPATH")]))
+
+    python, programs = sys.executable, []
+    is_package = (code / "setup.py").is_file() and not name.endswith(".sh")
+    if is_package or (code / "requirements.txt").is_file():
+        python = _layered_python(root / "venv")
+        variables["PATH"] = os.pathsep.join([str(Path(python).parent), os.getenv("PATH", "")])
+        install = "install" if is_package else "install_requirements"
+        command = [python, "-I", "-c", _INSTALL, install]
+        programs.append(Program("pip install", command, cwd=code, group=True))
+
+    arguments = toolkit.to_cmd_args()
+    if is_package:
+        command = [python, "-m", name.removesuffix(".py").replace("/", "."), *arguments]
+    elif name.endswith(".py"):
+        command = [python, name, *arguments]
+    else:
+        (code / name).chmod((code / name).stat().st_mode | 0o111)
+        # The shell runs a script that has no #! line, and "$@" keeps each argument as it is.
+        command = ["/bin/sh", "-c", 'exec "$0" "$@"', f"./{name}", *arguments]
+    print(f"running {shlex.join([name, *arguments])}", flush=True)
+    return [*programs, Program(name, command, code, variables, group=command[0] != python)]
+
+
+def _fetch(toolkit: Any, code: Path) -> str:
+    """Unpack the sources, unless they are in place already, and return the script's name."""
+    from sagemaker_training import errors, files, process
+
+    source = toolkit.module_dir.removeprefix("file://")
+    try:
+        name: str = process.validate_entry_point(str(toolkit.user_entry_point or ""))
+    except errors.ClientError as error:
+        raise ConfigError(str(error)) from None
+    try:
+        files.download_and_extract(source, str(code))
+    except Exception as error:  # It raises whatever boto3, tarfile and shutil do.
+        raise ConfigError(
+            f"cannot fetch the script's sources from {source}: {error}; "
+            "check sagemaker_submit_directory, and that the job's role may read it"
+        ) from error
+    if not (code / name).is_file() and not (code / "setup.py").is_file():
+        found = ", ".join(sorted(path.name for path in code.iterdir())[:20]) or "nothing"
+        raise ConfigError(
+            f"the script {name!r} is not in {source}, which holds {found}; "
+            "check entry_point and source_dir"
+        )
+    return name
+
+
+def _layered_python(folder: Path) -> str:
+    """A Python that sees this one's packages and installs beside them.
+
+    A container that runs as its caller cannot write to the image's, and a job that runs as a
+    process must not change the user's.
+    """
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(folder)}))
+    (packages / "outer.pth").write_text(
+        "".join(f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages())
+    )
+    return str(folder / "bin" / "python")
