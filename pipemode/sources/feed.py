@@ -53,19 +53,20 @@ class Feed:
         """Of the latest epoch."""
         self.halt = Stop()
         """Give this a parent to end every wait from outside."""
-        self._next = Position()
+        self.upcoming = Position()
+        """Where the next iteration will start."""
         self._opened: _Opened | None = None
 
     def seek(self, position: Position) -> None:
         """Make the next iteration continue from `position`."""
-        self.position = self._next = position
+        self.position = self.upcoming = position
         if self._opened and self._opened.epoch != position.epoch and self.source.rereadable:
             self._opened.groups.close()
             self._opened = None
 
     def peek(self, stages: Sequence[Stage]) -> bool:
         """Pull one element through `stages`, keeping what was read. False if there is none."""
-        opened = self._opened = self._opened or self._open(self._next.epoch)
+        opened = self._opened = self._opened or self._open(self.upcoming.epoch)
         this = Pass(opened.epoch, Stop(self.halt), Meter(), peeking=True)
         try:
             with self._pipeline(stages, opened.peek(), opened.stop, this) as elements:
@@ -83,7 +84,7 @@ class Feed:
         stop: threading.Event | None = None,
     ) -> Generator[Any, None, None]:
         """Yield `finish` of each element of the next epoch, working `ahead` elements ahead."""
-        start, self._next = self._next, Position(self._next.epoch + 1)
+        start, self.upcoming = self.upcoming, Position(self.upcoming.epoch + 1)
         self.position = start
         ended = Stop(self.halt, stop)
         produced = self._produce(stages, finish, start, ended)

@@ -10,6 +10,7 @@ from pipemode.errors import ConfigError, StreamError, needs_extra
 from pipemode.fields.base import Field, Spec
 from pipemode.sources.decoding import declared_specs
 from pipemode.sources.feed import Feed, Stage
+from pipemode.sources.sharding import Share, dealt
 from pipemode.sources.source import Source
 from pipemode.stages.batch import WINDOW_INDEX, batches
 from pipemode.stages.function import UserFunction
@@ -99,7 +100,9 @@ class Stream:
         length, shift, stride = int(length), int(shift), int(stride)
         single = frozenset(_names(last) + ([sequence] if sequence else []))
         span = (length - 1) * stride + 1
-        settings: dict[str, Any] = dict(length=length, shift=shift, stride=stride, sequence=sequence)
+        settings: dict[str, Any] = dict(
+            length=length, shift=shift, stride=stride, sequence=sequence
+        )
 
         def specs(given: Specs) -> Specs:
             _present(sorted(single), given, "window:")
@@ -231,9 +234,7 @@ class Stream:
             )
         )
 
-    def to_tf(
-        self, inputs: str | Sequence[str], target: str | Sequence[str] | None = None
-    ) -> Any:
+    def to_tf(self, inputs: str | Sequence[str], target: str | Sequence[str] | None = None) -> Any:
         """A `tf.data.Dataset` of `(x, y)`, or of `x` with no target; each iteration is an epoch.
 
         One name gives a tensor and several a dict. With shared frames, `window_index` joins `x`.
@@ -259,7 +260,7 @@ class Stream:
 
     def state_dict(self) -> dict[str, Any]:
         """The position just after the last element taken, as a dict that JSON can hold."""
-        return {**self._feed.position.to_dict(), "steps": self._settings()}
+        return self._state(self._feed.position)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration continue from `state`, replaying its epoch up to there."""
@@ -283,6 +284,13 @@ class Stream:
     @property
     def _stages(self) -> list[Stage]:
         return [step.stage for step in self._steps]
+
+    def _state(self, position: Position) -> dict[str, Any]:
+        return {**position.to_dict(), "steps": self._settings()}
+
+    def _dealt(self, share: Share, run: int) -> "Stream":
+        step = _Step("deal", {"run": run}, lambda s, _: dealt(s, share, run), length=lambda _: None)
+        return self._then(step, self._single)
 
     def _settings(self) -> list[list[Any]]:
         return [[step.name, dict(step.settings)] for step in self._steps]

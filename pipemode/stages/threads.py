@@ -67,6 +67,7 @@ class Ahead(Generic[T]):
         self._queue: queue.Queue[tuple[Any, BaseException | None]] = queue.Queue(depth)
         self._stop = stop
         self._ended = False
+        self._taken: tuple[Any, BaseException | None] | None = None
         self._thread = threading.Thread(target=self._fill, args=(items,), name=name, daemon=True)
         self._thread.start()
 
@@ -91,20 +92,27 @@ class Ahead(Generic[T]):
     def __iter__(self) -> "Ahead[T]":
         return self
 
-    def __next__(self) -> T:
-        while not self._ended:
+    def ready(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds, and say whether `next` would now return without waiting."""
+        if self._taken is None and not self._ended:
             try:
-                item: T
-                item, error = self._queue.get(timeout=POLL_SECONDS)
+                self._taken = self._queue.get(timeout=timeout)
             except queue.Empty:
-                if self._stop.is_set() and self._queue.empty():
-                    raise Stopped from None
-                continue
-            if error is None:
-                return item
-            self._ended = True
-            raise error
-        raise StopIteration
+                return False
+        return True
+
+    def __next__(self) -> T:
+        while not self.ready(POLL_SECONDS):
+            if self._stop.is_set() and self._queue.empty():
+                raise Stopped
+        if self._taken is None:
+            raise StopIteration
+        item: T
+        (item, error), self._taken = self._taken, None
+        if error is None:
+            return item
+        self._ended = True
+        raise error
 
     def close(self) -> None:
         self._stop.set()

@@ -18,6 +18,15 @@ def sequence_id(value: Any) -> Hashable:
     return value if isinstance(value, str | bytes | int) else repr(value)
 
 
+def scattered(place: str, identity: Hashable) -> StreamError:
+    return StreamError(
+        f"{place}: sequence {identity!r:.80} reappears after it ended, so its frames are "
+        "scattered; keep them together, or use shards from `pipemode pack`.\n"
+        "ShuffleConfig on a manifest shuffles single frames. Packed shards hold whole sequences, "
+        "so they are safe to shuffle and to shard."
+    )
+
+
 def windows(
     frames: Iterable[Sample],
     *,
@@ -39,12 +48,7 @@ def windows(
         identity = sequence_id(frame.get(sequence)) if sequence else None
         if identity != current:
             if identity in begun:
-                raise StreamError(
-                    f"{frame.place()}: sequence {identity!r:.80} reappears after it ended, so its "
-                    "frames are scattered; keep them together, or use shards from `pipemode pack`."
-                    "\nShuffleConfig on a manifest shuffles single frames. Packed shards hold "
-                    "whole sequences, so they are safe to shuffle and to shard."
-                )
+                raise scattered(frame.place(), identity)
             begun.add(identity)
         if identity != current or frame.segment != segment:
             current, segment, seen = identity, frame.segment, 0

@@ -1,0 +1,60 @@
+"""The `pipemode` command. Commands import what they need when they run, to keep `--help` quick."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from pipemode import __version__
+from pipemode.cli import aws, bench, data, demo, run
+from pipemode.errors import PipeModeError
+
+# Without markup, which would take a [bracket] in a user's text for a style.
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"pipemode {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train on SageMaker Pipe mode streams, and run the same job offline."""
+
+
+for _commands in (demo, run, data, bench, aws):
+    _commands.register(app)
+
+
+def main() -> None:
+    logging.getLogger("pipemode").addHandler(logging.StreamHandler())
+    try:
+        app(prog_name="pipemode")
+    except (PipeModeError, OSError) as error:
+        _fail(error)
+    except Exception as error:
+        from local_pipe_emulator import EmulatorError
+
+        if not isinstance(error, EmulatorError):
+            raise
+        _fail(error)
+
+
+def _fail(error: Exception) -> None:
+    if os.environ.get("PIPEMODE_TRACEBACK"):
+        raise error
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,82 @@
+"""Where an epoch's time went, in words."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from pipemode.job import streams
+from pipemode.job.schema import Job
+from pipemode.sources.consumer import Consumer
+from pipemode.stages.meter import Meter
+from pipemode.stages.threads import POLL_SECONDS, worker_count
+
+_BOTTLENECK = 0.3
+"""The share of time spent waiting for input from which a hint is given."""
+
+
+class Shares(NamedTuple):
+    pipe: float
+    decoding: float
+    computing: float
+
+
+def shares(meter: Meter, waited: float, seconds: float) -> Shares:
+    """The consumer's waiting is the pipe's fault for as long as the stages had nothing to do."""
+    pipe = min(waited, meter.starved_seconds, meter.pipe_seconds)
+    return Shares(pipe / seconds, (waited - pipe) / seconds, max(0.0, 1 - waited / seconds))
+
+
+def rates(meter: Meter, seconds: float) -> str:
+    return f"{meter.bytes_read / 1e6 / seconds:.1f} MB/s, {meter.samples_read / seconds:,.0f} samples/s"
+
+
+def counts(meter: Meter) -> str:
+    filtered = f", {meter.samples_filtered:,} filtered out" if meter.samples_filtered else ""
+    return f"{meter.samples_read:,} samples read, {meter.samples_skipped:,} skipped{filtered}"
+
+
+def hint(time_spent: Shares) -> str | None:
+    if time_spent.pipe + time_spent.decoding < _BOTTLENECK:
+        return None
+    if time_spent.pipe > time_spent.decoding:
+        return (
+            "input is the bottleneck, waiting for the pipe: large objects stream faster than many "
+            "small ones (pipemode pack), and the bucket should be in the job's region."
+        )
+    return (
+        f"input is the bottleneck, decoding on {worker_count()} cores: use an instance with more, "
+        "store the data at the size that the model takes, or make transforms cheaper."
+    )
+
+
+def measure_input(job: Job, channel: str, root: Path, folder: Path, seconds: float) -> str:
+    """Read the channel's batches for about `seconds`, with no model, and describe the speed."""
+    share = streams.can_share_frames(job) and job.train.share_frames is not False
+    stream = streams.samples(job, channel, root=root, folder=folder)
+    stream = streams.batches(job, channel, stream, share_frames=share)
+    total, rows, started = Meter(), 0, time.perf_counter()
+
+    def running() -> bool:
+        return time.perf_counter() - started < seconds
+
+    while running():
+        before = rows
+        with closing(Consumer(stream, lambda batch: batch.values())) as epoch:
+            while not epoch.ended and (running() or not rows):
+                if epoch.wait(POLL_SECONDS) and epoch.current:
+                    rows += len(epoch.current[job.target])
+                    epoch.commit()
+        for name, value in vars(epoch.meter).items():
+            setattr(total, name, getattr(total, name) + value)
+        if rows == before:
+            break
+    elapsed = time.perf_counter() - started
+    spent = shares(total, elapsed, elapsed)
+    unit = "windows" if job.window else "rows"
+    form = ("with shared frames" if share else "dense") if job.window else ""
+    return (
+        f"{channel}: {rates(total, elapsed)}, {rows / elapsed:,.0f} {unit}/s {form}".rstrip()
+        + f"\n  {counts(total)} in {elapsed:.1f} s; waiting for the pipe {spent.pipe:.0%}, "
+        f"decoding on {worker_count()} cores {spent.decoding:.0%}"
+    )
