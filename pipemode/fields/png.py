@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
 from pipemode.fields.picture import Picture, check_size, damaged, grey_ramp, several_frames
-from pipemode.fields.unfilter import compiled_unfilter
+from pipemode.fields.unfilter import Compiler
 
-COMPILE_FROM_BYTES = 2**14
-"""Below this, libpng is quick enough that compiling `unfilter` would never pay."""
+compiler = Compiler()
 
 _GREY, _PALETTE = 0, 3
 _CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
@@ -119,8 +118,8 @@ def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
 def _unfilter(header: _Header, rows: NDArray[np.uint8]) -> NDArray[Any]:
     """The stored values, of shape (height, width, channels)."""
     shape = (header.height, header.width, _CHANNELS[header.colour])
-    ordinary = header.depth >= 8 and not header.interlaced and rows.size >= COMPILE_FROM_BYTES
-    if ordinary and (unfilter := compiled_unfilter()):
+    ordinary = header.depth >= 8 and not header.interlaced
+    if ordinary and (unfilter := compiler.unfilter_for(rows.size)):
         if not unfilter(rows, header.height, shape[2] * header.depth // 8):
             raise damaged("PNG", "unknown row filter")
         pixels = rows[: -header.height]

@@ -1,4 +1,4 @@
-"""Undoing PNG's row filters, compiled by Numba when the `fast` extra is installed.
+"""Undoing PNG's row filters, compiled by Numba where that is installed.
 
 Photographs are mostly Paeth rows, on which libpng mispredicts a branch at nearly every pixel.
 The only library found to avoid that, kornia-rs, holds the GIL.
@@ -6,23 +6,32 @@ The only library found to avoid that, kornia-rs, holds the GIL.
 
 import threading
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 Unfilter = Callable[[NDArray[np.uint8], int, int], bool]
 
-_compiling = threading.Lock()
+_SIGNATURE = "boolean(uint8[::1], int64, int64)"
 
 
-def compiled_unfilter() -> Unfilter | None:
-    """`_unfilter` as machine code that runs without the GIL, or None without Numba."""
-    with _compiling:
-        return _compile()
+class Compiler:
+    """Puts off loading Numba, which takes a second or more, until the work shows it will pay."""
+
+    def __init__(self, after_bytes: int = 2**24) -> None:
+        self._wait = after_bytes
+        self._turn = threading.Lock()
+        self._compiled: Unfilter | None = None
+
+    def unfilter_for(self, size: int) -> Unfilter | None:
+        """`_unfilter` as machine code that runs without the GIL, or None to use libpng."""
+        self._wait -= size
+        # The lock is never released: one thread compiles, once, and the others carry on.
+        if self._wait < 0 and self._turn.acquire(blocking=False):
+            self._compiled = _compile()
+        return self._compiled
 
 
-@cache
 def _compile() -> Unfilter | None:
     try:
         import numba
@@ -30,7 +39,11 @@ def _compile() -> Unfilter | None:
         return None
     if numba.config.DISABLE_JIT:
         return None
-    compiled: Unfilter = numba.njit("boolean(uint8[::1], int64, int64)", nogil=True)(_unfilter)
+    compiled: Unfilter
+    try:
+        compiled = numba.njit(_SIGNATURE, nogil=True, cache=True)(_unfilter)
+    except Exception:  # The cache has nowhere to go, or is damaged.
+        compiled = numba.njit(_SIGNATURE, nogil=True)(_unfilter)
     return compiled
 
 
