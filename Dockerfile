@@ -1,0 +1,53 @@
+# The training image. `make image` builds it for CPUs, and `make image-gpu` with FLAVOR=gpu.
+# The flavour is an argument and not a stage, because Docker's classic builder would build a GPU
+# stage, gigabytes of it, on the way to the CPU one.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
+
+FROM ${BASE_IMAGE} AS tools
+# sagemaker-training is published as C and Python source, and the compiler stays out of the image.
+# Debian withdraws superseded versions, so pins here would break the build within weeks.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libpython3-dev \
+    && rm -rf /var/lib/apt/lists/*
+COPY container/requirements-build.txt /src/
+RUN python3 -m venv /tools \
+    && /tools/bin/pip install --no-cache-dir -r /src/requirements-build.txt
+COPY container/requirements-script.txt /src/
+RUN /tools/bin/pip wheel --no-cache-dir --no-deps --use-pep517 --wheel-dir /wheels \
+    -r /src/requirements-script.txt
+
+FROM tools AS package
+WORKDIR /src
+COPY pyproject.toml README.md LICENSE ./
+COPY local_pipe_emulator local_pipe_emulator
+COPY pipemode pipemode
+RUN /tools/bin/hatchling build --target wheel
+
+FROM ${BASE_IMAGE} AS image
+ARG FLAVOR=cpu
+# The NVIDIA container runtime reads these, and mounts the host's driver.
+ENV PATH=/opt/venv/bin:$PATH \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    PIP_NO_CACHE_DIR=1 \
+    PIP_ROOT_USER_ACTION=ignore \
+    PYTHONUNBUFFERED=1 \
+    LANG=C.UTF-8
+COPY --from=tools /tools/bin/uv /usr/local/bin/
+COPY --from=tools /wheels /opt/pipemode/wheels
+COPY container/requirements-${FLAVOR}.txt /opt/pipemode/requirements.txt
+# Bytecode is compiled now: a container that runs as its caller could never cache it.
+RUN python3 -m venv --without-pip /opt/venv \
+    && uv pip install --no-cache --no-deps --compile-bytecode --python /opt/venv \
+        --find-links /opt/pipemode/wheels -r /opt/pipemode/requirements.txt
+
+COPY container/sagemaker_tensorflow /opt/pipemode/alias/sagemaker_tensorflow
+COPY --from=package /src/dist /opt/pipemode/dist
+RUN pip install --no-cache-dir --no-index /opt/pipemode/dist/*.whl \
+    && for site in /opt/venv/lib/python3*/site-packages; do \
+        echo /opt/pipemode/alias > "$site/sagemaker_tensorflow.pth"; \
+    done
+ENTRYPOINT ["python", "-m", "pipemode.runtime"]
+CMD ["train"]
