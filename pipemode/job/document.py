@@ -5,7 +5,7 @@ keys, reads `1e-3` as text and `010` as 8, and puts no bound on nesting or on al
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,10 +44,11 @@ class Document:
         return f"{self.path}, line {self.lines[keys]}" if keys else str(self.path)
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, texts: Sequence[KeyPath] = ()) -> Document:
+    """Values at or under the keys in `texts` stay as they were typed."""
     text = read_text(path)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    builder = _Builder(path, yaml.parse(text, Loader=loader))
+    builder = _Builder(path, yaml.parse(text, Loader=loader), texts)
     try:
         return Document(path, builder.document(), builder.lines)
     except yaml.MarkedYAMLError as error:
@@ -63,9 +64,15 @@ def _explain(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     place, line = f"{path}, line {index + 1}", lines[index]
     if re.match(r" *\t", line):
         return f"{place}: this line is indented with a tab; YAML needs spaces"
-    for character, description in _LOOKALIKES.items():
-        if character in line:
-            return f"{place}: this line has {description}"
+    if "nesting depth" in (error.problem or ""):  # The scanner, reading ahead, got there first.
+        return f"{place}: this is nested too deeply; {Limit('DEPTH').advice}"
+    if line.startswith("```"):
+        return f"{place}: remove this Markdown fence, and the one at the end"
+    # A key that is not read as one shows only on the line after it.
+    for number in range(index + 1, max(index - 1, 0), -1):
+        for character, description in _LOOKALIKES.items():
+            if character in lines[number - 1].partition(" #")[0]:
+                return f"{path}, line {number}: this line has {description}"
     if "mapping values" in (error.problem or ""):
         return (
             f"{place}: this is not valid YAML; check this line's indentation, and that the line "
@@ -78,10 +85,11 @@ def _explain(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
 
 
 class _Builder:
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
+    def __init__(self, path: Path, events: Iterator[Any], texts: Sequence[KeyPath]) -> None:
         self.lines: dict[KeyPath, int] = {}
         self._path = path
         self._events = events
+        self._texts = texts
         self._max_depth, self._max_values = Limit("DEPTH"), Limit("VALUES")
         self._count = 0
         self._anchors: dict[str, Any] = {}
@@ -113,7 +121,7 @@ class _Builder:
                 self.lines[(*keys, len(value))] = item.start_mark.line + 1
                 value.append(self._value(item, (*keys, len(value))))
         else:
-            value = self._scalar(event)
+            value = self._scalar(event, keys)
         if event.anchor:
             self._anchors[event.anchor] = value
         return value
@@ -135,9 +143,10 @@ class _Builder:
             mapping = {**base, **mapping}
         return mapping
 
-    def _scalar(self, event: Any) -> Any:
+    def _scalar(self, event: Any, keys: KeyPath) -> Any:
         text = self._text(event)
-        if event.style or event.tag:
+        verbatim = text and any(keys[: len(start)] == start for start in self._texts)
+        if event.style or event.tag or verbatim:
             return text
         if _INTEGER.fullmatch(text):
             return int(text)

@@ -12,11 +12,19 @@ from pipemode.job.problems import describe, sentence
 from pipemode.job.schema import Job
 
 _MAX_SHOWN = 20
+# Read as numbers and written back, a tag such as 1.10 or 007 would change.
+_TEXTS = (
+    ("name",),
+    ("inputs",),
+    ("target",),
+    ("sagemaker", "tags"),
+    ("sagemaker", "environment"),
+)
 
 
 def load_job(path: str | PathLike[str]) -> Job:
     """Read and check a job file. Its paths stay as written, relative to the file's folder."""
-    document = read_document(Path(path))
+    document = read_document(Path(path), _TEXTS)
     if not isinstance(document.data, dict):
         found = "is empty" if document.data is None else "has no 'key: value' lines"
         raise ConfigError(f"{path} {found}; a job file starts with lines such as 'name: my-job'")
@@ -24,7 +32,7 @@ def load_job(path: str | PathLike[str]) -> Job:
     data = {
         key: value
         for key, value in document.data.items()
-        if value is not None or key not in Job.model_fields
+        if value is not None or key not in Job.model_fields or Job.model_fields[key].is_required()
     }
     try:
         job = Job.model_validate(data)

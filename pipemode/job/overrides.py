@@ -49,8 +49,8 @@ def override(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> Job:
             section = section[key]
             if not isinstance(section, dict):
                 raise ConfigError(f"hyperparameter {name!r}: {key!r} has no keys inside it")
-        # A tuning job quotes every categorical value, numbers too.
-        quoted = isinstance(value, str) and not isinstance(section.get(last, ""), str)
+        # A tuning job quotes every categorical value, so text stays text only where text was.
+        quoted = isinstance(value, str) and not isinstance(section.get(last), str)
         section[last] = decode(value) if quoted else value
     try:
         return Job.model_validate(data)
@@ -64,8 +64,8 @@ def override(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> Job:
 def _path(name: str, data: Mapping[str, Any]) -> list[str]:
     """Where an override goes. Channels and fields are left out: the request depends on them."""
     path = name.split(".")
-    if path[0] in TrainConfig.model_fields:
-        return ["train", *path]
+    if (setting := path[0].replace("-", "_")) in TrainConfig.model_fields:
+        return ["train", setting, *path[1:]]
     if path[0] in data.get("model_args", {}):
         return ["model_args", *path]
     if path[0] == "window" and any(channel.get("packed") for channel in data["channels"].values()):

@@ -47,8 +47,8 @@ def _problem(detail: Any, keys: KeyPath) -> KeyProblem:
         return KeyProblem(keys, f"add the key {detail['loc'][-1]!r}")
     if kind == "union_tag_not_found":
         for key in found:
-            if suggest(key, ["type"]).startswith("did"):
-                return KeyProblem((*keys, key), f"unknown key {key!r}; did you mean 'type'?")
+            if not (advice := suggest(key, ["type"])).startswith("use"):
+                return KeyProblem((*keys, key), f"unknown key {key!r}; {advice}")
         return KeyProblem(keys, "add the key 'type', as in {type: text}")
     if kind == "union_tag_invalid":
         advice = suggest(context["tag"], re.findall("'(.*?)'", context["expected_tags"]))
@@ -57,6 +57,7 @@ def _problem(detail: Any, keys: KeyPath) -> KeyProblem:
         advice = suggest(found, re.split(", | or ", context["expected"].replace("'", "")))
         return KeyProblem(keys, f"unknown value {found[:60]!r}; {advice}")
     expected = "should hold 'key: value' pairs" if kind in _MAPPINGS else detail["msg"]
+    expected = expected.replace("a valid tuple", "a list, as in [1, 2]")
     expected = re.sub(r"^(Input|Value) |, unable to .*| after validation.*", "", expected)
     shown = "nothing" if found is None else f"{found!r:.60}"
     advice = (

@@ -1,6 +1,5 @@
 """The keys of a job file."""
 
-import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -154,7 +153,7 @@ class TrainConfig(Section):
 
 class Job(Section):
     version: Literal[1] = 1
-    name: str
+    name: Annotated[str, Field(min_length=1)]
     channels: dict[str, ChannelConfig]
     fields: Annotated[dict[str, FieldConfig], Field(min_length=1)]
     transforms: list[TransformConfig] = Field(default_factory=list)
@@ -168,13 +167,6 @@ class Job(Section):
     """Files that the job's own code reads or imports, relative to the job file."""
     train: TrainConfig = Field(default_factory=TrainConfig)
     sagemaker: SageMakerConfig = Field(default_factory=SageMakerConfig)
-
-    @field_validator("name")
-    @classmethod
-    def _check_name(cls, name: str) -> str:
-        if not re.search("[A-Za-z0-9]", name):
-            raise ValueError("the name needs a letter or digit, since it starts the job's name")
-        return name
 
     @field_validator("model")
     @classmethod

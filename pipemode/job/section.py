@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, get_args
+from unicodedata import normalize
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -20,7 +21,9 @@ class KeyProblem(ValueError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest of `known` in any letter case, or else all of them."""
     folded = {name.casefold(): name for name in known}
-    if nearest := get_close_matches(word.casefold(), folded, n=1):
+    if ":" in word and word.partition(":")[0] in folded:
+        return "put a space after the colon"
+    if nearest := get_close_matches(normalize("NFKC", word[:200]).casefold(), folded, n=1):
         return f"did you mean {folded[nearest[0]]!r}?"
     return "use one of: " + ", ".join(folded.values())
 

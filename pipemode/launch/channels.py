@@ -1,10 +1,10 @@
 """A job's channels as the request's InputDataConfig."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from local_pipe_emulator import LocalStore
 from pipemode.errors import ConfigError
 from pipemode.job.schema import ChannelConfig, Job
 
@@ -30,7 +30,10 @@ def source_uri(name: str, channel: ChannelConfig, folder: Path) -> str:
 
 def _check_local(place: str, channel: ChannelConfig, path: Path) -> None:
     if not path.exists():
-        raise ConfigError(f"{place}: {path} does not exist; paths are relative to the job file")
+        slashes = ", with / between folders" if "\\" in channel.location else ""
+        raise ConfigError(
+            f"{place}: {path} does not exist; paths are relative to the job file{slashes}"
+        )
     if channel.manifest and path.is_dir():
         raise ConfigError(f"{place}: {path} is a folder; name the manifest file")
     if channel.packed and not (path / "shards").is_dir():
@@ -78,7 +81,7 @@ def asset_files(job: Job, folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for asset in job.assets:
         path = folder / asset
-        found = [path] if path.is_file() else list(files_under(path))
+        found = [path] if path.is_file() else files_under(path)
         if not found:
             raise ConfigError(
                 f"assets: {path} is missing or empty; paths are relative to the job file"
@@ -87,6 +90,8 @@ def asset_files(job: Job, folder: Path) -> dict[str, Path]:
     return {name: file for name, file in files.items() if "__pycache__/" not in name}
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    for parent, _, names in sorted(os.walk(folder, followlinks=True)):
-        yield from (Path(parent, name) for name in sorted(names))
+def files_under(folder: Path) -> list[Path]:
+    """The files that the emulator would send, so that AWS gets the same ones."""
+    prefix = f"file://{folder.absolute()}/"
+    keys = LocalStore().keys(prefix) if folder.is_dir() else []
+    return [folder / key.removeprefix(prefix) for key in keys]

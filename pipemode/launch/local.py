@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import local_pipe_emulator as emulator
 from pipemode.errors import needs_extra
@@ -16,6 +15,7 @@ from pipemode.job.load import load_job
 from pipemode.job.schema import Job
 from pipemode.launch.channels import asset_files
 from pipemode.launch.request import Placement, Request, build_request
+from pipemode.manifests.check import check_settings
 
 ENTRYPOINT = (sys.executable, "-m", "pipemode.runtime")
 
@@ -26,7 +26,7 @@ def run_local(
     *,
     hosts: int | None = None,
     image: str | None = None,
-    faults: Sequence[Any] = (),
+    faults: Sequence[emulator.Fault] = (),
     log: Callable[[str], None] | None = None,
 ) -> emulator.JobResult:
     """Train the job, in a container if `image` is given. A failed job is a result, not an error.
@@ -34,14 +34,20 @@ def run_local(
     There is one host unless `hosts` says otherwise, whatever the job asks of SageMaker.
     """
     job, folder = load_job(job_path), Path(job_path).parent
+    check_settings(job, folder, hosts or 1)
     with local_request(job, folder, hosts=hosts, image=image) as request:
         return emulator.run_job(request, _runner(image), out=Path(out), faults=faults, log=log)
 
 
 @contextmanager
-def serve_job(job: Job, folder: Path, root: Path | None = None) -> Iterator[Any]:
+def serve_job(
+    job: Job, folder: Path, root: Path | None = None, faults: Sequence[emulator.Fault] = ()
+) -> Iterator[emulator.Served]:
     """Lay out `root` as /opt/ml and feed its FIFOs until the block ends."""
-    with local_request(job, folder) as request, emulator.serve(request, root) as served:
+    with (
+        local_request(job, folder) as request,
+        emulator.serve(request, root, faults=faults) as served,
+    ):
         yield served
 
 
@@ -63,7 +69,7 @@ def local_request(
         yield build_request(job, folder, placement, uris=uris, hosts=hosts or 1)
 
 
-def _runner(image: str | None) -> Any:
+def _runner(image: str | None) -> emulator.ProcessRunner | emulator.DockerRunner:
     if image is None:
         return emulator.ProcessRunner([*ENTRYPOINT, "train"])
     with needs_extra("docker", "--on docker"):

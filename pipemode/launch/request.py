@@ -62,7 +62,8 @@ def build_request(
         "InputDataConfig": channels,
         "OutputDataConfig": _given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
         "CheckpointConfig": {
-            "S3Uri": placement.checkpoints or f"{placement.output}/{name}/checkpoints",
+            # Without the slash, the service restores every key that starts with these letters.
+            "S3Uri": placement.checkpoints or f"{placement.output}/{name}/checkpoints/",
             "LocalPath": "/opt/ml/checkpoints",
         },
         "ResourceConfig": _given(
@@ -84,7 +85,7 @@ def build_request(
 
 def name_stem(name: str) -> str:
     """The job's name in the letters that the service allows, with room for a suffix."""
-    return re.sub("[^A-Za-z0-9]+", "-", name).strip("-")[:40].rstrip("-")
+    return re.sub("[^A-Za-z0-9]+", "-", name).strip("-")[:40].rstrip("-") or "job"
 
 
 def _unique_name(name: str) -> str:

@@ -40,7 +40,10 @@ def main(stop: threading.Event) -> int:
     sys.path.insert(0, str(folder))
     with needs_extra("cpu", "training"):
         from pipemode.trainer.run import train
-    return 0 if train(job, root=root, folder=folder, stop=stop) else STOPPED
+    # The trials of a tuning job may be given one S3 folder, and must not resume from each other.
+    checkpoints = root / "checkpoints" / (settings.trial_name(hyperparameters) or "")
+    finished = train(job, root=root, folder=folder, stop=stop, checkpoints=checkpoints)
+    return 0 if finished else STOPPED
 
 
 def _fill(folder: Path, files: dict[str, bytes], assets: Path) -> None:

@@ -118,8 +118,10 @@ def _cause(name: str, code: int, errors: str) -> str:
     elif code < 0:
         fatal = next((f": {line}" for line in lines if re.match(r"F\d{4} ", line)), "")
         first = f"{name} crashed ({signal.strsignal(-code)}){fatal}"
-    else:
+    elif lines:
         first = f"{_last_error(lines)} ({name} exited with code {code})"
+    else:
+        first = f"{name} exited with code {code} and wrote nothing to standard error; see the log"
     return "\n".join([first, *lines[-20:]])
 
 
@@ -128,4 +130,4 @@ def _last_error(lines: list[str]) -> str:
     starts = [index for index, line in enumerate(lines) if line.startswith("Traceback (most")]
     raised = [line for line in lines[starts[-1] + 1 :] if not line[0].isspace()] if starts else []
     errors = [line for line in lines if line.lower().startswith("error")]
-    return (raised[:1] or errors[-1:] or lines[-1:] or ["no error message"])[0]
+    return (raised[:1] or errors[-1:] or lines[-1:])[0]

@@ -15,6 +15,7 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.job import bundle
+from pipemode.runtime import settings
 from pipemode.runtime.child import Program
 from pipemode.runtime.cluster import cluster_variables
 from pipemode.runtime.stop import StopSignal
@@ -40,9 +41,10 @@ def script_programs(root: Path, stop: StopSignal) -> list[Program]:
             "pip install sagemaker-training"
         ) from None
     given = environment.read_hyperparameters()
-    toolkit = environment.Environment(
-        hyperparameters={key: given[key] for key in given if not key.startswith(bundle.PREFIX)}
-    )
+    given = {key: value for key, value in given.items() if not key.startswith(bundle.PREFIX)}
+    if (trial := settings.trial_name(given)) and str(given.get("model_dir")).startswith("s3://"):
+        given["model_dir"] = f"{given['model_dir']}/{trial}/model"
+    toolkit = environment.Environment(hyperparameters=given)
     code = root / "code"
     name = _fetch(toolkit, code)
     variables = toolkit.to_env_vars() | cluster_variables(toolkit, stop)

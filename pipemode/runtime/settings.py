@@ -1,6 +1,8 @@
 """The JSON files that SageMaker puts in /opt/ml/input/config."""
 
 import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,11 @@ def hyperparameters(root: Path) -> dict[str, str]:
         name: value if isinstance(value, str) else json.dumps(value)
         for name, value in _read(root, "hyperparameters.json").items()
     }
+
+
+def trial_name(hyperparameters: Mapping[str, Any]) -> str | None:
+    """This job's name if it is one trial of a tuning job, whose trials share their settings."""
+    return os.getenv("TRAINING_JOB_NAME") if "_tuning_objective_metric" in hyperparameters else None
 
 
 def resources(root: Path) -> dict[str, Any]:

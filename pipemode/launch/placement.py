@@ -1,0 +1,129 @@
+"""Where a job goes on AWS: its role, image and bucket, their defaults, and whether they exist."""
+
+import os
+from typing import Any
+
+from botocore.exceptions import ClientError
+from pydantic import ValidationError
+
+from pipemode.errors import ConfigError
+from pipemode.job.instances import is_gpu_instance
+from pipemode.job.problems import describe, sentence
+from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.job.schema import Job
+from pipemode.launch.account import Account, AwsError, calling
+from pipemode.launch.request import Placement
+
+ROLE_VARIABLE = "PIPEMODE_ROLE"
+
+
+def with_settings(job: Job, **settings: Any) -> Job:
+    """The job with those `sagemaker` keys replaced that are not None, and the default role."""
+    keys = job.sagemaker.model_dump(exclude_unset=True)
+    keys |= {key: value for key, value in settings.items() if value is not None}
+    keys["role"] = keys.get("role") or os.environ.get(ROLE_VARIABLE) or None
+    try:
+        return job.model_copy(update={"sagemaker": SageMakerConfig.model_validate(keys)})
+    except ValidationError as error:
+        raise ConfigError(sentence(describe(error, keys)[0])) from None
+
+
+def place(config: SageMakerConfig, region: str) -> Placement:
+    """Fill in the defaults. It calls nothing: a job runs in the account of its role."""
+    if not config.role:
+        raise ConfigError(
+            "SageMaker needs an execution role; write sagemaker.role in the job file, give "
+            f"--role, or set {ROLE_VARIABLE} (docs/sagemaker.md shows how to make one)"
+        )
+    image = _image(config)
+    if not _names_registry(image):
+        suffix = ".cn" if region.startswith("cn-") else ""
+        image = f"{_owner(config)}.dkr.ecr.{region}.amazonaws.com{suffix}/{image}"
+    output = config.s3_prefix or f"s3://sagemaker-{region}-{_owner(config)}/pipemode"
+    return Placement(image=image, role=config.role, output=output)
+
+
+def check_image(account: Account, config: SageMakerConfig) -> None:
+    """A short name stands for an image that `pipemode push` has sent, so see that it has."""
+    image = _image(config)
+    if _names_registry(image):
+        return
+    repository, _, tag = image.partition(":")
+    try:
+        with calling(f"look for {image} in ECR"):
+            account.client("ecr").describe_images(
+                repositoryName=repository, imageIds=[{"imageTag": tag or "latest"}]
+            )
+    except AwsError as error:
+        if error.code.endswith("NotFoundException"):
+            raise ConfigError(
+                f"the image {image} is not in ECR in {account.region}; "
+                f"build it, then run: pipemode push {image}"
+            ) from None
+        if not error.denied:  # It is the role that pulls the image, not the caller.
+            raise
+
+
+def check_buckets(account: Account, job: Job, placement: Placement) -> None:
+    """Make the default bucket if need be, and see that every bucket is in the job's region."""
+    output, _ = split_uri(placement.output)
+    if not job.sagemaker.s3_prefix:
+        _own_bucket(account, output, _owner(job.sagemaker))
+    locations = [channel.location for channel in job.channels.values()]
+    for bucket in {output, *(split_uri(uri)[0] for uri in locations if uri.startswith("s3://"))}:
+        status, region = _head(account, bucket)
+        if status == 404:
+            raise ConfigError(f"there is no bucket {bucket!r}; check its name, or make it")
+        if region not in (None, account.region):
+            raise ConfigError(
+                f"the bucket {bucket!r} is in {region} and the job in {account.region}; "
+                f"SageMaker needs them together, so set sagemaker.region to {region}"
+            )
+
+
+def split_uri(uri: str) -> tuple[str, str]:
+    """The bucket and key. A URL parser would cut the key at `#` or `?`."""
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    return bucket, key
+
+
+def _image(config: SageMakerConfig) -> str:
+    return config.image or f"pipemode:{'gpu' if is_gpu_instance(config.instance_type) else 'cpu'}"
+
+
+def _names_registry(image: str) -> bool:
+    host, slash, _ = image.partition("/")
+    return bool(slash) and ("." in host or ":" in host)
+
+
+def _owner(config: SageMakerConfig) -> str:
+    return str(config.role).split(":")[4]
+
+
+def _own_bucket(account: Account, bucket: str, owner: str) -> None:
+    """Anyone can work out this name and take it first, so its owner is checked before uploads."""
+    status, _ = _head(account, bucket, ExpectedBucketOwner=owner)
+    if status == 403:
+        raise ConfigError(
+            f"the default bucket {bucket!r} is not account {owner}'s, or these credentials may "
+            "not list it; set sagemaker.s3_prefix to a bucket of yours"
+        )
+    if status == 404:
+        where = {"CreateBucketConfiguration": {"LocationConstraint": account.region}}
+        with calling(f"make the bucket {bucket}"):
+            account.client("s3").create_bucket(
+                Bucket=bucket, **({} if account.region == "us-east-1" else where)
+            )
+
+
+def _head(account: Account, bucket: str, **options: str) -> tuple[int, str | None]:
+    """The HTTP status and the bucket's region, which S3 tells even when it denies access."""
+    with calling(f"look at the bucket {bucket}"):
+        try:
+            answer = account.client("s3").head_bucket(Bucket=bucket, **options)
+        except ClientError as error:
+            answer = error.response
+            if answer["ResponseMetadata"].get("HTTPStatusCode") not in (301, 403, 404):
+                raise
+    details = answer["ResponseMetadata"]
+    return details["HTTPStatusCode"], details.get("HTTPHeaders", {}).get("x-amz-bucket-region")

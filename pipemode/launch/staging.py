@@ -1,0 +1,114 @@
+"""Where a job's local files go in S3.
+
+Every name holds a digest of its source, so an unchanged file is sent once, a changed one never
+alters the data of a job that is running, and a deleted one does not linger under a prefix.
+"""
+
+import codecs
+import hashlib
+import json
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from local_pipe_emulator import LocalStore
+from pipemode.errors import ConfigError
+from pipemode.job.bundle import ASSETS_CHANNEL
+from pipemode.job.schema import Job
+from pipemode.launch.channels import asset_files, files_under, source_uri
+from pipemode.launch.request import name_stem
+
+
+class Staging:
+    """A plan, which sends nothing. Rewritten manifests are written to `scratch`."""
+
+    def __init__(self, job: Job, folder: Path, output: str, scratch: Path) -> None:
+        self.root = f"{output}/data/{name_stem(job.name)}"
+        self.files: dict[str, Path] = {}
+        """What to upload, by its name under `root`."""
+        self.uris: dict[str, str] = {}
+        """Where each local channel will be."""
+        self._key = job.sagemaker.kms_key
+        for name, channel in job.channels.items():
+            source = source_uri(name, channel, folder)
+            if source.startswith("s3://"):
+                continue  # Its references are never read here, so it cannot name a local file.
+            path = Path(source.removeprefix("file://"))
+            if channel.manifest:
+                self._add_manifest(name, path, list(job.fields), scratch / name)
+            elif path.is_file():
+                self._add_folder(name, {path.name: path})
+            elif files := {file.relative_to(path).as_posix(): file for file in files_under(path)}:
+                self._add_folder(name, files)
+            else:
+                raise ConfigError(f"channel {name!r}: {path} has no files")
+        if job.assets:
+            self._add_folder(ASSETS_CHANNEL, asset_files(job, folder))
+
+    def _add_folder(self, channel: str, files: Mapping[str, Path]) -> None:
+        identity = [(name, *_version(path, f"channel {channel!r}")) for name, path in files.items()]
+        folder = f"{channel}-{self._digest(identity)}"
+        self.files |= {f"{folder}/{name}": path for name, path in files.items()}
+        self.uris[channel] = f"{self.root}/{folder}/"
+
+    def _add_manifest(self, channel: str, path: Path, attributes: list[str], copy: Path) -> None:
+        """Write a copy that has the job's attributes only, and S3 URIs for local references."""
+        content = hashlib.sha256()
+        with path.open("rb") as lines, copy.open("wb") as rewritten:
+            for number, line in enumerate(lines, 1):
+                if not line.removeprefix(codecs.BOM_UTF8).strip():
+                    continue
+                place = f"{path}, line {number}"
+                sample = _sample(line, attributes, place)
+                for name, value in sample.items():
+                    if name.endswith("-ref") and not value.startswith("s3://"):
+                        sample[name] = self._add_object(_referred(value, path), place)
+                text = json.dumps(sample, ensure_ascii=False).encode(errors="backslashreplace")
+                rewritten.write(text + b"\n")
+                content.update(text)
+        name = f"{channel}-{self._digest(content.hexdigest())}.manifest"
+        self.files[name] = copy
+        self.uris[channel] = f"{self.root}/{name}"
+
+    def _add_object(self, path: Path, place: str) -> str:
+        name = f"objects/{self._digest([str(path), *_version(path, place)])}/{path.name}"
+        self.files[name] = path
+        return f"{self.root}/{name}"
+
+    def _digest(self, identity: object) -> str:
+        # With the key in it, choosing another one encrypts the data afresh.
+        return hashlib.sha256(json.dumps([identity, self._key]).encode()).hexdigest()[:20]
+
+
+def _sample(line: bytes, attributes: list[str], place: str) -> dict[str, Any]:
+    advice = "pipemode check JOB lists every problem"
+    try:
+        found = json.loads(line)
+        sample = {name: found[name] for name in attributes}
+    except KeyError as error:
+        raise ConfigError(f"{place}: the attribute {error} is missing; {advice}") from None
+    except (ValueError, TypeError, RecursionError):
+        raise ConfigError(f"{place}: this is not a JSON object; {advice}") from None
+    for name, value in sample.items():
+        if name.endswith("-ref") and not isinstance(value, str):
+            raise ConfigError(f"{place}: {name!r} should be a path or an S3 URI; {advice}")
+    return sample
+
+
+def _referred(reference: str, manifest: Path) -> Path:
+    """The file that the emulator would send."""
+    uri = reference if reference.startswith("file://") else f"file://{manifest.parent / reference}"
+    return Path(LocalStore().path(uri) or reference)
+
+
+def _version(path: Path, place: str) -> tuple[int, int]:
+    """Size and time stand for the content, as in `aws s3 sync`: hashing would read terabytes."""
+    try:
+        details = path.stat()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise ConfigError(f"{place}: cannot read {path}: {cause}") from None
+    if not stat.S_ISREG(details.st_mode):
+        raise ConfigError(f"{place}: {path} is not a regular file")
+    return details.st_size, details.st_mtime_ns

@@ -1,0 +1,152 @@
+import pytest
+
+from pipemode import ConfigError
+from pipemode.job.load import load_job
+
+CLEAN = """\
+name: turbine
+channels:
+  train: {manifest: data/train.manifest}
+  validation: {tfrecords: data/validation}  # café
+fields:
+  image-ref: {type: image, shape: [512, 512, 1]}
+  label: {type: array, shape: [3], dtype: int64}
+  clip: {type: text}
+window: {length: 16, shift: 1, sequence: clip}
+inputs: image-ref
+target: label
+model: temporal_cnn
+train:
+  epochs: 3
+  learning_rate: 1e-3
+sagemaker: {instance_type: ml.g5.xlarge, instance_count: 1, spot: true}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "job.yaml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_job(path)
+
+    return load
+
+
+def test_reads_every_section(load):
+    job = load(CLEAN)
+    assert job.channels["validation"].kind == "tfrecords"
+    assert list(job.fields) == ["image-ref", "label", "clip"]
+    assert (job.window.length, job.train.epochs, job.train.learning_rate) == (16, 3, 0.001)
+    assert job.sagemaker.spot
+
+
+SAVED_AS = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank lines": "\n" + CLEAN.replace("\n", "\n  \n"),
+    "no last newline": CLEAN.rstrip(),
+    "document markers": f"---\n{CLEAN}...\n",
+    "capital TRUE": CLEAN.replace("true", "TRUE"),
+    "leading zero": CLEAN.replace("length: 16", "length: 016"),
+    "quoted number": CLEAN.replace("epochs: 3", "epochs: '3'"),
+    "emptied section": CLEAN + "transforms:\n#  - map: a.py:b\n",
+    "merge key": CLEAN.replace("{type: text}", "{<<: {type: text}}"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_saved_another_way_gives_the_same_job(load, form):
+    assert load(SAVED_AS[form]) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("epochs", "epoks", "line 14: train.epoks: unknown key 'epoks'; did you mean 'epochs'?"),
+        ("window:", "Window:", "line 9: Window: unknown key 'Window'; did you mean 'window'?"),
+        ("dtype", "dtpye", "line 7: fields.label.dtpye: unknown key 'dtpye'; did you mean 'dtype'"),
+        ("type: text", "type: txt", "line 8: fields.clip.type: unknown type 'txt'; did you mean"),
+        ("type: text", "type:text", "line 8: fields.clip.type:text: unknown key 'type:text'; put"),
+        ("target: label", "target: lable", "line 11: target: there is no field 'lable'; did you"),
+        ("temporal_cnn", "temporal-cnn", "line 12: model: there is no built-in model"),
+        ("temporal_cnn", "model.py:build", "line 12: model: there is no file"),
+        ("temporal_cnn", "../model.py:build", "inside the job file's folder"),
+        ("  train: {", "  training: {", "line 3: channels.training: unknown channel 'training'"),
+        ("epochs: 3", "epochs: 0", "line 14: train.epochs: should be greater than 0, found 0"),
+        ("epochs: 3", "shuffle: true", "line 14: train.shuffle: this is not a switch"),
+        ("1e-3", "0,001", "line 15: train.learning_rate: should be a valid number, found '0,001'"),
+        ("[3]", "3", "line 7: fields.label.shape: should be a list"),
+        ("  epochs: 3", "\tepochs: 3", "line 14: this line is indented with a tab"),
+        ("  epochs: 3", "  epochs: 3\n  epochs: 4", "line 15: 'epochs' is also on line 14"),
+        ("name: turbine", "name:\u00a0turbine", "line 1: this line has a no-break space"),
+        ("name: turbine", "name: \u201cturbine\u201d", "has curly quotes"),
+        ("name: turbine", "My job\nname: turbine", "line 2: this is not valid YAML"),
+        ("name: turbine", "```yaml\nname: turbine", "line 1: remove this Markdown fence"),
+        ("name: turbine", "name: !!python/name:os.getcwd", "line 1: job files take no tags"),
+        ("name: turbine", "name: a\x07", "line 1: remove the control character"),
+        ("name: turbine\n", "", "add the key 'name'"),
+        ("spot: true", "subnets: [a]", "line 16: sagemaker: a VPC needs both"),
+        ("spot: true", "role: trainer", "write the role as arn:aws:iam::ACCOUNT:role/NAME"),
+        ("spot: true", "spot: true, max_wait_seconds: 5", "must be at least 86400"),
+        ("{manifest:", "{mode: File, manifest:", "only sent in Pipe mode"),
+        ("data/validation", "https://host/key", "write a local path or s3://bucket/key"),
+        ("[512, 512, 1]}", "[512, 512, 1}", "line 6: this is not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(load, old, new, message):
+    with pytest.raises(ConfigError) as error:
+        load(CLEAN.replace(old, new, 1))
+    assert message in str(error.value).splitlines()[0]
+
+
+def test_mistakes_in_several_sections_are_all_listed(load):
+    with pytest.raises(ConfigError, match=r"(?s)line 9: .*line 14: "):
+        load(CLEAN.replace("length: 16", "length: -1").replace("epochs", "epoks"))
+
+
+def test_a_legacy_code_page_is_not_guessed(load):
+    with pytest.raises(ConfigError, match="line 4: this is not UTF-8 text"):
+        load(CLEAN.encode("cp1252"))
+
+
+def test_names_and_tags_stay_as_typed(load):
+    text = CLEAN.replace("turbine", "2024").replace("spot: true", "tags: {v: 1.10, id: 007, a: no}")
+    job = load(text)
+    assert (job.name, job.sagemaker.tags) == ("2024", {"v": "1.10", "id": "007", "a": "no"})
+
+
+def alias_bomb():
+    levels = [f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 20)]
+    return "\n".join(["model_args:", "  a0: &a0 x", *levels])
+
+
+@pytest.mark.parametrize(
+    ("extra", "variable"),
+    [
+        pytest.param(alias_bomb(), "VALUES", id="aliases"),
+        pytest.param("model_args: {a: " + "[" * 100_000, "DEPTH", id="nesting"),
+        pytest.param("#" * 2**21, "BYTES", id="size"),
+    ],
+)
+def test_an_absurd_file_is_refused_with_its_limit(load, extra, variable):
+    with pytest.raises(ConfigError, match=f"the limit is .*PIPEMODE_MAX_JOB_{variable}"):
+        load(CLEAN + extra)
+
+
+def test_a_limit_can_be_raised(load, monkeypatch):
+    monkeypatch.setenv("PIPEMODE_MAX_JOB_BYTES", str(2**22))
+    assert load(CLEAN + "#" * 2**21) == load(CLEAN)
+
+
+def test_a_missing_or_empty_file_is_named(load, tmp_path):
+    with pytest.raises(ConfigError, match="cannot read the job file"):
+        load_job(tmp_path / "absent.yaml")
+    with pytest.raises(ConfigError, match="is a folder"):
+        load_job(tmp_path)
+    with pytest.raises(ConfigError, match="is empty"):
+        load("# nothing yet\n")

@@ -1,0 +1,107 @@
+"""Small jobs for the trainer's tests, and ways to run them."""
+
+import json
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from pipemode.demo.data import write_job
+from pipemode.job.load import load_job
+from pipemode.launch.local import serve_job
+
+LINEAR = """
+import keras
+
+def build(inputs, target):
+    x = keras.Input(inputs["x"].shape)
+    return keras.Model(x, keras.layers.Dense(1)(x))
+"""
+
+
+def edit(path, **changes):
+    """Change a job file. A dict is merged into its section, and None removes a key."""
+    job = yaml.safe_load(path.read_text())
+    for key, value in changes.items():
+        merged = {**job.get(key, {}), **value} if isinstance(value, dict) else value
+        job[key] = (
+            {k: v for k, v in merged.items() if v is not None} if isinstance(value, dict) else value
+        )
+    job = {key: value for key, value in job.items() if value is not None}
+    path.write_text(yaml.safe_dump(job, sort_keys=False))
+    return path
+
+
+def windows_job(folder, clips=3, frames=14, **train):
+    """The demo's job, on 16-pixel frames in windows of 4."""
+    path = write_job(folder, size=16, train_clips=clips, validation_clips=1, frames=frames)
+    train = {"epochs": 2, "batch_size": 8, "run_length": 2, **train}
+    return edit(path, window={"length": 4}, train=train)
+
+
+def rows_job(folder, rows=20, model=LINEAR, validation=4, **train):
+    """A regression of y on two numbers x, with the user's own model."""
+    folder.mkdir(parents=True, exist_ok=True)
+    channels = {}
+    for name, count in {"train": rows, "validation": validation}.items():
+        if count is not None:
+            xs = np.random.default_rng(count).normal(size=(count, 2))
+            lines = [json.dumps({"x": list(x), "y": x[0] - 2 * x[1]}) + "\n" for x in xs]
+            (folder / f"{name}.manifest").write_text("".join(lines))
+            channels[name] = {"manifest": f"{name}.manifest"}
+    (folder / "model.py").write_text(model)
+    job = {
+        "name": "rows",
+        "channels": channels,
+        "fields": {
+            "x": {"type": "array", "shape": [2], "dtype": "float32"},
+            "y": {"type": "array", "shape": [], "dtype": "float32"},
+        },
+        "inputs": "x",
+        "target": "y",
+        "model": "model.py:build",
+        "train": {"epochs": 2, "batch_size": 4, "learning_rate": 0.05, **train},
+    }
+    (folder / "job.yaml").write_text(yaml.safe_dump(job, sort_keys=False))
+    return folder / "job.yaml"
+
+
+@dataclass
+class Trained:
+    finished: bool
+    root: Path
+    fifos_opened: dict
+
+    def weights(self):
+        import keras
+
+        return keras.saving.load_model(self.root / "model/model.keras").get_weights()
+
+
+def train_here(path, out, stop=None):
+    """Train in this process, from the emulator's FIFOs. Checkpoints stay in `out` between runs."""
+    import keras
+
+    from pipemode.trainer.run import train
+
+    job = load_job(path)
+    root = out / f"ml-{len(list(out.glob('ml-*')))}"
+    keras.utils.clear_session(free_memory=False)
+    with serve_job(job, path.parent, root) as served:
+        finished = train(
+            job,
+            root=root,
+            folder=path.parent,
+            stop=stop or threading.Event(),
+            checkpoints=out / "checkpoints",
+        )
+    return Trained(finished, root, served.fifos_opened)
+
+
+def last_checkpoint(out):
+    from pipemode.trainer.checkpoints import Checkpoints
+
+    store = Checkpoints(out / "checkpoints")
+    return store.read(store.names()[0])
