@@ -47,8 +47,7 @@ def samples(job: Job, channel: str, *, root: Path, folder: Path, share: Share = 
         if not step.after_window:
             stream = _transformed(stream, step, job.train.seed + number, folder)
     if window:
-        last = [job.target] if window.last is None else window.last
-        last = [*last, *filter(None, [window.sequence])]
+        last = last_names(job)
         stream = stream.window(window.length, window.shift, window.stride, sequence, last)
     if share.hosts > 1:
         stream = stream._dealt(share, job.train.run_length)
@@ -64,6 +63,14 @@ def batches(job: Job, channel: str, stream: Stream, *, share_frames: bool) -> St
     if channel == "train" and train.shuffle:
         stream = stream.shuffle(train.shuffle, train.seed, train.run_length if share_frames else 1)
     return stream.batch(train.batch_size, share_frames=share_frames)
+
+
+def last_names(job: Job) -> list[str]:
+    """The fields of which a window keeps only the last frame's value."""
+    if job.window is None:
+        return []
+    last = [job.target] if job.window.last is None else job.window.last
+    return [*last, *filter(None, [job.window.sequence])]
 
 
 def can_share_frames(job: Job) -> bool:

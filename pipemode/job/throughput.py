@@ -13,6 +13,8 @@ from pipemode.stages.threads import POLL_SECONDS, worker_count
 
 _BOTTLENECK = 0.3
 """The share of time spent waiting for input from which a hint is given."""
+_START_SECONDS = 1.0
+"""Less waiting than this is only the start of an epoch."""
 
 
 class Shares(NamedTuple):
@@ -28,7 +30,8 @@ def shares(meter: Meter, waited: float, seconds: float) -> Shares:
 
 
 def rates(meter: Meter, seconds: float) -> str:
-    return f"{meter.bytes_read / 1e6 / seconds:.1f} MB/s, {meter.samples_read / seconds:,.0f} samples/s"
+    megabytes, samples = meter.bytes_read / 1e6 / seconds, meter.samples_read / seconds
+    return f"{megabytes:.1f} MB/s, {samples:,.0f} samples/s"
 
 
 def counts(meter: Meter) -> str:
@@ -36,8 +39,9 @@ def counts(meter: Meter) -> str:
     return f"{meter.samples_read:,} samples read, {meter.samples_skipped:,} skipped{filtered}"
 
 
-def hint(time_spent: Shares) -> str | None:
-    if time_spent.pipe + time_spent.decoding < _BOTTLENECK:
+def hint(time_spent: Shares, seconds: float) -> str | None:
+    waiting = time_spent.pipe + time_spent.decoding
+    if waiting < _BOTTLENECK or waiting * seconds < _START_SECONDS:
         return None
     if time_spent.pipe > time_spent.decoding:
         return (

@@ -6,7 +6,8 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Any, Generic, TypeVar
 
-from pipemode.sources.stream import Stream
+from pipemode.fields.base import Spec
+from pipemode.sources.stream import NothingToLearnFrom, Stream
 from pipemode.stages.meter import Meter
 from pipemode.stages.position import Position
 from pipemode.stages.sample import Sample
@@ -36,7 +37,7 @@ class Consumer(Generic[T]):
                 yield element, self._feed.position
 
     def wait(self, timeout: float) -> bool:
-        """Whether, within `timeout` seconds, there is a `current` element or the epoch has ended."""
+        """Whether a `current` element, or the epoch's end, came within `timeout` seconds."""
         if self._next is None and not self.ended:
             started = time.perf_counter()
             ready = self._elements.ready(timeout)
@@ -73,6 +74,17 @@ class Consumer(Generic[T]):
         self._elements.close()
 
 
-def halt_on(stream: Stream, stop: threading.Event) -> None:
-    """Make every wait of `stream` raise `Stopped` once `stop` is set."""
+def start_at(stream: Stream, epoch: int) -> None:
+    """Make the next iteration that epoch, from its start."""
+    stream._feed.seek(Position(epoch))
+
+
+def spec_unless_empty(stream: Stream, stop: threading.Event) -> dict[str, Spec] | None:
+    """The stream's spec. Should that mean waiting for a sample, `stop` ends the wait."""
     stream._feed.halt.parents = (stop,)
+    try:
+        return stream.spec
+    except NothingToLearnFrom:
+        return None
+    finally:
+        stream._feed.halt.parents = ()

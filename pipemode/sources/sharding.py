@@ -44,7 +44,8 @@ class SharedOut(Source):
                         turn += 1
                         mine = self._is_mine(turn, sample.values)
                     # A sample without its sequence's name stays with its neighbours.
-                    elif (raw := sample.values.get(self._sequence)) is not None:
+                    elif self._sequence in sample.values:
+                        raw = sample.values[self._sequence]
                         if (identity := sequence_id(raw)) != current:
                             if identity in begun:
                                 raise scattered(self.place(epoch, sample), identity)

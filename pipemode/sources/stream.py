@@ -26,6 +26,10 @@ from pipemode.stages.window import windows
 Specs = dict[str, Spec]
 
 
+class NothingToLearnFrom(StreamError):
+    """A map's shapes are unknown, because no sample reached it."""
+
+
 @dataclass(frozen=True)
 class _Step:
     name: str
@@ -77,7 +81,7 @@ class Stream:
         for count, step in enumerate(self._steps, 1):
             unknown = step.learnt is not None and step.learnt.specs is None
             if unknown and not self._feed.peek(self._stages[:count]):
-                raise StreamError(
+                raise NothingToLearnFrom(
                     "the stream is empty, so the shapes that map returns cannot be learnt; "
                     "check the data, or declare them in `fields`."
                 )
@@ -100,9 +104,8 @@ class Stream:
         length, shift, stride = int(length), int(shift), int(stride)
         single = frozenset(_names(last) + ([sequence] if sequence else []))
         span = (length - 1) * stride + 1
-        settings: dict[str, Any] = dict(
-            length=length, shift=shift, stride=stride, sequence=sequence
-        )
+        settings: dict[str, Any] = {"length": length, "shift": shift, "stride": stride}
+        settings["sequence"] = sequence
 
         def specs(given: Specs) -> Specs:
             _present(sorted(single), given, "window:")

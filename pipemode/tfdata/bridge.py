@@ -17,7 +17,7 @@ def to_dataset(
     targets: Sequence[str],
     length: int | None,
 ) -> Any:
-    """`open_epoch(finish, stop)` yields `finish` of each element. Only the named fields are made."""
+    """`open_epoch(finish, stop)` yields `finish` of each element. Only named fields are made."""
 
     def element(make: Callable[[str], Any]) -> Any:
         def part(names: Sequence[str]) -> Any:

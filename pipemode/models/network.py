@@ -1,0 +1,85 @@
+"""A model as a build function gives it: whole, or as a per-frame encoder and a head."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import keras
+from keras import ops
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.stages.batch import WINDOW_INDEX
+
+FEATURES = "features"
+
+
+def _one_or_all(values: Mapping[str, Any]) -> Any:
+    return next(iter(values.values())) if len(values) == 1 else dict(values)
+
+
+def _layers(layer: Any) -> Iterator[Any]:
+    yield layer
+    for inner in getattr(layer, "layers", ()):
+        yield from _layers(inner)
+
+
+class Network:
+    """`inputs` describe one sample or window, and those in `framed` begin with a frame axis."""
+
+    def __init__(self, built: Any, inputs: Mapping[str, Spec], framed: Collection[str]) -> None:
+        parts = list(built) if isinstance(built, tuple | list) else [built]
+        if len(parts) not in (1, 2) or not all(isinstance(part, keras.Layer) for part in parts):
+            raise ConfigError(
+                f"the model function returned {type(built).__name__}; "
+                "return a keras.Model, or a pair of them: (encoder, head)"
+            )
+        self.inputs = dict(inputs)
+        self._framed = [name for name in inputs if name in framed]
+        self.encoder, self._head = parts[0] if len(parts) == 2 else None, parts[-1]
+        if self.encoder is not None and not self._framed:
+            raise ConfigError(
+                "the model is an encoder and a head, but no input has frames; "
+                "add a window to the job, or return one keras.Model"
+            )
+
+    def __call__(self, x: Mapping[str, Any], **training: bool) -> Any:
+        """The output for a batch, which has shared frames if it holds a `window_index`."""
+        if self.encoder is None:
+            return self._head(_one_or_all({name: x[name] for name in self.inputs}), **training)
+        frames = {name: x[name] for name in self._framed}
+        if WINDOW_INDEX in x:
+            features = self.encoder(_one_or_all(frames), **training)
+            features = ops.take(features, x[WINDOW_INDEX], axis=0)
+        else:
+            frames = {
+                name: ops.reshape(windows, (-1, *self.inputs[name].shape[1:]))
+                for name, windows in frames.items()
+            }
+            features = self.encoder(_one_or_all(frames), **training)
+            length = self.inputs[self._framed[0]].shape[0]
+            features = ops.reshape(features, (-1, length, *features.shape[1:]))
+        others = {name: x[name] for name in self.inputs if name not in self._framed}
+        return self._head(_one_or_all({FEATURES: features, **others}), **training)
+
+    def model(self, shared: bool = False) -> Any:
+        """A new `keras.Model` on the same weights, for dense batches or for shared frames."""
+        x = {}
+        for name, (shape, dtype) in self.inputs.items():
+            x[name] = keras.Input(
+                shape[1:] if shared and name in self._framed else shape,
+                dtype="string" if dtype in OBJECT_DTYPES else dtype,
+                name=name.replace("/", "_"),  # Keras keeps the slash for paths.
+            )
+        if shared:
+            length = self.inputs[self._framed[0]].shape[0]
+            x[WINDOW_INDEX] = keras.Input((length,), dtype="int32", name=WINDOW_INDEX)
+        return keras.Model(_one_or_all(x), self(x))
+
+    def batch_dependent_layers(self) -> list[str]:
+        """The encoder's layers that act differently once a frame is encoded once per batch."""
+        return [
+            layer.name
+            for layer in _layers(self.encoder)
+            if (isinstance(layer, keras.layers.BatchNormalization) and layer.trainable)
+            or any(hasattr(layer, name) for name in ("seed_generator", "generator"))
+        ]

@@ -1,0 +1,56 @@
+"""What the built-in models share: how they take an image, and how they give a target."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+
+
+def only_input(model: str, inputs: Mapping[str, Spec], axes: tuple[str, ...], advice: str) -> Spec:
+    """The one input's spec, which must have `axes` of fixed size and may have channels too."""
+    if len(inputs) != 1:
+        raise ConfigError(f"{model} takes one input, not {list(inputs)}; use your own model.py")
+    ((name, spec),) = inputs.items()
+    shape = spec.shape
+    if len(shape) - len(axes) not in (0, 1) or None in shape or spec.dtype in OBJECT_DTYPES:
+        raise ConfigError(
+            f"{model} takes numbers of a fixed shape ({', '.join(axes)}, channels), and {name!r} "
+            f"is {spec.dtype} {shape}; {advice}"
+        )
+    return spec
+
+
+def pixels(image: Any, largest: int) -> Any:
+    """The image as floats around zero, averaged down until its shorter side is about `largest`."""
+    if len(image.shape) == 3:
+        image = keras.layers.Reshape((*image.shape[1:], 1))(image)
+    top = np.iinfo(image.dtype).max if image.dtype in ("uint8", "uint16") else None
+    if (factor := min(image.shape[1:3]) // largest) > 1:
+        image = keras.ops.cast(
+            image, keras.config.dtype_policy().compute_dtype if top else "float32"
+        )
+        image = keras.layers.AveragePooling2D(factor)(image)
+    return keras.layers.Rescaling(*((4 / top, -2) if top else (1,)))(image)
+
+
+def prediction(features: Any, target: Spec, classes: int | None, activation: str | None) -> Any:
+    """An output of the target's shape or, with `classes`, a probability for each class."""
+    if None in target.shape or target.dtype in OBJECT_DTYPES:
+        raise ConfigError(
+            f"the target is {target.dtype} {target.shape}, and a built-in model predicts numbers "
+            "of a fixed shape; declare it as an array, or convert it in a transform"
+        )
+    shape = tuple(size or 1 for size in target.shape)
+    if classes:
+        shape = (classes,) if shape == (1,) else (*shape, classes)
+    output = keras.layers.Dense(math.prod(shape))(features)
+    if len(shape) > 1:
+        output = keras.layers.Reshape(shape)(output)
+    # In float32 under mixed precision too, since the loss is computed from it.
+    activation = activation or ("softmax" if classes else "linear")
+    return keras.layers.Activation(activation, dtype="float32")(output)

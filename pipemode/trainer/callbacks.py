@@ -1,0 +1,115 @@
+"""The job's Keras callbacks, and their state across a restart."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pipemode.errors import ConfigError
+from pipemode.job import code
+from pipemode.job.schema import Job
+
+log = logging.getLogger("pipemode")
+
+_KERAS_STATE = ("wait", "best", "best_epoch", "stopped_epoch", "cooldown_counter")
+"""What EarlyStopping, ReduceLROnPlateau and ModelCheckpoint remember, weights aside."""
+
+
+class Decay(keras.callbacks.Callback):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self._factor = factor
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        optimizer = self.model.optimizer
+        optimizer.learning_rate = float(optimizer.learning_rate.numpy()) * self._factor
+
+
+class Scalars(keras.callbacks.Callback):
+    """Each epoch's metrics for TensorBoard, where Keras' own callback would put them.
+
+    That callback reads distributed variables, which hangs if only one host runs it.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+        self._writers: dict[str, Any] = {}
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        try:
+            for name, value in logs.items():
+                run = "validation" if name.startswith("val_") else "train"
+                if run not in self._writers:
+                    self._writers[run] = tf.summary.create_file_writer(str(self._folder / run))
+                with self._writers[run].as_default():
+                    tf.summary.scalar(f"epoch_{name.removeprefix('val_')}", value, step=epoch)
+            for writer in self._writers.values():
+                writer.flush()
+        except tf.errors.OpError as error:
+            log.warning("warning: cannot write for TensorBoard: %s", error.message)
+
+
+def make_callbacks(job: Job, folder: Path, tensorboard: Path | None) -> list[Any]:
+    callbacks = []
+    if job.train.callbacks:
+        given = code.load(job.train.callbacks, folder)()
+        callbacks += given if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(callback, keras.callbacks.Callback) for callback in callbacks):
+            raise ConfigError(f"{job.train.callbacks} must return a list of Keras callbacks")
+        if any(isinstance(callback, keras.callbacks.BackupAndRestore) for callback in callbacks):
+            raise ConfigError(
+                f"{job.train.callbacks} returns BackupAndRestore, which repeats part of an epoch; "
+                "remove it, as the trainer's own checkpoints resume exactly"
+            )
+    if job.train.early_stopping:
+        callbacks.append(keras.callbacks.EarlyStopping(**job.train.early_stopping.model_dump()))
+    if job.train.learning_rate_decay != 1:
+        callbacks.append(Decay(job.train.learning_rate_decay))
+    if job.train.tensorboard and tensorboard:
+        callbacks.append(Scalars(tensorboard))
+    return callbacks
+
+
+def _keyed(callbacks: Sequence[Any]) -> dict[str, Any]:
+    """By class and what they watch, so that adding a callback leaves the others their state."""
+    keyed: dict[str, Any] = {}
+    for callback in callbacks:
+        key = f"{type(callback).__name__}({getattr(callback, 'monitor', '')})"
+        while key in keyed:
+            key += "+"
+        keyed[key] = callback
+    return keyed
+
+
+def capture(callbacks: Sequence[Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    states, arrays = {}, {}
+    for key, callback in _keyed(callbacks).items():
+        values = {name: getattr(callback, name, None) for name in _KERAS_STATE}
+        state = {
+            name: value if isinstance(value, int) else float(value)
+            for name, value in values.items()
+            if hasattr(value, "__float__")
+        }
+        own = callback.state_dict() if hasattr(callback, "state_dict") else None
+        states[key] = {"attributes": state, "own": own}
+        if getattr(callback, "best_weights", None) is not None:
+            arrays[f"best weights of {key}"] = callback.best_weights
+    return states, arrays
+
+
+def restore(
+    callbacks: Sequence[Any], states: Mapping[str, Any], arrays: Mapping[str, list[Any]]
+) -> None:
+    for key, callback in _keyed(callbacks).items():
+        if key not in states:
+            continue
+        for name, value in states[key]["attributes"].items():
+            setattr(callback, name, value)
+        if states[key]["own"] is not None:
+            callback.load_state_dict(states[key]["own"])
+        if f"best weights of {key}" in arrays:
+            callback.best_weights = arrays[f"best weights of {key}"]

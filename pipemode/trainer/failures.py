@@ -1,0 +1,56 @@
+"""Why training cannot go on, and what to do about it."""
+
+import re
+from typing import Any
+
+from pipemode.errors import TrainingError
+from pipemode.job.schema import Job
+from pipemode.job.throughput import counts
+from pipemode.stages.meter import Meter
+from pipemode.trainer.feeding import Load
+from pipemode.trainer.resume import Progress
+
+
+def empty_epoch(job: Job, channel: str, epoch: int, meter: Meter) -> TrainingError:
+    advice = "check that the channel's location holds data"
+    if meter.samples_filtered:
+        advice = "check the job's filter"
+    elif meter.samples_read and job.window:
+        span = (job.window.length - 1) * job.window.stride + 1
+        advice = f"a window needs {span} consecutive frames of one sequence, so shorten it"
+    return TrainingError(
+        f"channel {channel!r}, epoch {epoch}: the epoch is empty, with no "
+        f"{'window' if job.window else 'sample'} to use ({counts(meter)}); {advice}"
+    )
+
+
+def not_finite(loss: float, title: str, progress: Progress, training: bool) -> TrainingError:
+    what = "NaN" if loss != loss else "infinite"
+    where = f"at step {progress.step + 1}" if training else "in validation"
+    return TrainingError(
+        f"{title}: the loss became {what} {where}; lower train.learning_rate, or look for "
+        "NaN or huge values in the inputs and targets. No checkpoint holds the spoilt weights."
+    )
+
+
+def out_of_memory(job: Job, load: Load) -> TrainingError:
+    rows = f"{sum(load.rows)} samples"
+    lower = "train.batch_size or the size of the inputs"
+    if job.window:
+        rows = f"{sum(load.rows)} windows of {job.window.length} frames"
+        lower = "train.batch_size, window.length or the frames' size"
+    return TrainingError(
+        f"out of memory on a batch of {rows} ({load.nbytes / 1e6:,.1f} MB of input, on "
+        f"{len(load.parts)} device{'s' * (len(load.parts) > 1)}); lower {lower}"
+    )
+
+
+def refused(error: Any, title: str, progress: Progress) -> str:
+    """TensorFlow puts its reason after a long stack."""
+    lines = [line.strip() for line in error.message.splitlines()]
+    ends = [number for number, line in enumerate(lines) if re.match(r"\[\[.*\]\]", line)]
+    reason = lines[ends[0] - 1] if ends and ends[0] else lines[0]
+    return (
+        f"{title}, step {progress.step + 1}: TensorFlow refused the batch: {reason:.300}; "
+        f"check the data against the model and the loss.\n{error.message}"
+    )

@@ -1,0 +1,116 @@
+"""The loss and the metrics that a job names."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.job.section import suggest
+
+
+def is_sparse(loss: str) -> bool:
+    """Whether the loss takes class numbers, and a model that gives a value for each class."""
+    return loss.lower().startswith("sparse")
+
+
+def output_activation(loss: str) -> str | None:
+    name = loss.lower()
+    if "crossentropy" in name or name in ("bce", "cce"):
+        return "sigmoid" if name.startswith("b") else "softmax"
+    return None
+
+
+def by_name(module: Any, name: str, key: str) -> Any:
+    """A Keras loss, metric or optimizer."""
+    try:
+        found = module.get(name)
+    except (ValueError, TypeError) as error:
+        known = [known for known in dir(module) if not known.startswith("_")]
+        reason = "needs arguments" if name in known else f"is unknown; {suggest(name, known)}"
+        raise ConfigError(f"train.{key}: {name!r} {reason}") from error
+    return found() if inspect.isclass(found) else found
+
+
+class Objective:
+    """Make it in the strategy's scope: the metrics then sum over every replica of every host."""
+
+    def __init__(self, loss: str, metrics: Sequence[str], output: Any, target: Spec) -> None:
+        """`output` is the model's symbolic output."""
+        function = by_name(keras.losses, loss, "loss")
+        self._loss = function.call if isinstance(function, keras.Loss) else function
+        self._sparse = is_sparse(loss)
+        self._shape = _target_shape(output, target, loss)
+        self.loss = keras.metrics.Mean(name="loss")
+        self.metrics = {name: _metric(name, loss) for name in metrics if name != "loss"}
+
+    def mean_loss(self, y: Any, output: Any) -> Any:
+        return tf.reduce_mean(self._loss(self._shaped(y), tf.cast(output, tf.float32)))
+
+    def update(self, loss: Any, y: Any, output: Any, rows: Any) -> None:
+        """Count a replica's batch, of which the first `rows` rows are real."""
+        self.loss.update_state(loss, sample_weight=tf.cast(rows, tf.float32))
+        for metric in self.metrics.values():
+            metric.update_state(self._shaped(y)[:rows], tf.cast(output, tf.float32)[:rows])
+
+    def results(self) -> dict[str, Any]:
+        named = {"loss": self.loss, **self.metrics}
+        return {name: tf.reduce_mean(metric.result()) for name, metric in named.items()}
+
+    @property
+    def trackers(self) -> list[Any]:
+        return [self.loss, *self.metrics.values()]
+
+    def reset(self) -> None:
+        for metric in self.trackers:
+            metric.reset_state()
+
+    def _shaped(self, y: Any) -> Any:
+        y = y if self._sparse else tf.cast(y, tf.float32)
+        return y if self._shape is None else tf.reshape(y, (-1, *self._shape))
+
+
+def _target_shape(output: Any, target: Spec, loss: str) -> tuple[int | None, ...] | None:
+    """The shape to give the target. Broadcasting would hide a mismatch, and train on nonsense."""
+    if not isinstance(output, keras.KerasTensor):
+        raise ConfigError("the model gives several outputs, and a job has one target; give one")
+    if target.dtype in OBJECT_DTYPES:
+        raise ConfigError(f"the target is {target.dtype}; declare it as an array of numbers")
+    given = tuple(output.shape[1:])
+    wanted = given[:-1] if is_sparse(loss) else given
+    if None in (*wanted, *target.shape):
+        return None
+    if [size for size in wanted if size != 1] != [size for size in target.shape if size != 1]:
+        advice = "make them equal, or for class numbers use loss: sparse_categorical_crossentropy"
+        if is_sparse(loss):
+            advice = "the output needs the target's shape and then an axis of classes"
+        raise ConfigError(
+            f"the model's output has shape {given} and the target {target.shape}, "
+            f"which {loss} cannot compare; {advice}"
+        )
+    return wanted if wanted or is_sparse(loss) else None
+
+
+def _metric(name: str, loss: str) -> Any:
+    if name in ("accuracy", "acc"):
+        if is_sparse(loss):
+            return keras.metrics.SparseCategoricalAccuracy(name=name)
+        if output_activation(loss) == "softmax":
+            return keras.metrics.CategoricalAccuracy(name=name)
+        if output_activation(loss) == "sigmoid":
+            return keras.metrics.BinaryAccuracy(name=name)
+        rounded = keras.metrics.MeanMetricWrapper(_rounds_to_target, name=name)
+        rounded._direction = "up"  # Which way EarlyStopping's "auto" takes to be better.
+        return rounded
+    metric = by_name(keras.metrics, name, "metrics")
+    if not isinstance(metric, keras.Metric):
+        return keras.metrics.MeanMetricWrapper(metric, name=name)
+    metric.name = name
+    return metric
+
+
+def _rounds_to_target(y: Any, output: Any) -> Any:
+    return tf.cast(tf.round(output) == y, tf.float32)

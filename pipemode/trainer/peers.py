@@ -1,0 +1,88 @@
+"""Noticing a dead host. TensorFlow would wait for it for ever, or fail without its name."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from pipemode.errors import PipeModeError, Stopped, TrainingError
+from pipemode.trainer.cluster import Cluster
+
+T = TypeVar("T")
+
+_PROBE_SECONDS = 1.0
+_REFUSED_SECONDS = 3.0
+"""A host that answered before and now refuses has lost its process, and will not come back."""
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+
+
+class _Peer:
+    def __init__(self, name: str, address: tuple[str, int], timeout: float) -> None:
+        self._name, self._address, self._timeout = name, address, timeout
+        self._heard = time.monotonic()
+        self.joined = False
+        self.verdict: str | None = None
+
+    def watch(self, over: threading.Event) -> None:
+        while self.verdict is None and not over.wait(_PROBE_SECONDS):
+            self._probe()
+
+    def _probe(self) -> None:
+        """Greet its gRPC server: the kernel would accept a connection for a frozen process too."""
+        refused = False
+        try:
+            with socket.create_connection(self._address, 2 * _PROBE_SECONDS) as connection:
+                connection.sendall(_HTTP2_GREETING)
+                if connection.recv(1):
+                    self._heard, self.joined = time.monotonic(), True
+        except OSError as error:
+            refused = isinstance(error, ConnectionRefusedError)
+        silent = time.monotonic() - self._heard
+        if self.joined and refused and silent > _REFUSED_SECONDS:
+            self.verdict = f"host {self._name} has died; its log has the cause"
+        elif silent > self._timeout:
+            what = "has not answered for" if self.joined else "did not join within"
+            self.verdict = (
+                f"host {self._name} {what} {self._timeout:g} s; see its log, check that the hosts "
+                f"may reach each other on port {self._address[1]}, or raise train.peer_timeout"
+            )
+
+
+def while_peers_live(
+    work: Callable[[], T], cluster: Cluster, timeout: float, stop: threading.Event
+) -> T:
+    """Run `work` on a thread that can be abandoned inside a collective that will never end."""
+    peers = [_Peer(name, address, timeout) for name, address in cluster.peers.items()]
+    outcome: Future[T] = Future()
+    over = threading.Event()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def check() -> None:
+        for peer in peers:
+            if peer.verdict:
+                raise Stopped if stop.is_set() else TrainingError(peer.verdict)
+
+    threading.Thread(target=run, name="pipemode-train", daemon=True).start()
+    for peer in peers:
+        threading.Thread(target=peer.watch, args=(over,), name="pipemode-peer", daemon=True).start()
+    try:
+        while not wait([outcome], 0.1).done:
+            check()
+            if stop.is_set() and not all(peer.joined for peer in peers):
+                raise Stopped  # Nothing has been trained yet.
+        if not isinstance(outcome.exception(), PipeModeError | Stopped | None):
+            # A broken collective is usually the first sign of a death, and hides whose it was.
+            deadline = time.monotonic() + _REFUSED_SECONDS + 3 * _PROBE_SECONDS
+            while time.monotonic() < deadline:
+                check()
+                time.sleep(0.1)
+        return outcome.result()
+    finally:
+        over.set()

@@ -1,0 +1,113 @@
+"""One step of training or validation, on every replica.
+
+Each replica counts by its share of the step's real rows, on all hosts together. So uneven parts
+give the gradients of one large batch, and filler changes nothing, batch statistics included.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pipemode.models.network import Network
+from pipemode.stages.batch import WINDOW_INDEX
+from pipemode.trainer.feeding import Feeder, Load
+from pipemode.trainer.objective import Objective
+from pipemode.trainer.replicas import Replicas
+
+
+def _if_real(rows: Any, value: Any) -> Any:
+    """Zero for filler. A weight of zero is not enough, as filler may give NaN."""
+    if isinstance(value, tf.IndexedSlices):
+        return tf.IndexedSlices(_if_real(rows, value.values), value.indices, value.dense_shape)
+    return value if value is None else tf.where(rows > 0, value, tf.zeros_like(value))
+
+
+class Steps:
+    def __init__(
+        self,
+        network: Network,
+        model: Any,
+        state: Sequence[Any],
+        objective: Objective,
+        target: str,
+        replicas: Replicas,
+        feeder: Feeder,
+        xla: bool,
+    ) -> None:
+        """`model` holds the weights and optimizer, and `state` what a forward pass may assign."""
+        self._network, self._model, self._state = network, model, state
+        self._objective, self._target_name, self._replicas = objective, target, replicas
+        self._shared = feeder.shared
+        self._gradients = self._gradients_of
+        if xla:
+            self._gradients = tf.function(self._gradients_of, jit_compile=True, autograph=False)
+        rows = tf.TensorSpec([len(replicas.devices)], tf.int32)
+        signature = [feeder.signature, rows, tf.TensorSpec([], tf.int32)]
+        self._train = tf.function(self._train_all, signature)
+        self._validate = tf.function(self._validate_all, signature)
+
+    def run(self, load: Load, total: int, training: bool) -> dict[str, float]:
+        """Take a step in which all hosts have `total` rows; return the epoch's metrics so far."""
+        step = self._train if training else self._validate
+        results = step(load.parts, tf.constant(load.rows), tf.constant(total))
+        return {name: float(results[name]) for name in ("loss", *self._objective.metrics)}
+
+    def _target(self, part: dict[str, Any]) -> Any:
+        y = part[self._target_name]
+        return tf.gather(y, part[WINDOW_INDEX]) if self._target_name in self._shared else y
+
+    def _forward(self, part: dict[str, Any], training: bool) -> tuple[Any, Any, dict[int, Any]]:
+        # Assignments are collected, not made: Keras would average them over filler too.
+        with keras.StatelessScope(collect_losses=True) as scope:
+            output = self._network(part, training=training)
+        weights = self._model.trainable_weights
+        penalties = [w.regularizer(w) for w in weights if w.regularizer is not None]
+        loss = self._objective.mean_loss(self._target(part), output)
+        for penalty in (*scope.losses, *penalties):
+            loss += tf.reduce_sum(tf.cast(penalty, tf.float32))
+        assigned = {n: scope.get_current_value(variable) for n, variable in enumerate(self._state)}
+        return loss, output, {n: value for n, value in assigned.items() if value is not None}
+
+    def _gradients_of(self, part: dict[str, Any], share: Any) -> tuple[Any, Any, Any, Any]:
+        with tf.GradientTape() as tape:
+            loss, output, assigned = self._forward(part, training=True)
+            scaled = self._model.optimizer.scale_loss(loss * share)
+        return loss, output, assigned, tape.gradient(scaled, self._model.trainable_weights)
+
+    def _train_one(self, part: dict[str, Any], rows: Any, total: Any) -> dict[int, Any]:
+        share = tf.cast(rows / total, tf.float32)
+        loss, output, assigned, gradients = self._gradients(part, share)
+        if self._replicas.distributed:
+            loss, gradients = _if_real(rows, loss), [_if_real(rows, g) for g in gradients]
+            assigned = {
+                n: _if_real(rows, value * tf.cast(share, value.dtype))
+                if value.dtype.is_floating
+                else value
+                for n, value in assigned.items()
+            }
+        self._model.optimizer.apply(gradients, self._model.trainable_weights)
+        self._objective.update(loss, self._target(part), output, rows)
+        return dict(assigned)
+
+    def _validate_one(self, part: dict[str, Any], rows: Any, total: Any) -> dict[int, Any]:
+        loss, output, _ = self._forward(part, training=False)
+        self._objective.update(_if_real(rows, loss), self._target(part), output, rows)
+        return {}
+
+    def _train_all(self, parts: Any, rows: Any, total: Any) -> dict[str, Any]:
+        return self._on_all(self._train_one, parts, rows, total)
+
+    def _validate_all(self, parts: Any, rows: Any, total: Any) -> dict[str, Any]:
+        return self._on_all(self._validate_one, parts, rows, total)
+
+    def _on_all(self, step: Any, parts: Any, rows: Any, total: Any) -> dict[str, Any]:
+        strategy, per_replica = self._replicas.strategy, self._replicas.per_replica
+        assigned = strategy.run(step, (per_replica(parts), per_replica(tf.unstack(rows)), total))
+        for number, values in assigned.items():
+            value = strategy.experimental_local_results(values)[0]
+            if value.dtype.is_floating and self._replicas.distributed:
+                value = strategy.reduce("SUM", values, axis=None)
+            self._state[number].assign(value)
+        return self._objective.results()
