@@ -3,9 +3,10 @@
 from typing import Literal
 
 from pydantic import Field as Key
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from pipemode.fields.base import Field
+from pipemode.fields.hdf5 import MAX_SAMPLE_BYTES, Hdf5
+from pipemode.fields.video import MAX_PIXELS, Video
 from pipemode.job.array import ArrayConfig
 from pipemode.job.section import Section
 
@@ -15,13 +16,19 @@ class Hdf5Config(Section):
 
     type: Literal["hdf5"]
     fields: dict[str, ArrayConfig] = Key(min_length=1)
-    max_sample_bytes: PositiveInt | None = None
+    allow_nonfinite: bool = False
+    max_sample_bytes: PositiveInt = MAX_SAMPLE_BYTES
 
-    def build(self) -> Field:
-        from pipemode.fields.hdf5 import Hdf5
-
+    def build(self) -> Hdf5:
         arrays = {name: array.build() for name, array in self.fields.items()}
-        return Hdf5(arrays, **self.model_dump(include={"max_sample_bytes"}, exclude_none=True))
+        return Hdf5(
+            arrays, allow_nonfinite=self.allow_nonfinite, max_sample_bytes=self.max_sample_bytes
+        )
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> "Hdf5Config":
+        self.build()
+        return self
 
 
 class VideoConfig(Section):
@@ -33,10 +40,7 @@ class VideoConfig(Section):
     sampling: Literal["random", "uniform", "clip"] = "random"
     seed: NonNegativeInt = 0
     short: Literal["error", "repeat"] = "error"
-    max_pixels: PositiveInt | None = None
+    max_pixels: PositiveInt = MAX_PIXELS
 
-    def build(self) -> Field:
-        from pipemode.fields.video import Video
-
-        limit = self.model_dump(include={"max_pixels"}, exclude_none=True)
-        return Video(self.frames, self.size, self.sampling, self.seed, short=self.short, **limit)
+    def build(self) -> Video:
+        return Video(**self.model_dump(exclude={"type"}))

@@ -1,0 +1,63 @@
+"""A convolutional autoencoder that maps one grid of values to another."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+from keras import layers
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+
+
+def build(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int] = (64, 32, 16)) -> Any:
+    """3×3 convolutions with LeakyReLU and pooling, mirrored with upsampling; a linear output.
+
+    Several inputs are joined along their channels, and 8-bit inputs are scaled to 0–1.
+    """
+    _check(inputs, target, filters)
+    given = {
+        name: keras.Input(spec.shape, dtype=spec.dtype, name=name.replace("/", "_"))
+        for name, spec in inputs.items()
+    }
+    grids = [
+        layers.Rescaling(1 / 255 if inputs[name].dtype == "uint8" else 1.0)(tensor)
+        for name, tensor in given.items()
+    ]
+    x = grids[0] if len(grids) == 1 else layers.Concatenate()(grids)
+    for count in filters:
+        x = layers.Conv2D(count, 3, padding="same")(x)
+        # LeakyReLU rises monotonically, so pooling first gives the same for a quarter of the work.
+        x = layers.LeakyReLU()(layers.MaxPooling2D()(x))
+    for count in reversed(filters):
+        x = layers.Conv2D(count, 3, padding="same")(x)
+        x = layers.UpSampling2D()(layers.LeakyReLU()(x))
+    output = layers.Conv2D(target.shape[-1], 3, padding="same", dtype="float32")(x)
+    first, *others = given.values()
+    return keras.Model(given if others else first, output, name="autoencoder")
+
+
+def _check(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int]) -> None:
+    if not (
+        isinstance(filters, list | tuple)
+        and all(isinstance(count, int) and count > 0 for count in filters)
+    ):
+        raise ConfigError(f"autoencoder: filters must be a list like [64, 32, 16], not {filters!r}")
+    named = {**{f"input {name!r}": spec for name, spec in inputs.items()}, "the target": target}
+    for name, spec in named.items():
+        if len(spec.shape) != 3 or spec.shape[2] is None or spec.dtype in OBJECT_DTYPES:
+            raise ConfigError(
+                f"autoencoder: {name} is {spec.dtype} {spec.shape}; "
+                "declare it as numbers of shape (height, width, channels)"
+            )
+        if spec.shape[:2] != target.shape[:2]:
+            raise ConfigError(
+                f"autoencoder: {name} is {spec.shape} and the target {target.shape}; "
+                "give them the same height and width"
+            )
+    step = 2 ** len(filters)
+    if any(size and size % step for size in target.shape[:2]):
+        raise ConfigError(
+            f"autoencoder: {len(filters)} poolings need a height and width that {step} divides, "
+            f"not {target.shape[:2]}; crop or pad the data, or give fewer filters"
+        )

@@ -1,0 +1,109 @@
+"""`Files`: local files as a `Stream`, one sample to a file."""
+
+import os
+import random
+import threading
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+
+from pipemode.errors import ConfigError, Stopped
+from pipemode.fields.base import Field, Raw
+from pipemode.fields.text import Text
+from pipemode.sources.paths import Paths, find_files
+from pipemode.sources.source import Encoded, Source
+from pipemode.sources.stream import Stream
+from pipemode.stages.meter import Meter
+from pipemode.stages.shuffle import groups_of
+
+_GROUP = 64
+
+
+class FileSource(Source):
+    """Hands each field the path, so that it reads only the part of the file that it needs."""
+
+    rereadable = True
+
+    def __init__(
+        self,
+        files: Sequence[Path],
+        fields: Mapping[str, Field],
+        *,
+        path_field: str | None,
+        shuffle: bool,
+        seed: int,
+        max_bad: int,
+    ) -> None:
+        for name, number in (("seed", seed), ("max_bad", max_bad)):
+            if not isinstance(number, int) or number < 0:
+                raise ConfigError(f"{name} must be a whole number from 0 up, not {number!r}")
+        if any(path_field in field.specs(name) for name, field in fields.items()):
+            raise ConfigError(f"path_field {path_field!r} is already a field; choose another name")
+        self.files = files
+        self.fields = {**fields, **({path_field: Text()} if path_field else {})}
+        self.max_bad = max_bad
+        self._path_field = path_field
+        self._seed = seed if shuffle else None
+
+    def read(
+        self, epoch: int, stop: threading.Event, meter: Meter
+    ) -> Generator[list[Encoded], None, None]:
+        files = self.files
+        if self._seed is not None:
+            # Unlike shuffle(), random() stays the same across versions, as a saved position needs.
+            draw = random.Random(f"files/{self._seed}/{epoch}").random
+            files = sorted(files, key=lambda _: draw())
+        for group in groups_of(enumerate(files), _GROUP):
+            if stop.is_set():
+                raise Stopped
+            yield [Encoded(self._values(path), number, str(path)) for number, path in group]
+
+    def _values(self, path: Path) -> dict[str, Raw]:
+        return {
+            name: os.fsencode(path) if name == self._path_field else path for name in self.fields
+        }
+
+    def place(self, epoch: int, sample: Encoded, field: str | None = None) -> str:
+        place = f"file {sample.file!r}, epoch {epoch}, record {sample.record}"
+        return f"{place}, field {field!r}" if field else place
+
+    def length(self) -> int | None:
+        return None if any(field.expands for field in self.fields.values()) else len(self.files)
+
+
+class Files(Stream):
+    """Local files, such as videos or images, each decoded by `fields`. An iteration is an epoch.
+
+    Args:
+        paths: A list of files, or a folder or glob, which is taken in natural order.
+        fields: What to make of each file, such as `{"video": Video(25)}`.
+        path_field: The name of a text field to add, which holds the file's absolute path.
+        shuffle: Whether to take the files in a new order each epoch, drawn from `seed`.
+        max_bad: How many bad files an epoch may skip. The length is then unknown.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        fields: Mapping[str, Field],
+        *,
+        path_field: str | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        max_bad: int = 0,
+    ) -> None:
+        if not (
+            isinstance(fields, Mapping)
+            and (fields or path_field)
+            and all(isinstance(field, Field) for field in fields.values())
+        ):
+            raise ConfigError('Files: fields must map names to fields, such as {"x": pm.Video(25)}')
+        super().__init__(
+            FileSource(
+                find_files(paths),
+                fields,
+                path_field=path_field,
+                shuffle=shuffle,
+                seed=seed,
+                max_bad=max_bad,
+            )
+        )
