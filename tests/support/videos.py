@@ -1,0 +1,63 @@
+"""Videos for tests: real ones from `make videos`, and made ones in which no two frames match."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from tests.support.needs import ENVS, require
+
+REAL = (
+    "vtest.avi", "tree.avi", "Megamind.avi", "Megamind_bugy.avi", "bikes.mp4", "bigbuckbunny.mp4",
+)  # fmt: skip
+
+
+def real_video(name):
+    path = ENVS / "videos" / name
+    require(path.is_file(), "the real test videos (make videos)")
+    return path
+
+
+def picture(number, height=48, width=64):
+    """A moving gradient that is red at the top left, so that turns and colour order show."""
+    rows, columns = np.mgrid[:height, :width]
+    pixels = np.stack([rows * 2, (columns + number) * 3 % 256, rows * 0 + number * 2 % 256], -1)
+    pixels[:16, :16] = 255, 0, 0
+    return pixels.astype(np.uint8)
+
+
+def write_video(
+    path, frames=60, codec="libx264", *, options=None, times=None, prepare=None, muxer=None, **size
+):
+    """`times` gives each frame's time in milliseconds, and `prepare` may adjust the stream."""
+    with av.open(str(path), "w", options=muxer or {}) as container:
+        stream = container.add_stream(codec, rate=25, options={"g": "12", **(options or {})})
+        stream.height, stream.width = picture(0, **size).shape[:2]
+        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(stream)
+        for number in range(frames):
+            frame = av.VideoFrame.from_ndarray(picture(number, **size), "rgb24")
+            frame.pts = number if times is None else times[number]
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def write_audio(path):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("aac", rate=8000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
+        frame.sample_rate = 8000
+        container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def sequential(path):
+    """Every frame, by the plainest use of PyAV."""
+    with av.open(str(path)) as container:
+        for frame in container.decode(video=0):
+            yield frame.to_ndarray(format="rgb24")
