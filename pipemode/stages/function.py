@@ -19,11 +19,14 @@ def _takes_rng(function: Callable[..., Any]) -> bool:
         return False
 
 
-def describe_exception(error: BaseException, function: Callable[..., Any] | None = None) -> str:
+def _home(function: Any) -> str | None:
+    return getattr(getattr(function, "__code__", None), "co_filename", None)
+
+
+def _describe(error: BaseException, function: Callable[..., Any]) -> str:
     """One line: the exception, and the deepest line of `function`'s file that led to it."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    home = getattr(getattr(function, "__code__", None), "co_filename", None)
-    frames = [frame for frame in frames if frame.filename == home] or frames[:1]
+    frames = [frame for frame in frames if frame.filename == _home(function)] or frames[:1]
     text = f"{type(error).__name__}: {' '.join(str(error).split()):.500}"
     if not frames:
         return text
@@ -50,7 +53,7 @@ class UserFunction:
         self._worker = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.function, self.setup)
+        return _restore, (self.function, self.setup, _home(self.function), _home(self.setup))
 
     def __call__(self, *arguments: Any, seed: Sequence[int] = (0,)) -> Any:
         if self.setup is not None:
@@ -65,4 +68,12 @@ class UserFunction:
         try:
             return function(*arguments, **keywords)
         except (Exception, SystemExit) as error:
-            raise TransformError(f"{what} raised {describe_exception(error, function)}") from error
+            raise TransformError(f"{what} raised {_describe(error, function)}") from error
+
+
+def _restore(function: Any, setup: Any, *homes: str | None) -> UserFunction:
+    """Give functions their file names back: cloudpickle drops them, and messages need them."""
+    for given, home in zip((function, setup), homes, strict=True):
+        if home and inspect.isfunction(given):
+            given.__code__ = given.__code__.replace(co_filename=home)
+    return UserFunction(function, setup)

@@ -3,8 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -12,32 +12,30 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.errors import TransformError
+from pipemode.errors import PipeModeError, TransformError
 from pipemode.stages.function import UserFunction
 from pipemode.stages.outputs import Outputs
 from pipemode.stages.position import Pass
 from pipemode.stages.sample import Deferred, Sample
-from pipemode.stages.threads import result
-from pipemode.stages.workers import process_pool, thread_pool
+from pipemode.stages.workers import Workers
 
 
 @contextmanager
-def _at(sample: Sample, function: UserFunction) -> Iterator[None]:
+def _at(sample: Sample) -> Iterator[None]:
     """Put the sample's place in front of a failure."""
     try:
         yield
     except TransformError as error:
         raise TransformError(f"{sample.place()}: {error}") from error.__cause__
-    except BrokenExecutor as error:
-        raise TransformError(
-            f"{sample.place()}: a worker process died while running {function.name}() on this "
-            "sample or one near it; look for a crash in native code, or lower `workers` if memory "
-            "ran out."
-        ) from error
 
 
-def _editable(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.writeable else value
+def _editable(sample: Sample) -> dict[str, Any]:
+    values = sample.values()
+    for name, value in values.items():
+        # OpenCV refuses to draw on an array that is read-only or strided.
+        if isinstance(value, np.ndarray) and not (value.flags.writeable and value.flags.contiguous):
+            values[name] = value.copy()
+    return values
 
 
 def _labels(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +76,7 @@ class Map:
     def __call__(self, samples: Iterable[Sample], this: Pass) -> Iterator[Sample]:
         numbered = enumerate(samples)
         for number, sample in numbered:
-            if not this.peeking and sample.mark.number > this.replayed:
+            if sample.mark.number > this.replayed:
                 yield from self._parallel(chain([(number, sample)], numbered), this)
                 return
             results = Deferred(partial(self._inline, sample, (self.seed, this.epoch, number)))
@@ -89,35 +87,48 @@ class Map:
                 yield _Unmapped(sample, self.outputs.specs, kept, results)
 
     def _inline(self, sample: Sample, seed: tuple[int, ...]) -> dict[str, Any]:
-        values = {name: _editable(value) for name, value in sample.values().items()}
-        with _at(sample, self.function):
+        values = _editable(sample)
+        with _at(sample):
             return self.outputs.check(self.function(values, seed=seed))
 
     def _parallel(self, numbered: Iterator[tuple[int, Sample]], this: Pass) -> Iterator[Sample]:
         running: deque[tuple[Sample, dict[str, Any], Future[Any]]] = deque()
+        ahead = 0 if this.peeking else 2 * self.workers
+        workers = Workers(self.function, 1 if this.peeking else self.workers, self.processes)
 
         def finish() -> Sample:
             sample, labels, future = running.popleft()
             started = time.perf_counter()
-            with _at(sample, self.function):
-                values = self.outputs.check(result(future, this.stop))
+            with _at(sample):
+                values = self.outputs.check(workers.result(future, this.stop))
             this.meter.decode_seconds += time.perf_counter() - started
             kept = {name for name, now in _labels(values).items() if labels.get(name) == now}
             this.history.rewritten.update(values.keys() - kept)
             return sample.replace(values)
 
-        pool = process_pool if self.processes else thread_pool
-        with pool(self.function, self.workers) as submit:
-            for number, sample in numbered:
-                values = {name: _editable(value) for name, value in sample.values().items()}
-                labels = _labels(values)
-                with _at(sample, self.function):
-                    future = submit(values, (self.seed, this.epoch, number))
-                running.append((sample, labels, future))
-                while running and (len(running) > 2 * self.workers or running[0][2].done()):
+        def start_next() -> bool:
+            if (item := next(numbered, None)) is None:
+                return False
+            number, sample = item
+            values, seed = _editable(sample), (self.seed, this.epoch, number)
+            running.append((sample, _labels(values), workers.submit([values], seed)))
+            return True
+
+        failure = None
+        with closing(workers):
+            while True:
+                try:
+                    if not start_next():
+                        break
+                except PipeModeError as error:
+                    failure = error  # Raised in its turn, after the samples that came before it.
+                    break
+                while running and (len(running) > ahead or running[0][2].done()):
                     yield finish()
             while running:
                 yield finish()
+        if failure:
+            raise failure
 
 
 class _OnDemand(Mapping[str, Any]):
@@ -139,7 +150,7 @@ class _OnDemand(Mapping[str, Any]):
 def filtered(samples: Iterable[Sample], this: Pass, function: UserFunction) -> Iterator[Sample]:
     for number, sample in enumerate(samples):
         replayed = sample.mark.number <= this.replayed
-        with _at(sample, function):
+        with _at(sample):
             values = _OnDemand(sample) if replayed else sample.values()
             verdict = function(values, seed=(0, this.epoch, number))
             if verdict is None or np.size(verdict) != 1:

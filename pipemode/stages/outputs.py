@@ -102,9 +102,9 @@ class Outputs:
 
     def _conform(self, name: str, value: Any, expected: Mapping[str, Spec]) -> Any:
         spec = expected.get(name)
-        if spec is None and name in self._known and self._known[name].dtype == "json":
-            if not isinstance(value, np.ndarray | np.generic):
-                self._expected[name] = spec = Spec((), "json")
+        was_json = name in self._known and self._known[name].dtype == "json"
+        if spec is None and was_json and not isinstance(value, np.ndarray | np.generic):
+            self._expected[name] = spec = Spec((), "json")
         try:
             return conform(value, spec, cast=name in self._declared)
         except ValueError as error:
