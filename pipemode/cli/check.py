@@ -1,0 +1,127 @@
+"""`check` and `manifest check`."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipemode.cli import data_options as options
+from pipemode.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pipemode.manifests.fix import Fixed
+    from pipemode.manifests.report import Report
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
+Everything = Annotated[bool, typer.Option("--all", help="Give every problem in full.")]
+SkipObjects = Annotated[
+    bool, typer.Option("--skip-objects", help="Check the text, but not the objects it names.")
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KIND", help="Count this kind of problem as a warning. Repeatable."),
+]
+
+
+def check_job(
+    job_file: options.JobFile,
+    hosts: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: the job's instance_count.")
+    ] = None,
+    skip_objects: SkipObjects = False,
+    allow: Allow = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find a job's data mistakes, and count what an epoch holds."""
+    from pipemode.job.load import load_job
+    from pipemode.manifests import check
+
+    reports = check.check_job(
+        load_job(job_file),
+        job_file.parent,
+        hosts=hosts,
+        objects="none" if skip_objects else "all",
+        allow=allow or (),
+    )
+    _conclude(reports, as_json, everything)
+
+
+def check_manifest(
+    file: options.Manifest,
+    attributes: options.Attributes = None,
+    fix: Annotated[
+        str | None, typer.Option(metavar="OUT", help="Write a strict copy, and check that.")
+    ] = None,
+    drop_unlabelled: Annotated[
+        bool, typer.Option("--drop-unlabelled", help="Leave unlabelled lines out of the copy.")
+    ] = False,
+    skip_objects: SkipObjects = False,
+    sequence: options.SequenceName = None,
+    window: options.Window = None,
+    shift: options.Shift = None,
+    stride: options.Stride = None,
+    encoding: options.Encoding = None,
+    allow: Allow = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """Report every problem in a manifest. Exits 0 if it, or the --fix copy, is fit to submit."""
+    from pipemode.manifests import check
+    from pipemode.manifests.fix import fix_manifest
+    from pipemode.manifests.report import Report
+
+    wanted, windows = options.names(attributes), options.windowing(window, shift, stride)
+    if drop_unlabelled and not fix:
+        raise ConfigError("--drop-unlabelled needs --fix OUT, as the original is never changed")
+    if fix:
+        fixed = fix_manifest(
+            file,
+            fix,
+            wanted,
+            look=not skip_objects,
+            drop_unlabelled=drop_unlabelled,
+            encoding=encoding,
+        )
+        typer.echo(_outcome(fixed, fix), err=as_json)
+        if not fixed.written:
+            _conclude([Report(file, fixed.problems, {})], as_json, everything)
+        file, encoding = fix, None
+    report = check.check_manifest(
+        file,
+        wanted,
+        sequence=sequence,
+        window=windows,
+        objects="none" if skip_objects else "all",
+        allow=allow or (),
+        encoding=encoding,
+    )
+    _conclude([report], as_json, everything)
+
+
+def _outcome(fixed: "Fixed", out: str) -> str:
+    from pipemode.manifests.report import plural, printable
+
+    if not fixed.written:
+        return f"{printable(out)} was not written: correct by hand what would take a guess\n"
+    lines = [f"wrote {plural(fixed.lines, 'line')} to {out}"]
+    lines += [f"  mended: {group.title} ({group.count:,})" for group in fixed.problems]
+    if fixed.dropped:
+        lines.append(f"  left out {plural(fixed.dropped, 'unlabelled line')}")
+    return "\n".join(map(printable, lines)) + "\n"
+
+
+def _conclude(reports: Sequence["Report"], as_json: bool, everything: bool) -> None:
+    from pipemode.manifests import report as render
+
+    if as_json:
+        sys.stdout.writelines(render.as_json(reports))
+    else:
+        for report in reports:
+            for line in render.as_text(report, everything=everything):
+                typer.echo(line)
+            typer.echo()
+        typer.echo(render.verdict(reports))
+    if not all(report.ok for report in reports):
+        raise typer.Exit(1)
