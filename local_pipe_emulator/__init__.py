@@ -4,6 +4,7 @@ It takes the CreateTrainingJob request that AWS would get, and refuses what the 
 """
 
 from local_pipe_emulator.archives import unpack
+from local_pipe_emulator.aws.dispatch import session
 from local_pipe_emulator.builders import channel, request
 from local_pipe_emulator.containers import DockerRunner
 from local_pipe_emulator.errors import EmulatorError, InvalidRequest
@@ -48,6 +49,7 @@ __all__ = [
     "request",
     "run_job",
     "serve",
+    "session",
     "unpack",
     "validate_request",
 ]

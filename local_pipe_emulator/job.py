@@ -80,7 +80,7 @@ class Job:
         deadline = time.monotonic() + limit
         spot = any(isinstance(fault, SpotInterruption) for fault in self._faults)
         if spot and "CheckpointConfig" not in request:
-            self._console.notify("without CheckpointConfig, SageMaker would keep no checkpoints")
+            self._scenario.notify("without CheckpointConfig, SageMaker would keep no checkpoints")
         with ExitStack() as stack:
             stack.enter_context(self._stop.on_signals())
             lock = stack.enter_context(claim(self._out))
@@ -98,7 +98,7 @@ class Job:
                 for host in hosts:
                     remove_folder(host.root)
                 self._restarts += 1
-                self._console.notify("restarting the job on fresh hosts")
+                self._scenario.notify("restarting the job on fresh hosts")
 
     def _attempt(self, hosts: Sequence[Host], janitor: Janitor, deadline: float) -> Ending:
         try:
@@ -132,7 +132,7 @@ class Job:
                     shared,
                     host.read_only,
                     janitor,
-                    self._console.notify,
+                    self._scenario.notify,
                 )
                 program = stack.enter_context(self._runner.start(launch))
                 attempt.programs[host.name] = program
@@ -181,7 +181,7 @@ class Job:
             status, reason = "Failed", failure_reason(hosts, ending.codes)
         for fault in self._scenario.faults:
             if fault not in self._scenario.played:
-                self._console.notify(f"the job ended before this could happen: {fault}")
+                self._scenario.notify(f"the job ended before this could happen: {fault}")
         total: Counter[str] = Counter()
         for counts in self._opened.values():
             total.update(counts)
@@ -201,7 +201,7 @@ class Job:
     def _pack(self, hosts: Sequence[Host], folder: str, name: str) -> Path | None:
         folders, archive = {host.name: host.root / folder for host in hosts}, self._out / name
         try:
-            return archive if pack(folders, archive, self._console.notify) else None
+            return archive if pack(folders, archive, self._scenario.notify) else None
         except OSError as error:
             raise EmulatorError(f"cannot write {archive}: {error}") from error
 

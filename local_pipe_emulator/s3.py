@@ -61,8 +61,12 @@ class S3Store:
                 return data, int(response["ContentRange"].rpartition("/")[2])
 
     def put(self, uri: str, file: Path) -> None:
+        from boto3.s3.transfer import TransferConfig
+
+        # No thread can be started once Python is exiting, which is when a session stops its jobs.
+        config = TransferConfig(use_threads=False)
         with _explained(uri):
-            self._s3().upload_file(str(file), *split_uri(uri))
+            self._s3().upload_file(str(file), *split_uri(uri), Config=config)
 
     def _s3(self) -> Any:
         with self._lock:

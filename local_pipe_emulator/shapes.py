@@ -33,7 +33,8 @@ def shape_problems(value: Any, shape: Any, place: str, *, local: bool) -> Iterat
     if kind not in _TYPES:
         return
     expected, wording = _TYPES[kind]
-    if not isinstance(value, expected) or (isinstance(value, bool) and kind != "boolean"):
+    fits = isinstance(value, expected) and isinstance(value, bool) == (kind == "boolean")
+    if not fits:
         yield f"{place or 'the request'} must be {wording}, not {_shown(value)}"
         return
     if outside := list(_bound_problems(value, shape, place)):

@@ -1,0 +1,46 @@
+"""STS and IAM, as far as the SDKs look: one account, where every role exists and may do all."""
+
+import json
+from datetime import datetime, timezone
+
+from local_pipe_emulator.aws.calls import Operations, Params
+from local_pipe_emulator.builders import ACCOUNT
+
+_TRUST = {
+    "Version": "2012-10-17",
+    "Statement": [
+        {
+            "Effect": "Allow",
+            "Principal": {"Service": "sagemaker.amazonaws.com"},
+            "Action": "sts:AssumeRole",
+        }
+    ],
+}
+
+
+def _caller(params: Params) -> Params:
+    arn = f"arn:aws:sts::{ACCOUNT}:assumed-role/local/emulator"
+    return {"UserId": "local:emulator", "Account": ACCOUNT, "Arn": arn}
+
+
+def _role(params: Params) -> Params:
+    role = {
+        "Path": "/",
+        "RoleName": params["RoleName"],
+        "RoleId": "local".ljust(21, "0"),
+        "Arn": f"arn:aws:iam::{ACCOUNT}:role/{params['RoleName']}",
+        "CreateDate": datetime.now(timezone.utc),
+        "AssumeRolePolicyDocument": json.dumps(_TRUST),
+    }
+    return {"Role": role}
+
+
+def _simulation(params: Params) -> Params:
+    results = [
+        {"EvalActionName": action, "EvalDecision": "allowed"} for action in params["ActionNames"]
+    ]
+    return {"EvaluationResults": results, "IsTruncated": False}
+
+
+STS: Operations = {"GetCallerIdentity": _caller}
+IAM: Operations = {"GetRole": _role, "SimulatePrincipalPolicy": _simulation}
