@@ -1,15 +1,182 @@
 """The commands that prepare and check data."""
 
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipemode.cli import check, manifest
+from pipemode.cli import data_options as options
+from pipemode.errors import ConfigError, StreamError
 
-JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.", show_default=False)]
+if TYPE_CHECKING:
+    from pipemode.job.schema import Job
+    from pipemode.manifests.index import Index
+
+Channel = Annotated[str, typer.Option(metavar="NAME", help="Which of the job's channels.")]
 
 
 def register(app: typer.Typer) -> None:
     app.command("check")(check.check_job)
+    app.command()(preview)
+    app.command()(inspect)
+    app.command()(pack)
     app.add_typer(manifest.app, name="manifest")
+
+
+def preview(
+    job_file: options.JobFile,
+    out: Annotated[str, typer.Option(metavar="PNG", help="The picture to write.")],
+    channel: Channel = "train",
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="N", help="Default: 8 windows, or 24 samples."),
+    ] = None,
+    size: Annotated[
+        int, typer.Option(min=8, max=512, metavar="PIXELS", help="Each frame's longer side.")
+    ] = 96,
+) -> None:
+    """Draw real windows with their labels, as the model gets them."""
+    from pipemode.job.streams import samples
+    from pipemode.launch.local import serve_job
+    from pipemode.manifests import storage
+    from pipemode.manifests.check import check_settings
+    from pipemode.manifests.preview import contact_sheet
+    from pipemode.manifests.report import plural
+
+    job, folder = _job_with(job_file, channel), job_file.parent
+    job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
+    check_settings(job, folder, 1)
+    with serve_job(job, folder) as served:
+        elements = iter(samples(job, channel, root=Path(served.root), folder=folder))
+        try:
+            sheet = contact_sheet(job, elements, count or (8 if job.window else 24), size)
+        finally:
+            getattr(elements, "close", lambda: None)()
+    with storage.created(out) as file:
+        file.write(sheet.png)
+    typer.echo(f"drew {plural(sheet.shown, 'window' if job.window else 'sample')} in {out}")
+
+
+def inspect(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Local or s3://.", show_default=False)
+    ],
+) -> None:
+    """Name a record file's format and features, and suggest the fields block."""
+    from pipemode.manifests.inspection import inspect_file
+    from pipemode.manifests.report import printable
+
+    found = inspect_file(file)
+    lines = [f"{file}: {found.format}", f"  {found.holds}"]
+    width = max(map(len, found.fields), default=0)
+    lines += [f"  {name:<{width}}  {field.found}" for name, field in found.fields.items()]
+    if found.fields:
+        lines += ["", *found.fields_block().split("\n")]
+    typer.echo("\n".join(map(printable, lines)))
+    if found.fault:
+        raise StreamError(f"{file}, {found.fault}")
+
+
+def pack(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="MANIFEST|JOB",
+            help="A manifest, or a job file (.yaml) that gives the manifest, fields and window.",
+            show_default=False,
+        ),
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="Gets shards/ and index.json.")],
+    hosts: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Default: 1, or the job's instance_count."),
+    ] = None,
+    channel: Channel = "train",
+    manifest: Annotated[
+        str | None, typer.Option(metavar="FILE", help="With a job: replaces the channel's data.")
+    ] = None,
+    attributes: options.Attributes = None,
+    sequence: options.SequenceName = None,
+    window: options.Window = None,
+    shift: options.Shift = None,
+    stride: options.Stride = None,
+    shard_mb: Annotated[
+        float, typer.Option(min=1e-6, metavar="MB", help="The size to aim for, in MiB.")
+    ] = 128,
+    shards: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: as the size needs.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a pack in DIR.")] = False,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write TFRecord shards of whole sequences, which are safe to shuffle and to shard."""
+    from pipemode.manifests import pack as packer
+    from pipemode.manifests import storage
+
+    if not math.isfinite(shard_mb):
+        raise ConfigError(f"--shard-mb must be a size, not {shard_mb}")
+    if source.lower().endswith((".yaml", ".yml")):
+        if attributes or sequence or window or shift or stride:
+            raise ConfigError(
+                "the job gives the attributes and the window; leave those options out"
+            )
+        job = _job_with(Path(source), channel)
+        if not (listed := manifest or job.channels[channel].manifest):
+            raise ConfigError(f"channel {channel!r} has no manifest; name one with --manifest FILE")
+        source = manifest or storage.located(listed, Path(source).parent)
+        packing, hosts = packer.Packing.of_job(job, channel), hosts or job.sagemaker.instance_count
+    elif manifest:
+        raise ConfigError("--manifest goes with a job file")
+    else:
+        windowing = options.windowing(window, shift, stride)
+        wanted = options.names(attributes)
+        packing = packer.Packing.of_manifest(source, wanted, sequence, windowing, encoding)
+    index = packer.pack(
+        source,
+        out,
+        packing,
+        hosts=hosts or 1,
+        shards=shards,
+        shard_bytes=int(shard_mb * 2**20),
+        overwrite=overwrite,
+        encoding=encoding,
+    )
+    _describe_pack(index, out, channel)
+
+
+def _describe_pack(index: "Index", out: str, channel: str) -> None:
+    import json
+
+    from pipemode.manifests.report import plural, size_text
+
+    size = size_text(sum(shard.bytes for shard in index.shards))
+    loads = [shard.windows for shard in index.shards]
+    unit = "window" if index.window else "sample"
+    by = f"by {index.sequence!r}" if index.sequence else "(no sequence attribute)"
+    lines = [
+        f"packed {plural(index.samples, 'sample')} into {plural(len(loads), 'shard')} ({size}) "
+        f"for {plural(index.hosts, 'host')}",
+        f"  {plural(index.sequences, 'sequence')} {by}, in {plural(index.segments, 'segment')}",
+        f"  {plural(index.windows, unit)}, {min(loads):,} to {max(loads):,} in each shard",
+        f"  window: {index.window.windowing if index.window else 'none'}",
+    ]
+    if index.short_sequences:
+        lines.append(f"warning: {plural(index.short_sequences, 'sequence')} shorter than a window")
+    where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * (index.hosts > 1)
+    lines += ["In the job file, with the path taken from its folder:"]
+    lines += [f"  {channel}: {{packed: {where}, shuffle: true{more}}}"]
+    typer.echo("\n".join(lines))
+
+
+def _job_with(job_file: Path, channel: str) -> "Job":
+    from pipemode.job.load import load_job
+    from pipemode.job.section import suggest
+
+    job = load_job(job_file)
+    if channel not in job.channels:
+        raise ConfigError(
+            f"{job_file} has no channel {channel!r}; {suggest(channel, job.channels)}"
+        )
+    return job

@@ -1,10 +1,175 @@
 """The `manifest` commands."""
 
+import re
+from contextlib import ExitStack, closing
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
 from pipemode.cli import check
+from pipemode.cli import data_options as options
+from pipemode.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pipemode.manifests.build import Built
+    from pipemode.manifests.labels import Labels
+
+
+class By(str, Enum):
+    sequence = "sequence"
+    folder = "folder"
+    time = "time"
+    line = "line"
+
+
+def build(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A folder or s3:// prefix of frames, a folder to a sequence; or of videos.",
+            show_default=False,
+        ),
+    ],
+    out: Annotated[str, typer.Option(metavar="FILE", help="The manifest to write.")],
+    labels: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A table of labels: CSV or JSON Lines.")
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(metavar="A[,B]", help="Its column of files or folders; or sequence,frame."),
+    ] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Its label columns. Default: 'label', or all the others."),
+    ] = None,
+    classes: Annotated[
+        bool,
+        typer.Option("--classes", help="Number the classes that the folders, or the table, name."),
+    ] = False,
+    drop_unlabelled: Annotated[
+        bool, typer.Option("--drop-unlabelled", help="Leave out files that have no label.")
+    ] = False,
+    videos: Annotated[
+        bool, typer.Option("--videos", help="List videos, even if there are images too.")
+    ] = False,
+    frames: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Write the videos' frames here as PNG, and list those."),
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="HxW", help="Scale those frames, as in 224x224.")
+    ] = None,
+    attribute: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: image-ref, or video-ref.")
+    ] = None,
+    sequence: Annotated[
+        str, typer.Option(metavar="NAME", help="The attribute that gets the sequence's name.")
+    ] = "clip",
+    decimal_comma: Annotated[
+        bool, typer.Option("--decimal-comma", help="The table writes 1,5 for 1.5.")
+    ] = False,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write a manifest of frames or videos, in natural order, with their labels."""
+    from pipemode.manifests.build import Layout, build_manifest
+    from pipemode.manifests.labels import Labels
+
+    if (key or label) and not labels:
+        raise ConfigError("--key and --label name columns of a table; give it with --labels FILE")
+    layout = Layout(attribute, sequence, videos, frames, _size(size), classes, drop_unlabelled)
+    with ExitStack() as stack:
+        table = None
+        if labels:
+            columns = options.names(key), options.names(label)
+            table = Labels(labels, *columns, decimal_comma=decimal_comma, encoding=encoding)
+            stack.enter_context(closing(table))
+        _describe(build_manifest(source, out, layout, table), out, table)
+
+
+def _size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,4})[x×,]([1-9][0-9]{0,4})", text.lower())):
+        raise ConfigError(f"write --size as HEIGHTxWIDTH, such as 224x224, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def _describe(built: "Built", out: str, table: "Labels | None") -> None:
+    import json
+
+    from pipemode.manifests.report import plural, printable
+
+    lines = [
+        f"wrote {plural(built.lines, 'line')} in {plural(built.sequences, 'sequence')} to {out}",
+        f"  first line: {json.dumps(built.first, ensure_ascii=False):.300}",
+    ]
+    if table:
+        lines.append(f"  labels from {table.columns}, by {table.keys}")
+    if built.classes:
+        shown = ", ".join(f"{number} {name}" for number, name in enumerate(built.classes[:20]))
+        lines.append(
+            f"  {len(built.classes):,} classes: {shown}{', ...' * (len(built.classes) > 20)}"
+        )
+    if built.ignored.count:
+        lines.append(f"  passed over {plural(built.ignored.count, 'other file')}: {built.ignored}")
+    if built.unlabelled.count:
+        dropped = plural(built.unlabelled.count, "unlabelled file")
+        lines.append(f"warning: left out {dropped}, and windows close the gaps: {built.unlabelled}")
+    if table and (unused := table.unused())[0]:
+        count, line, key = unused
+        lines.append(f"warning: no file for {plural(count, 'row')}, such as {key!r} on line {line}")
+    if isinstance(built.first.get("label"), str):
+        lines.append("The labels are text; to train on them, number them with --classes.")
+    elif "label" not in built.first:
+        lines.append("There are no labels; add --labels FILE, or --classes if folders are classes.")
+    typer.echo("\n".join(map(printable, lines)))
+
+
+def split(
+    file: options.Manifest,
+    train: Annotated[
+        str | None, typer.Option(metavar="OUT", help="Default: NAME-train.manifest, beside FILE.")
+    ] = None,
+    validation: Annotated[
+        str | None, typer.Option(metavar="OUT", help="Default: NAME-validation.manifest.")
+    ] = None,
+    fraction: Annotated[
+        float, typer.Option(metavar="F", help="The share of lines for validation.")
+    ] = 0.2,
+    sequence: options.SequenceName = None,
+    by: Annotated[
+        By, typer.Option(help="What stays together. time: cut once. line: unrelated samples.")
+    ] = By.sequence,
+    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the sequences.")] = 0,
+    encoding: options.Encoding = None,
+) -> None:
+    """Divide a manifest by sequence, so that no window leaks into validation."""
+    from pipemode.manifests.report import plural
+    from pipemode.manifests.split import split_manifest
+    from pipemode.manifests.suffixes import stem
+
+    parts = split_manifest(
+        file,
+        train or f"{stem(file)}-train.manifest",
+        validation or f"{stem(file)}-validation.manifest",
+        fraction=fraction,
+        by=by.value,
+        sequence=sequence,
+        seed=seed,
+        encoding=encoding,
+    )
+    total = sum(part.lines for part in parts)
+    for name, part in zip(("train", "validation"), parts, strict=True):
+        groups = "" if part.sequences is None else f" in {plural(part.sequences, by.value)}"
+        share = f"{part.lines / total:.0%}"
+        typer.echo(f"{name}: {plural(part.lines, 'line')} ({share}){groups}, {part.location}")
+
 
 app = typer.Typer(
     help="Build, check and split augmented manifests.", no_args_is_help=True, rich_markup_mode=None
 )
+app.command()(build)
 app.command("check")(check.check_manifest)
+app.command()(split)

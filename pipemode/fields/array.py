@@ -73,12 +73,7 @@ class Array(Field):
         return {name: Spec(self.shape, self.dtype)}
 
     def decode(self, raw: Raw, origin: Origin) -> NDArray[Any]:
-        if isinstance(raw, np.ndarray):
-            return self.convert(raw)
-        if isinstance(raw, list):
-            return self.convert(_numbers([_parse(item) for item in raw]))
-        data = as_bytes(raw, "numbers")
-        return self.convert(_load_npy(data) if data.startswith(NPY) else _numbers(_parse(data)))
+        return self.convert(numbers_in(raw))
 
     def convert(self, values: NDArray[Any]) -> NDArray[Any]:
         """`values` in this field's shape and dtype; a `SampleError` if that would lose data."""
@@ -114,6 +109,16 @@ class Array(Field):
             )
         hot[classes] = 1
         return hot
+
+
+def numbers_in(raw: Raw) -> NDArray[Any]:
+    """The numbers in a stored value, in the shape and type that it gives them."""
+    if isinstance(raw, np.ndarray):
+        return raw
+    if isinstance(raw, list):
+        return _numbers([_parse(item) for item in raw])
+    data = as_bytes(raw, "numbers")
+    return _load_npy(data) if data.startswith(NPY) else _numbers(_parse(data))
 
 
 def _parse(data: bytes) -> Any:

@@ -19,6 +19,12 @@ class Picture(NamedTuple):
     palette: NDArray[Any] | None = None
     """Of shape (entries, 1 or 3), if the pixels are indices. Grey below 8 bits has one too."""
 
+    @property
+    def colour(self) -> bool:
+        if self.palette is None:
+            return bool(self.pixels.shape[2] == 3)
+        return bool((self.palette != self.palette[:, :1]).any())
+
 
 def grey_ramp(bits: int) -> NDArray[np.uint8]:
     """The palette that spreads values of fewer than 8 bits from black to white."""

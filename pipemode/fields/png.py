@@ -107,7 +107,7 @@ def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
         raise damaged("PNG", "too little pixel data")
     rows = np.empty(size, np.uint8)
     try:
-        inflated = imagecodecs.deflate_decode(compressed, out=rows)
+        inflated = imagecodecs.deflate_decode(compressed, out=rows.data)
     except imagecodecs.DeflateError:
         raise damaged("PNG", "the pixel data does not inflate, or fails its checksum") from None
     if len(inflated) != size:

@@ -100,8 +100,8 @@ class _Checker:
             names = list(map(as_sent, names))
         if self._expanding:
             self._survey.counted &= len(expanded) == len(lines) or self._expected.objects == "all"
-            for name, line in zip(names, lines, strict=True):
-                self._survey.add_expanded(name, line, expanded.get(line, Finding()))
+            for identity, line in zip(names, lines, strict=True):
+                self._survey.add_expanded(identity, line, expanded.get(line, Finding()))
         else:
             self._survey.samples += len(batch.rows)
             self._survey.sequences.add(names, lines)

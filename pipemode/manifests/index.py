@@ -42,6 +42,7 @@ class Index(BaseModel):
     """The manifest's lines. Frames that two segments share make `records` larger."""
     records: int
     sequences: int
+    short_sequences: int
     segments: int
     windows: int
     shards: list[Shard]

@@ -74,21 +74,19 @@ def examine(raw: Raw, field: Field) -> Finding:
     if fault := nonfinite(value):
         return Finding("bad-object", fault)
     if isinstance(field, Image):
-        return Finding(traits=Traits(*value.shape[:2], field.dtype, field.shape[2:] == (3,)))
+        height, width = value.shape[:2]
+        return Finding(traits=Traits(height, width, field.dtype, field.shape[2:] == (3,)))
     small = isinstance(value, str) or getattr(value, "size", 2**10) < 2**10
     return Finding(value=value if small else None)
 
 
 def _examine_image(data: bytes) -> Finding:
     try:
-        pixels, palette = read_picture(data, MAX_PIXELS)
+        picture = read_picture(data, MAX_PIXELS)
     except SampleError as error:
         return Finding("bad-object", str(error))
-    if palette is None:
-        return Finding(traits=Traits(*pixels.shape[:2], pixels.dtype.name, pixels.shape[2] == 3))
-    return Finding(
-        traits=Traits(*pixels.shape[:2], "uint8", bool((palette.T[0] != palette.T).any()))
-    )
+    height, width = picture.pixels.shape[:2]
+    return Finding(traits=Traits(height, width, picture.pixels.dtype.name, picture.colour))
 
 
 class Likeness:

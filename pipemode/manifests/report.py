@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -151,6 +151,6 @@ def _group_json(group: Group) -> Iterator[str]:
     yield "]}"
 
 
-def _opened(head: dict[str, object], key: str) -> str:
+def _opened(head: Mapping[str, object], key: str) -> str:
     """An object that is left open inside its last value, a list."""
-    return json.dumps(head | {key: []}).removesuffix("]}")
+    return json.dumps({**head, key: []}).removesuffix("]}")

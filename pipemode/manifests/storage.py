@@ -94,7 +94,8 @@ def chunks(location: str, chunk_bytes: int = _CHUNK_BYTES) -> Generator[bytes, N
 
 def entries(folder: str) -> tuple[list[str], list[str]]:
     """The names of the files, and of the folders, directly inside `folder`."""
-    files, folders = [], []
+    files: list[str] = []
+    folders: list[str] = []
     with _translated(folder):
         if not is_s3(folder):
             for entry in os.scandir(folder):

@@ -103,12 +103,12 @@ class SavedText:
             raise Unreadable("unreadable", f"this is {kind}, not text; see pipemode inspect")
         if self._encoding:
             return self._encoding
-        zeros = tuple(byte == 0 for byte in head[:4])
+        zeros = "".join("x" if byte else "0" for byte in head[:4])
         return {
-            (False, True, False, True): "utf-16-le",
-            (True, False, True, False): "utf-16-be",
-            (False, True, True, True): "utf-32-le",
-            (True, True, True, False): "utf-32-be",
+            "x0x0": "utf-16-le",
+            "0x0x": "utf-16-be",
+            "x000": "utf-32-le",
+            "000x": "utf-32-be",
         }.get(zeros, "utf-8")
 
 
