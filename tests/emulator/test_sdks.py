@@ -1,0 +1,57 @@
+"""The real SageMaker SDKs, each in its own environment, with the real container."""
+
+import io
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from local_pipe_emulator import unpack
+from tests.support.needs import ENVS, require
+
+pytestmark = [pytest.mark.docker, pytest.mark.outside]
+
+NOTE = 'it\'s "$(echo x)"'
+
+
+@pytest.fixture
+def manifest(s3, bucket):
+    lines = []
+    for level in range(0, 256, 17):
+        png = io.BytesIO()
+        Image.new("L", (4, 4), level).save(png, "PNG")
+        s3.put_object(Bucket=bucket, Key=f"{level}.png", Body=png.getvalue())
+        lines.append(
+            json.dumps({"image-ref": f"s3://{bucket}/{level}.png", "label": [level / 255]})
+        )
+    s3.put_object(Bucket=bucket, Key="train.manifest", Body="\n".join(lines))
+    return f"s3://{bucket}/train.manifest"
+
+
+@pytest.mark.parametrize("sdk", ["v2", "v3"])
+def test_a_users_pipe_job_runs_with_only_the_session_changed(sdk, image, manifest, tmp_path):
+    python = ENVS / f"sdk-{sdk}" / "bin" / "python"
+    require(python.exists(), "the SDKs' environments (make sdk-envs)")
+    run = subprocess.run(
+        [python, "-B", f"{sdk}.py", image, manifest, NOTE, tmp_path],
+        cwd=Path(__file__).parent / "sdk",
+        env=os.environ | {"COLUMNS": "300"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout[-6000:]
+    assert f"note: {NOTE}" in run.stdout
+    assert "interfaces: []" in run.stdout
+    report = json.loads(run.stdout.splitlines()[-1])
+    assert report == {"loss": pytest.approx(0, abs=0.01), "opted out": True, "reached": []}
+
+    import keras
+
+    model = keras.saving.load_model(unpack(tmp_path / "model.tar.gz", tmp_path) / "model.keras")
+    frames = np.stack([np.full((4, 4, 1), level) for level in (51, 204)])
+    np.testing.assert_allclose(model(frames), [[0.2], [0.8]], atol=0.03)
