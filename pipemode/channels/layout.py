@@ -20,6 +20,10 @@ def config_dir(root: Path) -> Path:
     return root / "input" / "config"
 
 
+def config_file(root: Path) -> Path:
+    return config_dir(root) / CONFIG_NAME
+
+
 def data_dir(root: Path) -> Path:
     return root / "input" / "data"
 
@@ -30,13 +34,13 @@ def state_dir(root: Path) -> Path:
 
 def input_config(root: Path) -> dict[str, dict[str, Any]]:
     """Each channel's settings, by name."""
-    return _read_config(config_dir(root) / CONFIG_NAME)
+    return read_config(config_file(root))
 
 
 def channel_config(folder: Path, name: str) -> dict[str, Any]:
     """One channel's settings, from the configuration in `folder`."""
     path = folder / CONFIG_NAME
-    channels = _read_config(path)
+    channels = read_config(path)
     if name in channels:
         return channels[name]
     nearest = difflib.get_close_matches(name, channels, n=1)
@@ -46,7 +50,7 @@ def channel_config(folder: Path, name: str) -> dict[str, Any]:
     )
 
 
-def _read_config(path: Path) -> dict[str, dict[str, Any]]:
+def read_config(path: Path) -> dict[str, dict[str, Any]]:
     try:
         channels = json.loads(path.read_bytes())
     except OSError as error:

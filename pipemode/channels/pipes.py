@@ -4,14 +4,16 @@ import fcntl
 import os
 import select
 import stat
+import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from pipemode.channels.heap import keep_freed_pages
 from pipemode.channels.numbering import Numbering
-from pipemode.errors import PipeTimeoutError, StreamError
+from pipemode.errors import PipeTimeoutError, Stopped, StreamError
 from pipemode.framing.parser import Chunk
 
 CHUNK_BYTES = 1 << 20
@@ -22,6 +24,15 @@ _LOOK_SECONDS = 0.004
 class Tally(Protocol):
     bytes_read: int
     pipe_seconds: float
+
+
+def until(stop: threading.Event, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Pass `chunks` on, and raise `Stopped` once `stop` is set."""
+    while not stop.is_set():
+        if (chunk := next(chunks, None)) is None:
+            return
+        yield chunk
+    raise Stopped
 
 
 class Pipe:
@@ -50,6 +61,7 @@ class Pipe:
         While there is none, an empty chunk comes every `TICK_SECONDS`, so that the caller can
         give up. Only time spent waiting here counts towards the timeout.
         """
+        keep_freed_pages()
         descriptor = yield from self._open()
         poller = select.poll()
         poller.register(descriptor, select.POLLIN)

@@ -24,7 +24,7 @@ _FILES = {
     "WebP": rb"RIFF....WEBP",
     "BMP": rb"BM....\x00\x00\x00\x00",
     "AVI": rb"RIFF....AVI ",
-    "MP4": rb"....ftyp",
+    "MP4": rb"\x00\x00..ftyp",
     "Matroska": rb"\x1a\x45\xdf\xa3",
     "HDF5": rb"\x89HDF",
     "NumPy": rb"\x93NUMPY",
@@ -42,7 +42,7 @@ def detect(data: Chunk) -> str:
         return RECORDIO
     if tfrecord.has_header(head):  # Before gzip, since a length can spell gzip's magic.
         return TFRECORD
-    if head.startswith(gzip.MAGIC):
+    if head.startswith(gzip.MAGIC[:2]):
         return GZIP
     for kind, signature in _FILES.items():
         if re.match(signature, head, re.DOTALL):

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from pipemode.channels import folder, layout
 from pipemode.channels.numbering import Numbering
-from pipemode.channels.pipes import Pipe
-from pipemode.errors import ConfigError, PipeTimeoutError, Stopped, StreamError
+from pipemode.channels.pipes import Pipe, until
+from pipemode.errors import ConfigError, PipeTimeoutError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO
-from pipemode.framing.parser import Chunk
 from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, Records
 from pipemode.sources import mistakes
 from pipemode.sources.folder_records import folder_arrivals
@@ -61,17 +60,16 @@ class ChannelSource(Source):
     def _from_pipe(
         self, wrapped: bool, stop: threading.Event, meter: Meter, opened: ExitStack
     ) -> Iterator[Arrival]:
-        config_file = layout.config_dir(self.root) / layout.CONFIG_NAME
-        numbering = Numbering(self.name, layout.state_dir(self.root), config_file)
+        numbering = Numbering(self.name, layout.state_dir(self.root), layout.config_file(self.root))
         pipe = Pipe(self.name, layout.data_dir(self.root), numbering, self.timeout, meter)
-        chunks = _until(stop, opened.enter_context(closing(pipe.chunks())))
+        chunks = until(stop, opened.enter_context(closing(pipe.chunks())))
         expected = RECORDIO if wrapped and self.record_format == AUTO else self.record_format
         return arrivals(Records(chunks, expected, self.limits))
 
     def _from_folder(self, stop: threading.Event, meter: Meter) -> Generator[Arrival, None, None]:
         yield from folder_arrivals(
             layout.data_dir(self.root) / self.name,
-            lambda path: _until(stop, folder.chunks(path, meter)),
+            lambda path: until(stop, folder.chunks(path, meter)),
             self.fields,
             self.record_format,
             self.limits,
@@ -95,11 +93,3 @@ class ChannelSource(Source):
         if first and field in sample.values:
             return mistakes.of_positions(self.fields, first, sample, field)
         return None
-
-
-def _until(stop: threading.Event, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    while not stop.is_set():
-        if (chunk := next(chunks, None)) is None:
-            return
-        yield chunk
-    raise Stopped

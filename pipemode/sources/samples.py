@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipemode.channels.pipes import CHUNK_BYTES
 from pipemode.errors import SampleError, StreamError
-from pipemode.fields.base import Field, Raw
+from pipemode.fields.base import OBJECT_DTYPES, Field, Raw
 from pipemode.framing import example
 from pipemode.framing.detect import FILE_KINDS, TEXT, TFRECORD, describe, detect, detect_inflated
 from pipemode.framing.parser import Group
@@ -58,7 +58,7 @@ class Assembler:
         telling = None
         for arrival in source:
             seen.append(arrival)
-            telling = next(filter(None, arrival.records), None)
+            telling = next((r for r in arrival.records if r and r != b"\r"), None)
             if telling or arrival.format == TFRECORD or arrival.first > _MAX_BLANK_RECORDS:
                 break
         if seen:
@@ -70,12 +70,18 @@ class Assembler:
         if record_format == TFRECORD:
             return self._examples
         if record_format == TEXT:
-            return self._lines if len(self._names) == 1 else self._json_lines
+            return self._lines if self._takes_whole_lines(record) else self._json_lines
         if detect_inflated(record) == TFRECORD and not self._wants_whole_file(record):
             return lambda source: self._examples(self._unwrapped(source))
         if self._is_example(record):
             return self._examples
         return self._attributes
+
+    def _takes_whole_lines(self, line: bytes) -> bool:
+        dtypes = [dtype_of(field) for field in self._fields.values()]
+        return len(dtypes) == 1 and (
+            dtypes[0] in OBJECT_DTYPES or not _bare(line).lstrip().startswith(b"{")
+        )
 
     def _is_example(self, record: bytes | None) -> bool:
         try:
@@ -147,7 +153,14 @@ class Assembler:
 
     def _lines(self, source: Iterator[Arrival]) -> Samples:
         [name] = self._names
-        return map(partial(_each, lambda line: {name: _bare(line)}), source)
+        blanks_count = dtype_of(self._fields[name]) in ("str", "bytes")
+        for arrival in source:
+            lines = enumerate((_bare(line or b"") for line in arrival.records), arrival.first)
+            yield [
+                Encoded({name: line}, number, arrival.file)
+                for number, line in lines
+                if blanks_count or line.strip()
+            ]
 
     def _json_lines(self, source: Iterator[Arrival]) -> Samples:
         checked = False

@@ -1,0 +1,51 @@
+"""A dataset that tf.data iterates natively, and whose epochs Keras reads to their ends."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import tensorflow as tf
+
+from pipemode.tfdata import interrupts
+from pipemode.tfdata.keras_epochs import uncap
+
+
+class Native(tf.data.Dataset):
+    """Stands for `dataset`, and for those derived from it.
+
+    Unlike a `Carrier`, it gives a real `tf.data.Iterator` and TensorFlow's own errors, on which
+    scripts written for sagemaker-tensorflow rely.
+    """
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        super().__init__(dataset._variant_tensor)
+
+    @property
+    def element_spec(self) -> Any:
+        return self._dataset.element_spec
+
+    def _inputs(self) -> list[Any]:
+        return [self._dataset]
+
+    def __iter__(self) -> Any:
+        if tf.executing_eagerly():
+            interrupts.watch()
+            uncap(sys._getframe(1))
+        return iter(self._dataset)
+
+
+def _keeping(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def transformation(self: Native, *arguments: Any, **keywords: Any) -> Any:
+        result = method(self, *arguments, **keywords)
+        return Native(result) if isinstance(result, tf.data.Dataset) else result
+
+    return transformation
+
+
+for _name, _method in vars(tf.data.Dataset).items():
+    if inspect.isfunction(_method) and not _name.startswith("_"):
+        setattr(Native, _name, _keeping(_method))
