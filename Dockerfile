@@ -45,9 +45,14 @@ RUN python3 -m venv --without-pip /opt/venv \
 
 COPY container/sagemaker_tensorflow /opt/pipemode/alias/sagemaker_tensorflow
 COPY --from=package /src/dist /opt/pipemode/dist
+# TensorFlow's own search path leaves out some of NVIDIA's wheels, so the linker is told of all.
 RUN pip install --no-cache-dir --no-index /opt/pipemode/dist/*.whl \
     && for site in /opt/venv/lib/python3*/site-packages; do \
         echo /opt/pipemode/alias > "$site/sagemaker_tensorflow.pth"; \
-    done
+    done \
+    && find /opt/venv -type d -path '*/nvidia/*/lib' > /etc/ld.so.conf.d/nvidia-wheels.conf \
+    && ldconfig
+# Where hosts without the NVIDIA container runtime mount their driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64
 ENTRYPOINT ["python", "-m", "pipemode.runtime"]
 CMD ["train"]

@@ -6,13 +6,16 @@ PUSH_IMAGE ?= $(GPU_IMAGE)
 BUILD_FLAGS ?= --network host
 BUILD = docker build $(BUILD_FLAGS) $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE))
 
-.PHONY: image image-gpu pins docker-run push submit
+.PHONY: image image-gpu check-gpu-image pins docker-run push submit
 
 image: ## Build the CPU image, pipemode:cpu
 	$(BUILD) --tag $(IMAGE) .
 
 image-gpu: ## Build the GPU image, pipemode:gpu
 	$(BUILD) --platform linux/amd64 --build-arg FLAVOR=gpu --tag $(GPU_IMAGE) .
+
+check-gpu-image: image-gpu ## Check that the GPU image's CUDA libraries load; needs no GPU
+	docker run --rm -i --network none --entrypoint python $(GPU_IMAGE) - < container/check_cuda.py
 
 pins: $(DEV) ## Bring the image's pins in line with pyproject.toml; ARGS=--upgrade renews them all
 	for flavor in cpu gpu; do \

@@ -9,13 +9,13 @@ from pipemode.launch.account import Account, AwsError, calling
 from pipemode.launch.transfer import Log
 
 
-def push(account: Account, image: str, log: Log, engine: Any = None) -> str:
+def push(account: Account, image: str, log: Log) -> str:
     """Push `image` under its own name, making the repository if need be, and return its URI."""
     with needs_extra("docker", "pushing an image"):
         import docker
         from requests import RequestException
     try:
-        with closing(engine or docker.from_env(timeout=600).api) as client:
+        with closing(docker.from_env(timeout=600).api) as client:
             _check_platform(client.inspect_image(image), image)
             return _push(account, client, image, log)
     except docker.errors.ImageNotFound:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipemode.errors import Stopped
-from pipemode.runtime.noise import is_noise
+from pipemode.runtime.noise import without_noise
 from pipemode.runtime.stop import STOPPED, StopSignal
 
 _PR_SET_PDEATHSIG = 1
@@ -65,13 +65,12 @@ def run_child(program: Program, stop: StopSignal) -> Ending:
         stop.forward = terminate
         if stop.requested:
             terminate()
-        tail = b""
-        for line in _error_lines(child, outlived=program.group):
-            if not (program.quiet and is_noise(line)):
-                tail = (tail + line)[-_TAIL_BYTES:]
-                with suppress(OSError):
-                    sys.stderr.buffer.write(line)
-                    sys.stderr.buffer.flush()
+        tail, lines = b"", _error_lines(child, outlived=program.group)
+        for line in without_noise(lines) if program.quiet else lines:
+            tail = (tail + line)[-_TAIL_BYTES:]
+            with suppress(OSError):
+                sys.stderr.buffer.write(line)
+                sys.stderr.buffer.flush()
         code = child.wait()
         stop.forward = None
     return Ending(code, _cause(program.name, code, tail.decode(errors="replace")))

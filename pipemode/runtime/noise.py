@@ -5,6 +5,7 @@ They are listed, because TF_CPP_MIN_LOG_LEVEL misses some of them and also hides
 
 import os
 import re
+from collections.abc import Iterable, Iterator
 
 _NOISE = re.compile(
     rb"""
@@ -15,11 +16,18 @@ _NOISE = re.compile(
     | Unable\ to\ register\ cu\w+\ factory
     | computation\ placer\ already\ registered
     | failed\ call\ to\ cuInit:.*(\(303\)|CUDA_ERROR_NO_DEVICE)  # The machine has no GPU.
+    | ^===\ Source\ Location\ Trace:
+    | ^external/xla/\S+/cuda_status\.cc:\d+$
     """,
     re.VERBOSE,
 )
 
 
-def is_noise(line: bytes) -> bool:
-    """Whether to drop the line. With TF_CPP_MIN_LOG_LEVEL=0 the user has asked for them all."""
-    return os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0" and _NOISE.search(line) is not None
+def without_noise(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """With TF_CPP_MIN_LOG_LEVEL=0 the user has asked for every line."""
+    wanted, dropping = os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0", False
+    for line in lines:
+        # A blank line goes the way of the line before it.
+        dropping = _NOISE.search(line) is not None if line.strip() else dropping
+        if wanted or not dropping:
+            yield line

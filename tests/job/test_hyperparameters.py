@@ -7,7 +7,7 @@ from pipemode import ConfigError
 from pipemode.job import bundle
 from pipemode.job.load import load_job
 from pipemode.job.overrides import override, read_overrides
-from tests.support.jobs import KEYS, write_job
+from tests.support.launching import KEYS, write_job
 
 LAUNCHERS = {
     "v2": str,

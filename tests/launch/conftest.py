@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 from pipemode.cli.app import app
 from pipemode.launch import follow
 from pipemode.launch.account import Account
-from tests.support.jobs import ROLE, write_job
+from tests.support.launching import ROLE, write_job
 
 IMAGE = "123456789012.dkr.ecr.us-east-1.amazonaws.com/pipemode:gpu"
 

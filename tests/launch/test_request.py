@@ -8,7 +8,7 @@ from local_pipe_emulator import InvalidRequest
 from pipemode import ConfigError
 from pipemode.job.load import load_job
 from pipemode.launch.request import build_request
-from tests.support.jobs import KEYS, write_job
+from tests.support.launching import KEYS, write_job
 
 EVERYTHING = {
     "instance_type": "ml.p4d.24xlarge",

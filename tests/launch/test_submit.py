@@ -11,7 +11,7 @@ from pipemode import ConfigError, PipeModeError
 from pipemode.job.load import load_job
 from pipemode.launch.local import serve_job
 from pipemode.launch.placement import split_uri
-from tests.support.jobs import KEYS, write_job
+from tests.support.launching import KEYS, write_job
 
 
 @pytest.fixture

@@ -92,22 +92,22 @@ def test_sources_come_from_s3_and_stay_inside_their_folder(machine, tmp_path, s3
 
 
 def write_wheel(folder):
-    with zipfile.ZipFile(folder / "sidecar-1.0-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(folder / "sidecar-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("sidecar.py", "ANSWER = 42\n")
         files = {
-            "METADATA": "Metadata-Version: 2.1\nName: sidecar\nVersion: 1.0\nRequires-Dist: numpy\n",
+            "METADATA": "Metadata-Version: 2.1\nName: sidecar\nVersion: 1\nRequires-Dist: numpy\n",
             "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             "RECORD": "",
         }
         for name, text in files.items():
-            wheel.writestr(f"sidecar-1.0.dist-info/{name}", text)
+            wheel.writestr(f"sidecar-1.dist-info/{name}", text)
 
 
 def test_requirements_are_installed_beside_the_callers_packages(machine):
     machine.script(
         {
             "train.py": "import numpy, sidecar; print('answer', sidecar.ANSWER)",
-            "requirements.txt": "--no-index\n./sidecar-1.0-py3-none-any.whl\n",
+            "requirements.txt": "--no-index\n./sidecar-1-py3-none-any.whl\n",
         }
     )
     write_wheel(machine.root / "code")

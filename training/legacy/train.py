@@ -32,7 +32,7 @@ def main():
     )
     model.compile(tf.keras.optimizers.Adam(0.05), "binary_crossentropy", metrics=["accuracy"])
     model.fit(dataset, epochs=args.epochs, verbose=2)
-    model.export(os.path.join(args.sm_model_dir, "1"), verbose=False)
+    model.export(f"{args.sm_model_dir}/1", verbose=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,106 @@
+"""The real CPU image, with no network inside the container."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import docker
+import pytest
+import yaml
+
+from pipemode.demo.data import write_job as write_windows_job
+from pipemode.job.load import load_job
+from pipemode.launch.local import serve_job
+from tests.support.entrypoint import Machine
+from tests.support.launching import write_job
+from tests.support.needs import REPOSITORY
+
+pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("image")]
+PIPEMODE = Path(sys.executable).with_name("pipemode")
+
+
+def members(archive):
+    with tarfile.open(archive) as tar:
+        return {name.removeprefix("./") for name in tar.getnames()}
+
+
+def docker_run(image, root, *options):
+    command = ["docker", "run", "--rm", "--network", "none", "-v", f"{root}:/opt/ml", *options]
+    return subprocess.run([*command, image, "train"], capture_output=True, text=True)
+
+
+def run_on_docker(job, image, out):
+    command = [PIPEMODE, "run", job, "--on", "docker", "--image", image]
+    return subprocess.Popen([*command, "--out", out], stdout=subprocess.PIPE, text=True)
+
+
+def test_the_windows_job_stops_cleanly_then_resumes_to_a_model(image, tmp_path):
+    job = write_windows_job(tmp_path, size=64, train_clips=2, validation_clips=1, frames=20)
+    keys = yaml.safe_load(job.read_text())
+    keys["name"], keys["sagemaker"] = f"image-test-{os.getpid()}", {"network_isolation": True}
+    out, engine = tmp_path / "out", docker.from_env()
+
+    def containers():
+        return engine.containers.list(all=True, filters={"name": keys["name"]})
+
+    keys["train"] |= {"epochs": 10_000, "early_stopping": None}
+    job.write_text(yaml.safe_dump(keys, sort_keys=False))
+    with run_on_docker(job, image, out) as run:
+        assert any(line.startswith("epoch 1/") for line in run.stdout)
+        assert [item.attrs["HostConfig"]["NetworkMode"] for item in containers()] == ["none"]
+        run.send_signal(signal.SIGINT)
+        rest = run.stdout.read()
+    assert run.returncode == 130
+    assert "stopped; run the job again" in rest
+    assert "Traceback" not in rest
+
+    keys["train"]["epochs"] = 3 + len(re.findall("^epoch ", rest, re.MULTILINE))
+    job.write_text(yaml.safe_dump(keys, sort_keys=False))
+    with run_on_docker(job, image, out) as run:
+        log = run.stdout.read()
+    assert run.returncode == 0, log
+    assert re.search(r"resum.* step [1-9]", log)
+    assert {"1/saved_model.pb", "model.keras"} <= members(out / "model.tar.gz")
+    assert {path.lstat().st_uid for path in out.rglob("*")} == {os.getuid()}
+    assert containers() == []
+
+
+def test_bad_data_leaves_its_cause_in_the_failure_file(image, tmp_path):
+    job = load_job(write_job(tmp_path))
+    next((tmp_path / "data").glob("frame 3+*")).write_bytes(b"not an image")
+    with serve_job(job, tmp_path, tmp_path / "ml") as served:
+        run = docker_run(image, served.root, "--user", f"{os.getuid()}")
+        failure = (served.root / "output" / "failure").read_text()
+    assert run.returncode == 1
+    assert failure.startswith("channel 'train', epoch 0, ")
+    assert "image-ref" in failure.splitlines()[0]
+
+
+def test_the_old_script_trains_unchanged(image, tmp_path):
+    command = [sys.executable, REPOSITORY / "training" / "legacy" / "run.py", tmp_path]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert float(re.findall(r"accuracy: ([0-9.]+)", run.stdout)[-1]) > 0.9
+    assert "1/saved_model.pb" in members(tmp_path / "model.tar.gz")
+
+
+def test_a_script_installs_its_requirements_and_gets_text_as_text(image, tmp_path):
+    machine, text = Machine(tmp_path / "ml"), 'it\'s "$(id)" `id`'
+    script = "import json, sys, six; print(json.dumps(sys.argv[1:]))"
+    machine.script({"train.py": script, "requirements.txt": "--no-index\nsix\n"}, note=text)
+    run = docker_run(image, machine.root, "--user", f"{os.getuid()}")
+    assert run.returncode == 0, run.stderr
+    assert "Requirement already satisfied: six" in run.stdout
+    assert json.loads(run.stdout.splitlines()[-1]) == ["--note", text]
+
+
+def test_the_cpu_image_refuses_a_gpu_instance(image, tmp_path):
+    machine = Machine(tmp_path / "ml")
+    run = docker_run(image, machine.root, "-e", "PIPEMODE_INSTANCE_TYPE=ml.g5.xlarge")
+    assert run.returncode == 1
+    assert machine.failure().startswith("TensorFlow sees no GPU on ml.g5.xlarge: this is the CPU")

@@ -1,0 +1,41 @@
+"""The Dockerfile and its pins, with no engine."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.support.needs import REPOSITORY
+
+tomllib = pytest.importorskip("tomllib", reason="the image's Python is 3.11")
+IN_IMAGE = {"platform_machine": "x86_64", "sys_platform": "linux", "python_full_version": "3.11.9"}
+
+
+def applicable(lines):
+    found = [Requirement(line) for line in lines if not line.startswith("#")]
+    return [item for item in found if not item.marker or item.marker.evaluate(IN_IMAGE)]
+
+
+def test_hadolint_finds_nothing():
+    hadolint = Path(sys.executable).with_name("hadolint")
+    lint = subprocess.run([hadolint, "Dockerfile"], cwd=REPOSITORY, capture_output=True, text=True)
+    assert (lint.returncode, lint.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("flavor", ["cpu", "gpu"])
+def test_the_pins_meet_the_packages_requirements(flavor):
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    lines = (REPOSITORY / "container" / f"requirements-{flavor}.txt").read_text().splitlines()
+    pins = {pin.name: str(pin.specifier).removeprefix("==") for pin in applicable(lines)}
+    wanted = project["dependencies"]
+    for extra in (flavor, "hdf5", "video", "onnx"):
+        wanted += project["optional-dependencies"][extra]
+    unmet = [
+        str(item)
+        for item in applicable(wanted)
+        if item.name not in pins or pins[item.name] not in item.specifier
+    ]
+    assert not unmet, "run: make pins"
+    assert ("nvidia-cudnn-cu12" in pins) == (flavor == "gpu")

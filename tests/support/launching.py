@@ -1,0 +1,43 @@
+"""A small windows job with its data, for tests of launching."""
+
+import json
+
+import numpy as np
+import yaml
+from PIL import Image
+
+ROLE = "arn:aws:iam::123456789012:role/trainer"  # moto's account
+KEYS = {
+    "name": "turbine",
+    "channels": {"train": {"manifest": "data/train.manifest"}},
+    "fields": {
+        "image-ref": {"type": "image", "shape": [16, 16, 1]},
+        "label": {"type": "array", "shape": [3], "dtype": "int64"},
+        "clip": {"type": "text"},
+    },
+    "window": {"length": 4, "sequence": "clip"},
+    "inputs": "image-ref",
+    "target": "label",
+    "model": "temporal_cnn",
+    "train": {"batch_size": 4, "tensorboard": False},
+}
+
+
+def write_job(folder, **keys):
+    """Write job.yaml, with `keys` replacing those of KEYS, and two clips of six frames."""
+    if not (folder / "data").exists():
+        _write_frames(folder / "data")
+    path = folder / "job.yaml"
+    path.write_text(yaml.safe_dump(KEYS | keys, sort_keys=False))
+    return path
+
+
+def _write_frames(data):
+    data.mkdir(parents=True)
+    lines = []
+    for number in range(12):
+        name = f"frame {number}+é#%41.png"
+        Image.fromarray(np.full((16, 16), number * 10, np.uint8)).save(data / name)
+        sample = {"image-ref": name, "label": [number, 1, 2], "clip": f"clip-{number // 6}"}
+        lines.append(json.dumps(sample) + "\n")
+    (data / "train.manifest").write_text("".join(lines))
