@@ -108,6 +108,9 @@ def pack(
     shards: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: as the size needs.")
     ] = None,
+    even: Annotated[
+        bool, typer.Option("--even", help="Cut any sequence, to give all shards equal windows.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a pack in DIR.")] = False,
     encoding: options.Encoding = None,
 ) -> None:
@@ -140,6 +143,7 @@ def pack(
         hosts=hosts or 1,
         shards=shards,
         shard_bytes=int(shard_mb * 2**20),
+        even=even,
         overwrite=overwrite,
         encoding=encoding,
     )
@@ -164,6 +168,8 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
     ]
     if index.short_sequences:
         lines.append(f"warning: {plural(index.short_sequences, 'sequence')} shorter than a window")
+    if index.hosts > 1 and max(loads) > 1.2 * min(loads) + 1:
+        lines.append("warning: whole sequences leave the shards uneven; --even cuts them to fit")
     where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * (index.hosts > 1)
     lines += ["In the job file, with the path taken from its folder:"]
     lines += [f"  {channel}: {{packed: {where}, shuffle: true{more}}}"]

@@ -68,8 +68,11 @@ def build(
         str, typer.Option(metavar="NAME", help="The attribute that gets the sequence's name.")
     ] = "clip",
     decimal_comma: Annotated[
-        bool, typer.Option("--decimal-comma", help="The table writes 1,5 for 1.5.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--decimal-comma/--decimal-point", help="Whether the table writes 1,5 or 1.5."
+        ),
+    ] = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Write a manifest of frames or videos, in natural order, with their labels."""

@@ -1,6 +1,8 @@
 """TIFF decoding. Pillow would cut 16-bit colour to 8 bits without a word, so tifffile does it."""
 
 import io
+import logging
+import struct
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,18 @@ from pipemode.fields.picture import Picture, check_size, damaged, grey_ramp, sev
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 _JPEG_COMPRESSION = (6, 7)
 
+# Without a handler, its notes on a damaged file would be printed ahead of our error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 def read_tiff(data: bytes, max_pixels: int) -> Picture:
     import tifffile  # Slow to load, and seldom needed.
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page: Any = file.pages.first
+        # tifffile passes over a tag whose value is cut off, and would then assume its default.
+        if _listed_tags(file, page, data) != len(page.tags):
+            raise damaged("TIFF", "some of its tags cannot be read")
         check_size(page.imagewidth, page.imagelength, max_pixels)
         check_size(page.tilewidth, page.tilelength * page.tiledepth, max_pixels)
         others: Any = file.pages[1:]
@@ -40,6 +48,11 @@ def read_tiff(data: bytes, max_pixels: int) -> Picture:
         values = page.asarray(maxworkers=1).reshape(planes, height, width, interleaved)
         pixels = np.moveaxis(values, 0, 2).reshape(height, width, -1)
         return _interpret(page, pixels[..., :colours])
+
+
+def _listed_tags(file: Any, page: Any, data: bytes) -> int:
+    count: int = struct.unpack_from(file.tiff.tagnoformat, data, page.offset)[0]
+    return count
 
 
 def _interpret(page: Any, pixels: NDArray[Any]) -> Picture:

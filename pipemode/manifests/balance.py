@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from pipemode.manifests import storage
+from pipemode.manifests.sequences import as_sent
 
 MAX_LABELS = 1000
 """With more distinct values than this, they are measurements and no longer counted."""
@@ -29,7 +30,7 @@ class Balance:
             plain = set(map(type, values)) == {list}
             found: Counter[Hashable] = Counter(map(tuple, values) if plain else values)
         except TypeError:
-            found = Counter(map(json.dumps, values))
+            found = Counter(map(as_sent, values))
         self._counts.update(found)
         if len(self._counts) > MAX_LABELS:
             self._counts = None

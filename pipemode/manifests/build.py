@@ -187,6 +187,8 @@ def _unlabelled(built: Built, labels: Labels | None) -> ConfigError:
         f"{count:,} of {total:,} files have no label {where}: {built.unlabelled}; label them, or "
         "add --drop-unlabelled"
     ]
+    if labels and labels.first_blank:
+        lines.append(f"On line {labels.first_blank}, a cell of {labels.columns} has no value.")
     if labels and (unused := labels.unused())[0]:
         lines.append(
             f"Rows that match no file: {unused[0]:,}, such as {excerpt(unused[2])} on line "

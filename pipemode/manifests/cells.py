@@ -12,6 +12,7 @@ from pipemode.manifests.loose import LooseParser, Malformed, TooDeep
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NUMBERLIKE = re.compile(r"[-+(\u2212$€£]*[\d.,'\u2019\s]*\d[\d.,;'\u2019\s]*[-)%$€£]*")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?")
 _FORMULA = re.compile(r'="(.*)"')
 _NO_VALUE = {"nan", "n/a", "#n/a", "null", "#value!", "#ref!", "#div/0!", "#name?", "inf", "-inf"}
 
@@ -22,8 +23,11 @@ def unguarded(cell: str) -> str:
     return match[1] if match else cell
 
 
-def cell_value(cell: str, *, decimal_comma: bool = False) -> Any:
-    """A number, a boolean, a list, or else the text; None for a marker such as #N/A."""
+def cell_value(cell: str, *, decimal_comma: bool | None = False) -> Any:
+    """A number, a boolean, a list, or else the text; None for a marker such as #N/A.
+
+    `decimal_comma` is None where the table leaves the decimal mark in doubt.
+    """
     cell = unguarded(cell)
     if cell.casefold() in _NO_VALUE:
         return None
@@ -32,6 +36,13 @@ def cell_value(cell: str, *, decimal_comma: bool = False) -> Any:
     if cell.startswith(("[", "{")):
         return _structure(cell)
     number = cell.replace("\u2212", "-")
+    if _THOUSANDS.fullmatch(number) and decimal_comma is not False:
+        if decimal_comma is None:
+            raise ConfigError(
+                f"the point in {excerpt(cell)} may mark decimals or thousands; "
+                "add --decimal-point or --decimal-comma"
+            )
+        number = number.replace(".", "")
     if decimal_comma:
         number = "" if "." in number else number.replace(",", ".")
     if _WHOLE.fullmatch(number):

@@ -83,6 +83,7 @@ def quick_check(job: Job, folder: Path) -> None:
             total = plural(sum(group.count for group in errors), "error")
             raise ConfigError(
                 printable(f"{place}: {errors[0].title}: {detail}")
+                + "; pipemode manifest check --fix mends this" * KINDS[errors[0].kind].fixable
                 + f"\nNothing was submitted. A quick check found {total}; "
                 "pipemode check JOB lists them with their remedies."
             )

@@ -34,11 +34,10 @@ class Labels:
         keys: Sequence[str] = (),
         labels: Sequence[str] = (),
         *,
-        decimal_comma: bool = False,
+        decimal_comma: bool | None = None,
         encoding: str | None = None,
     ) -> None:
         self.location = location
-        self._decimal_comma = decimal_comma
         table = read_table(location, partial(is_key, given=keys), encoding)
         try:
             key_at = key_columns(table.columns, keys)
@@ -48,6 +47,10 @@ class Labels:
         self.keys = [table.columns[at] for at in key_at]
         self.columns = [table.columns[at] for at in label_at]
         self._typed = table.typed
+        known = decimal_comma is not None or table.decimal_point
+        self._decimal_comma = bool(decimal_comma) if known else None
+        self.first_blank: int | None = None
+        """The line of the first row that matched a file and had no value."""
         self._kinds: dict[bool, tuple[Any, int]] = {}
         self._db = sqlite3.connect("")
         self._db.execute("CREATE TABLE rows (line, folded, key, cells, owner)")
@@ -92,6 +95,8 @@ class Labels:
                     f"{self.location}, line {line}: {excerpt(key)} has another label on line "
                     f"{matches[0][1]}; keep one"
                 )
+        if values[0] is None:
+            self.first_blank = self.first_blank or matches[0][1]
         self._require_one_kind(values[0], matches[0][1])
         return values[0]
 
@@ -156,12 +161,13 @@ def _storable(text: str) -> str:
 
 def _fold(key: str) -> str:
     """macOS stores an accented letter as two characters, and spreadsheets as one."""
-    return unicodedata.normalize("NFC", key).casefold()
+    return unicodedata.normalize("NFKC", key).casefold()
 
 
 def _key(cells: list[Any]) -> str:
     parts = [unguarded(as_sent(cell)).replace("\\", "/") for cell in cells if cell is not None]
     parts = [part.removeprefix("./").rstrip("/") for part in parts]
+    parts = [re.sub(r"^([0-9]+)\.0+$", r"\1", part) for part in parts]  # pandas writes 7 as 7.0.
     if parts and "/" in parts[-1]:  # A path says all that the sequence's column could.
         parts = parts[-1:]
     return _storable(re.sub(r"^[A-Za-z0-9]+://|^/", "", "/".join(parts)))

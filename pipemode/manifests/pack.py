@@ -20,7 +20,7 @@ from pipemode.manifests.contents import Contents, read_contents
 from pipemode.manifests.features import feature
 from pipemode.manifests.index import Index, PackedWindow, Shard
 from pipemode.manifests.parallel import in_order
-from pipemode.manifests.plan import Segment, plan_shards
+from pipemode.manifests.plan import Segment, plan_even, plan_shards
 from pipemode.manifests.progress import progress
 from pipemode.manifests.publish import old_shards, publish, shard_name, staged, staging_folder
 from pipemode.manifests.reading import Row, read_batches
@@ -61,6 +61,8 @@ class Packing:
     @classmethod
     def of_job(cls, job: Job, channel: str) -> "Packing":
         fields = {name: config.build() for name, config in job.fields.items()}
+        if job.channels[channel].packed:
+            fields.pop(SEGMENT, None)
         sequence = job.window.sequence if job.window else None
         if not job.window or has_video_sequences(job):
             return cls(fields)
@@ -82,6 +84,7 @@ def pack(
     hosts: int = 1,
     shards: int | None = None,
     shard_bytes: int = SHARD_BYTES,
+    even: bool = False,
     overwrite: bool = False,
     encoding: str | None = None,
 ) -> Index:
@@ -92,7 +95,7 @@ def pack(
         raise ConfigError(f"{shards} shards do not divide among {hosts} hosts; give a multiple")
     old_shards(out, overwrite=overwrite)
     contents = read_contents(source, packing.fields, packing.sequence, encoding)
-    segments = _plan(source, contents, packing, hosts, shards, shard_bytes)
+    segments = _plan(source, contents, packing, hosts, shards, shard_bytes, even)
     with staging_folder(out) as staging:
         frames = _frames(source, contents, encoding)
         written = _write(frames, segments, list(contents.lengths), staging)
@@ -123,6 +126,7 @@ def _plan(
     hosts: int,
     shards: int | None,
     shard_bytes: int,
+    even: bool,
 ) -> list[Segment]:
     lengths, window = list(contents.lengths.values()), packing.window or Windowing()
     if max(lengths) < window.span:
@@ -137,6 +141,8 @@ def _plan(
         raise ConfigError(f"{source}: {most} {what} are too few for {hosts} hosts; use fewer hosts")
     shards = shards or hosts * math.ceil(sum(lengths) / max_frames / hosts)
     shards = min(shards, most - most % hosts)
+    if even and packing.cut:
+        return plan_even(lengths, window, shards)
     return plan_shards(lengths, window, shards, max_frames, cut=packing.cut)
 
 

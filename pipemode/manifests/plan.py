@@ -55,6 +55,20 @@ def plan_shards(
     return sorted(_dealt(segments, min(shards, sum(bool(s.windows) for s in segments) or 1)))
 
 
+def plan_even(lengths: Sequence[int], window: Windowing, shards: int) -> list[Segment]:
+    """As `plan_shards`, but cut wherever it takes for shards to differ by one window at most."""
+    total = sum(map(window.count, lengths))
+    segments, done = [], 0
+    for number, length in enumerate(lengths):
+        count, first = window.count(length), 0
+        while first < count or not first:
+            shard = min(done * shards // total, shards - 1)
+            windows = min(count - first, -(-(shard + 1) * total // shards) - done)
+            segments.append(_segment(number, length, first, windows, window)._replace(shard=shard))
+            first, done = first + max(windows, 1), done + windows
+    return segments
+
+
 def _segment(sequence: int, length: int, first: int, windows: int, window: Windowing) -> Segment:
     start = first * window.shift
     if first + windows == window.count(length):

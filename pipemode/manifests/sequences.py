@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from pipemode.fields.stored import excerpt
 from pipemode.manifests.problems import Problems, Where, spell
 
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 class Windowing(NamedTuple):
     length: int = 1
@@ -28,7 +30,7 @@ class Windowing(NamedTuple):
 
 def as_sent(value: Any) -> str:
     """An inline attribute as the service sends it: a string without quotes, the rest as JSON."""
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else _compact(value)
 
 
 class Sequences:

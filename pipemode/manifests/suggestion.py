@@ -61,7 +61,10 @@ def suggest_field(values: Sequence[Raw], *, mask: bool = False) -> Suggestion:
     usual = [value for value, its in zip(values, kinds, strict=True) if its == kind]
     first = usual[0]
     if kind == "array":
-        return _array([numbers_in(value) for value in usual])
+        arrays = [numbers_in(value) for value in usual]
+        # A feature is always a list, so a list of one stands for a scalar.
+        scalar = all(isinstance(value, np.ndarray) and value.size == 1 for value in usual)
+        return _array([array.reshape(()) for array in arrays] if scalar else arrays)
     if not isinstance(first, bytes):
         return Suggestion({"type": "json"}, "a list of strings")
     if kind == "image":

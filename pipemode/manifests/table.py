@@ -17,6 +17,7 @@ from pipemode.manifests.text import ENCODING_ADVICE, UNDECODED, SavedText, Unrea
 
 _SEPARATORS = ",;\t| "
 _HEAD_LINES = 60
+_PLAINLY_DECIMAL = re.compile(r'(?:^|;)[ "+-]*(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))[ "]*(?:;|$)')
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
 
@@ -25,6 +26,8 @@ class Table(NamedTuple):
     rows: Iterator[tuple[int, list[Any]]]
     """Each row's line, and its cells: text from CSV, any value from JSON, None if empty."""
     typed: bool
+    decimal_point: bool = True
+    """False where 1.200 may mean 1200: with semicolons, and no other number to show which."""
 
 
 def folded(name: str) -> str:
@@ -45,7 +48,8 @@ def read_table(location: str, is_key: Callable[[str], bool], encoding: str | Non
     head = list(islice(lines, _HEAD_LINES))
     separator, header_at, columns = _layout(location, head, is_key)
     rows = _csv_rows(location, chain(head[header_at + 1 :], lines), separator, header_at + 1)
-    return Table(columns, _fitted(location, rows, columns), typed=False)
+    point = separator != ";" or any(map(_PLAINLY_DECIMAL.search, head))
+    return Table(columns, _fitted(location, rows, columns), False, point)
 
 
 def _lines(location: str, encoding: str | None, *, peek: bool = False) -> Iterator[str]:
@@ -88,7 +92,8 @@ def _layout(
         rows = [_cells(line, separator) for line in head]
         filled = [sum(map(bool, cells)) for cells in rows]
         widths = Counter(width for width in filled if width > 1)
-        if not widths:
+        # File names hold spaces, so those separate only where every row agrees.
+        if not widths or (separator == " " and len(set(filter(None, filled))) > 1):
             continue
         # A title, or a note above the header, has fewer cells than most rows.
         usual = max(widths, key=lambda width: (widths[width], width))

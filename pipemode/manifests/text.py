@@ -1,6 +1,7 @@
 """The text of a manifest or a table, in pieces, however it was saved."""
 
 import codecs
+import math
 import re
 from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
@@ -26,6 +27,7 @@ _MARKS = (
 _LINE_END = re.compile(r"\r+\n|\r")
 _LONE_RETURN = re.compile(r"\r(?!\r*\n)")
 _HEAD_BYTES = 16
+_FREE_BYTES = 1 << 17
 
 
 class Unreadable(ConfigError):
@@ -72,11 +74,10 @@ class SavedText:
 
     def _decoded(self) -> Iterator[str]:
         head, chunks = _peek(iter(self._chunks))
-        inflation = Limit("INFLATION")
         try:
             if head.startswith(gzip.MAGIC):
                 self.habits["gzip"] = "the file is compressed with gzip"
-                head, chunks = _peek(gzip.inflate(chunks, inflation.value))
+                head, chunks = _peek(_inflated(chunks))
             encoding = self._choose(head)
             if encoding != "utf-8":
                 self.habits["encoding"] = f"the file is in {encoding.upper()}"
@@ -84,9 +85,6 @@ class SavedText:
             yield from map(decoder.decode, chunks)
             yield decoder.decode(b"", final=True)
         except gzip.GzipError as error:
-            if "max_inflation" in str(error):
-                excess = inflation.excess("the gzip data inflates more than", "times")
-                raise Unreadable("limit", excess) from error
             raise Unreadable("unreadable", str(error).partition(";")[0]) from error
         except UnicodeError as error:
             message = f"the text is cut or is not {encoding.upper()}; {ENCODING_ADVICE}"
@@ -110,6 +108,23 @@ class SavedText:
             "x000": "utf-32-le",
             "000x": "utf-32-be",
         }.get(zeros, "utf-8")
+
+
+def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Text costs far more to read than records do, so the limit applies almost at once."""
+    limit, consumed, produced = Limit("INFLATION"), 0, 0
+
+    def counted() -> Iterator[bytes]:
+        nonlocal consumed
+        for chunk in chunks:
+            for at in range(0, len(chunk), 256):
+                consumed += 256
+                yield chunk[at : at + 256]
+
+    for piece in gzip.inflate(counted(), math.inf):
+        if (produced := produced + len(piece)) > max(_FREE_BYTES, consumed * limit.value):
+            raise Unreadable("limit", limit.excess("the gzip data inflates more than", "times"))
+        yield piece
 
 
 def _known(encoding: str) -> str:

@@ -109,6 +109,7 @@ def shape_of(value: Any) -> Shape | None:
     if set(map(type, value)) <= _NUMBERS:
         return (len(value),)
     try:
-        return np.array(value, float).shape
+        numbers = np.array(value, float)
     except (ValueError, TypeError, OverflowError):
         return None
+    return None if np.isnan(numbers).any() else numbers.shape  # NumPy reads null as NaN.

@@ -1,0 +1,138 @@
+"""PNG, against PyPNG: a decoder in pure Python that shares no code with ours."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import png
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pipemode as pm
+from pipemode.fields import png as ours
+from pipemode.fields.base import Origin
+from pipemode.fields.unfilter import Compiler
+from tests.support.data import encoded
+from tests.support.needs import SHARED, require
+
+SUITE = SHARED / "data" / "pngsuite"
+NOISE = np.random.default_rng(0).integers(0, 256, (12, 12), "uint8")
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    compiler = Compiler(after_bytes=0)
+    assert compiler.unfilter_for(1), "Numba comes with the cpu extra"
+    return compiler
+
+
+@pytest.fixture(params=["libpng", "compiled"], autouse=True)
+def unfiltering(request, monkeypatch):
+    never = Compiler(after_bytes=2**62)
+    chosen = request.getfixturevalue("compiled") if request.param == "compiled" else never
+    monkeypatch.setattr(ours, "compiler", chosen)
+
+
+pytestmark = pytest.mark.xdist_group("numba")
+
+
+def decode(data, *arguments, **options):
+    return pm.Image(*arguments, **options).decode(data, Origin())
+
+
+def reference(data):
+    """RGB by PyPNG, and the palette indices if there are any."""
+    width, height, rows, info = png.Reader(bytes=data).read()
+    values = np.array([list(row) for row in rows]).reshape(height, width, info["planes"])
+    if not info["greyscale"] and info["planes"] == 1:
+        return np.array([entry[:3] for entry in info["palette"]], "uint8")[values[..., 0]], values
+    if info["greyscale"]:
+        values = np.repeat(values[..., :1], 3, axis=2)
+    if info["bitdepth"] < 8:
+        values = values * 255 // (2 ** info["bitdepth"] - 1)
+    return values[..., :3].astype("uint16" if info["bitdepth"] == 16 else "uint8"), None
+
+
+def assert_as_reference(data):
+    expected, indices = reference(data)
+    found = decode(data, expected.shape, expected.dtype)
+    assert found.dtype == expected.dtype
+    np.testing.assert_array_equal(found, expected)
+    grey = decode(data, expected.shape[:2], expected.dtype)
+    np.testing.assert_allclose(grey, expected @ [0.299, 0.587, 0.114], atol=1)
+    if indices is not None:
+        np.testing.assert_array_equal(decode(data, indices.shape, indices=True), indices)
+
+
+@pytest.mark.outside
+def test_pngsuite():
+    files = sorted(SUITE.glob("*.png"))
+    require(files, "PngSuite in ../shared/data/pngsuite")
+    for file in files:
+        assert_as_reference(file.read_bytes())
+
+
+@pytest.mark.parametrize("interlace", [False, True])
+@pytest.mark.parametrize(
+    ("planes", "depth"),
+    [*((1, d) for d in (1, 2, 4, 8, 16)), *((p, d) for p in (2, 3, 4) for d in (8, 16))],
+)
+def test_every_depth_and_colour_type(planes, depth, interlace):
+    for height, width in ((1, 1), (5, 11)):
+        values = np.random.default_rng(depth).integers(0, 2**depth, (height, width * planes))
+        file, kind = io.BytesIO(), {"greyscale": planes < 3, "alpha": planes % 2 == 0}
+        writer = png.Writer(width, height, bitdepth=depth, interlace=interlace, **kind)
+        writer.write(file, values.tolist())
+        assert_as_reference(file.getvalue())
+
+
+def assembled(width, height, depth, colour, compressed):
+    header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, 0)
+    file = io.BytesIO()
+    png.write_chunks(file, [(b"IHDR", header), (b"IDAT", compressed), (b"IEND", b"")])
+    return file.getvalue()
+
+
+def test_every_row_filter():
+    @given(
+        st.sampled_from([(0, 1), (4, 2), (2, 3), (6, 4)]), st.sampled_from([8, 16]), st.randoms()
+    )
+    def check(kind, depth, random):
+        generator = np.random.default_rng(random.getrandbits(32))
+        # Small values make Paeth's ties common.
+        rows = generator.integers(0, random.choice([3, 256]), (9, 1 + 7 * kind[1] * depth // 8))
+        rows[:, 0] = generator.integers(0, 5, 9)
+        assert_as_reference(assembled(7, 9, depth, kind[0], zlib.compress(rows.astype("uint8"))))
+
+    check()
+
+
+def test_a_png_cut_or_changed_at_any_byte_is_an_error():
+    data = encoded(NOISE)
+    for at in range(len(data)):
+        for bad in (data[:at], data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :]):
+            with pytest.raises(pm.SampleError):
+                decode(bad, (12, 12, 1))
+
+
+@pytest.mark.parametrize(
+    "compressed",
+    [
+        zlib.compress(bytes(5 * 3)),
+        zlib.compress(bytes(5 * 5)),
+        zlib.compress(b"\5" + bytes(19)),
+        zlib.compress(bytes(20))[:-1] + b"\7",
+    ],
+    ids=["a row too few", "a row too many", "unknown filter", "wrong Adler-32"],
+)
+def test_bad_pixel_data_behind_good_crcs_is_an_error(compressed):
+    with pytest.raises(pm.SampleError, match="cut or damaged"):
+        decode(assembled(4, 4, 8, 0, compressed), (4, 4, 1))
+
+
+def test_an_absurd_size_is_refused_from_the_header():
+    data = assembled(100_000, 100_000, 8, 0, zlib.compress(b"\0"))
+    with pytest.raises(pm.SampleError, match=r"limit of 268,435,456; raise the field's max_pixels"):
+        decode(data, (None, None, 1))

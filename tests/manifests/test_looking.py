@@ -1,0 +1,112 @@
+"""`inspect` and `preview`."""
+
+import gzip
+import io
+
+import h5py
+import numpy as np
+import PIL.Image
+import pytest
+import yaml
+
+from tests.support.data import FIELDS, clips, fails, frame, job, put, succeeds
+from tests.support.pipes import examples, recordio
+
+SAMPLES = [{"image-ref": frame(n), "label": [n, 1, 2], "clip": "a"} for n in range(5)]
+
+
+def inspected(path):
+    text = succeeds("inspect", path)
+    return text, yaml.safe_load(text.partition("\n\n")[2])["fields"]
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (examples(SAMPLES), "TFRecord\n  5 records, each a tf.train.Example"),
+        (gzip.compress(examples(SAMPLES)), "TFRecord, compressed with gzip"),
+        (recordio([examples(SAMPLES)]), "RecordIO\n  1 record, each a TFRecord file"),
+    ],
+    ids=["plain", "gzip", "wrapped"],
+)
+def test_inspect_suggests_fields_that_read_the_file(tmp_path, data, words):
+    text, fields = inspected(put(tmp_path / "r/data", data))
+    assert words in text
+    assert fields == FIELDS
+    succeeds("check", job(tmp_path, train={"tfrecords": "r"}, fields=fields))
+
+
+def test_inspect_finds_the_attributes_of_a_recordio_stream(tmp_path):
+    records = [frame(shape=(6, 4), dtype="uint16"), b"[0.5, 2]", b"7", b"clip", b'{"a": 1}'] * 4
+    text, fields = inspected(put(tmp_path / "data", recordio(records)))
+    assert "20 records, 5 to a sample" in text
+    assert list(fields.values()) == [
+        {"type": "image", "shape": [6, 4, 1], "dtype": "uint16"},
+        {"type": "array", "shape": [2], "dtype": "float32"},
+        {"type": "array", "shape": [], "dtype": "int64"},
+        {"type": "text"},
+        {"type": "json"},
+    ]
+
+
+def test_inspect_notices_what_varies_and_quotes_awkward_names(tmp_path):
+    samples = [{"a: b": frame(shape=(8, n, 3)), "no": [1] * n, "on": [1]} for n in (8, 8, 9)]
+    assert inspected(put(tmp_path / "data", examples(samples)))[1] == {
+        "a: b": {"type": "image", "shape": [8, 8, 3], "resize": True},
+        "no": {"type": "array", "shape": [None], "dtype": "int64"},
+        "on": {"type": "array", "shape": [], "dtype": "int64"},
+    }
+
+
+def test_inspect_names_single_files(tmp_path):
+    file = io.BytesIO()
+    with h5py.File(file, "w") as hdf5:
+        hdf5["run/field"] = np.zeros((4, 5))
+    [field] = inspected(put(tmp_path / "h", file.getvalue()))[1].values()
+    assert field["fields"] == {"run/field": {"shape": [4, 5], "dtype": "float32"}}
+    assert "a PNG image" in inspected(put(tmp_path / "p", frame()))[0]
+    assert "TextLine\n  2 records" in inspected(put(tmp_path / "t", "one\ntwo\n"))[0]
+    assert "is empty" in fails("inspect", put(tmp_path / "e", ""))
+    assert "begins 00 01 02" in fails("inspect", put(tmp_path / "u", bytes(range(99))))
+
+
+def test_inspect_reports_a_cut_after_what_it_could_read(tmp_path):
+    text = fails("inspect", put(tmp_path / "data", examples(SAMPLES)[:-1]))
+    assert "fields:" in text
+    assert "record 4: the stream is cut" in text
+
+
+def tiles(path, size):
+    """The grey level of each flat square of that size, row by row."""
+    pixels = np.array(PIL.Image.open(path).convert("L")).astype(int)
+    paper = pixels[0, 0]
+    squares = np.lib.stride_tricks.sliding_window_view(pixels, (size, size))
+    flat = (np.ptp(squares, axis=(2, 3)) == 0) & (squares[..., 0, 0] != paper)
+    return [
+        [int(pixels[y, x]) for x in np.flatnonzero(flat[y])] for y in np.flatnonzero(flat.any(1))
+    ]
+
+
+def test_preview_draws_the_windows_that_the_model_gets(tmp_path):
+    put(tmp_path / "t.py", "def double(s):\n    return s | {'image-ref': s['image-ref'] * 2}\n")
+    rows = clips(tmp_path, {"a": 5, "b": 5})
+    window = {"length": 3, "stride": 2, "sequence": "clip"}
+    file = job(tmp_path, rows, window=window, transforms=[{"map": "t.py:double"}])
+    out = tmp_path / "sheet.png"
+    assert "drew 2 windows" in succeeds("preview", file, "--out", out, "--size", 12)
+    assert tiles(out, 12) == [[0, 4, 8], [10, 14, 18]]
+
+    before = np.array(PIL.Image.open(out))
+    for changed, differs in ((0, False), (4, True)):  # Only the last frame's label is shown.
+        rows[changed]["label"] = [8, 8, 8]
+        job(tmp_path, rows, name="unused.yaml")
+        succeeds("preview", file, "--out", out, "--size", 12)
+        assert np.array_equal(PIL.Image.open(out), before) != differs
+
+
+def test_preview_draws_single_samples_and_says_when_there_is_nothing(tmp_path):
+    rows, out = clips(tmp_path, {"a": 3}), tmp_path / "sheet.png"
+    assert "no windows" in fails("preview", job(tmp_path, rows), "--out", out)
+    assert not out.exists()
+    succeeds("preview", job(tmp_path, window=None), "--out", out, "--size", 12)
+    assert tiles(out, 12) == [[0, 1, 2]]
