@@ -21,7 +21,7 @@ pins: $(DEV) ## Bring the image's pins in line with pyproject.toml; ARGS=--upgra
 	for flavor in cpu gpu; do \
 		$(UV) pip compile --quiet --universal --python-version 3.11 --no-annotate $(ARGS) \
 			--custom-compile-command 'make pins' --output-file container/requirements-$$flavor.txt \
-			--extra $$flavor --extra hdf5 --extra video --extra onnx \
+			--extra $$flavor --extra hdf5 --extra video --extra onnx --extra opencv \
 			pyproject.toml container/requirements-script.txt || exit; \
 	done
 

@@ -30,7 +30,7 @@ def test_the_pins_meet_the_packages_requirements(flavor):
     lines = (REPOSITORY / "container" / f"requirements-{flavor}.txt").read_text().splitlines()
     pins = {pin.name: str(pin.specifier).removeprefix("==") for pin in applicable(lines)}
     wanted = project["dependencies"]
-    for extra in (flavor, "hdf5", "video", "onnx"):
+    for extra in (flavor, "hdf5", "video", "onnx", "opencv"):
         wanted += project["optional-dependencies"][extra]
     unmet = [
         str(item)
