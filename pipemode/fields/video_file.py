@@ -23,7 +23,11 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,ogg,asf,mxf,nut,dv,gif,apng,ivf,yuv4mpegpipe,"
     "h264,hevc,m4v,mjpeg,obu,mp3,wav,flac,aac,aiff"
 )
-DECODER_THREADS = 2
+# Before version 19, PyAV fails on a title or other tag that is not UTF-8.
+_LENIENT: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
+DECODER_THREADS = 3
 """Few, because a stream already decodes one video on each core."""
 
 
@@ -34,9 +38,7 @@ def open_video(data: bytes | Path, max_pixels: int) -> Iterator[Any]:
     source = io.BytesIO(data) if isinstance(data, bytes) else f"file:{data.absolute()}"
     limit = {"max_pixels": str(min(4 * max_pixels + 2**16, 2**31 - 1))}  # FFmpeg counts padding.
     try:
-        container = av.open(
-            source, options={"format_whitelist": _FORMATS, **limit}, metadata_errors="replace"
-        )
+        container = av.open(source, options={"format_whitelist": _FORMATS, **limit}, **_LENIENT)
     except (av.FFmpegError, OSError) as error:
         raise SampleError(
             f"expected a video such as MP4, WebM or AVI, found {describe(start)}, which FFmpeg "

@@ -43,9 +43,9 @@ def indexable(stream: Any) -> bool:
     decoder = stream.codec_context
     codec = decoder.codec.canonical_name
     if codec in _TIMED:
-        # An interlaced frame may take two packets, and these containers' times are made up.
+        # These containers' times are made up.
         guessed = stream.container.format.name in ("avi", "h264", "hevc", "mpeg")
-        return decoder.field_order <= 1 and not (guessed and decoder.has_b_frames)
+        return not (guessed and decoder.has_b_frames)
     return codec in _IN_ORDER or codec == "mpeg4"
 
 
@@ -141,6 +141,8 @@ class Index:
         for frame in self._feed(stream.codec_context, source, runs, due if skips else None):
             rank = self._ranks.get(frame.pts, -1)
             if rank <= previous or frame.is_corrupt:
+                raise Misled
+            if frame.interlaced_frame and self._codec in _TIMED:  # It may take two packets.
                 raise Misled
             previous = rank
             due.discard(frame.pts)

@@ -85,6 +85,15 @@ def test_the_headers_frame_count_is_ignored(claimed, tmp_path):
     assert numbers(clip, path) == [0, 59]
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_video(
+        tmp_path / "a.avi", 3, "mpeg4", prepare=lambda s: s.metadata.update(title="cafe")
+    )
+    data = path.read_bytes()
+    assert b"cafe" in data
+    assert len(pm.Video(3).decode(data.replace(b"cafe", b"caf\xe9"), Origin())) == 3
+
+
 def test_only_the_needed_groups_are_decoded(tmp_path, monkeypatch):
     path = write_video(tmp_path / "long.mp4", 240, options=B_FRAMES)
     feed, decoded = video_index.Index._feed, []

@@ -32,10 +32,11 @@ def write_video(
     """`times` gives each frame's time in milliseconds, and `prepare` may adjust the stream."""
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, rate=25, options={"g": "12", **(options or {})})
-        stream.height, stream.width = picture(0, **size).shape[:2]
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
+        encoder = stream.codec_context
+        encoder.height, encoder.width = picture(0, **size).shape[:2]
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if prepare:
             prepare(stream)
         for number in range(frames):
