@@ -67,6 +67,18 @@ def conform(value: Any, spec: Spec | None, cast: bool) -> Any:
     raise ValueError(f"is {found.dtype} {found.shape}, not {spec.dtype} {spec.shape}")
 
 
+class _Returned(dict[str, Any]):
+    """With `fields`, later steps are planned before it is known what the function drops."""
+
+    function = ""
+
+    def __missing__(self, name: str) -> Any:
+        raise TransformError(
+            f"{self.function}() left out {name!r}, which a later step needs; "
+            "return it too, as in {**sample, ...}."
+        )
+
+
 class Outputs:
     """The specs of a map's results: those that were declared, and the rest as first seen."""
 
@@ -95,7 +107,8 @@ class Outputs:
                 f"{self._name}() returned the unexpected field {extra[0]!r}; "
                 "declare it in `fields` and return it every time."
             )
-        values = {name: self._conform(name, value, expected) for name, value in returned.items()}
+        values = _Returned((n, self._conform(n, value, expected)) for n, value in returned.items())
+        values.function = self._name
         if self.specs is None:
             self.specs = {n: expected.get(n) or spec_of(value) for n, value in values.items()}
         return values

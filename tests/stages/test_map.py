@@ -119,6 +119,12 @@ def test_shapes_and_dtypes_stay_static(numbers, function, fields, message):
         list(numbers.map(function, fields))
 
 
+def test_dropping_a_field_that_a_later_step_needs_is_explained(numbers):
+    halves = numbers.map(lambda s: {"half": s["n"] / 2}, {"half": pm.Array((), "float32")})
+    with pytest.raises(pm.TransformError, match="left out 'word', which a later step needs"):
+        list(halves.batch(2).to_tf("half", "word"))
+
+
 @BOTH
 def test_the_users_exception_and_line_come_through_with_the_position(numbers, processes):
     def crop(sample):
