@@ -92,7 +92,7 @@ def run_on_sagemaker(job: "Job", folder: Path, out: Path, *, detach: bool) -> No
     name = request["TrainingJobName"]
     with _telling_state(account, name, out):
         submit(account, request, out)
-        machines = f"{config.instance_count} × {config.instance_type}{' (spot)' * config.spot}"
+        machines = f"{config.instance_count}{' spot' * config.spot} {config.instance_type}"
         typer.echo(f"started {name} on {machines} in {account.region}")
         if detach:
             typer.echo(_commands(account, name, out))
@@ -123,8 +123,8 @@ def _telling_state(account: "Account", name: str, out: Path | None) -> Iterator[
     except KeyboardInterrupt:
         _note(f"\n{_state(account, name, out)}")
         raise typer.Exit(130) from None
-    except AwsError as error:
-        raise AwsError(f"{error}\n{_state(account, name, out)}", error.code) from error
+    except (AwsError, OSError) as error:
+        raise AwsError(f"{error}\n{_state(account, name, out)}") from error
     finally:
         signal.signal(signal.SIGTERM, previous)
 

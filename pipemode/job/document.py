@@ -79,8 +79,8 @@ def _explain(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
             "above is 'key: value' or a comment that starts with #"
         )
     opened = ""
-    if error.context_mark and error.context_mark.line != index:
-        opened = f" ({error.context} on line {error.context_mark.line + 1})"
+    if (mark := error.context_mark) is not None and mark.line != index:
+        opened = f" ({error.context} on line {mark.line + 1})"
     return f"{place}: this is not valid YAML: {error.problem}{opened}"
 
 

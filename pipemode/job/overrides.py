@@ -16,15 +16,15 @@ from pipemode.job.problems import describe, sentence
 from pipemode.job.schema import Job, TrainConfig, WindowConfig
 from pipemode.job.section import suggest
 
-# The SDKs, tuning jobs and the v2 TensorFlow estimator add these unasked.
-_NOT_OURS = (bundle.PREFIX, "sagemaker_", "_tuning_", "model_dir")
+# The SDKs and tuning jobs add these unasked, and the v2 TensorFlow estimator adds model_dir.
+_NOT_OURS = (bundle.PREFIX, "sagemaker_", "_tuning_")
 
 
 def read_overrides(hyperparameters: Mapping[str, str]) -> dict[str, Any]:
     return {
         name: decode(text)
         for name, text in hyperparameters.items()
-        if not name.startswith(_NOT_OURS)
+        if not name.startswith(_NOT_OURS) and name != "model_dir"
     }
 
 

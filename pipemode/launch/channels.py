@@ -50,7 +50,8 @@ def _check_local(place: str, channel: ChannelConfig, path: Path) -> None:
 def data_channel(job: Job, name: str, uri: str) -> dict[str, Any]:
     """Attribute names and wrapping follow from the job, so the reader cannot disagree."""
     config = job.channels[name]
-    channel = file_channel(name, uri) | {"InputMode": config.mode}
+    channel = file_channel(name, uri)
+    channel["InputMode"] = config.mode
     source = channel["DataSource"]["S3DataSource"]
     if config.distribution == "sharded":
         source["S3DataDistributionType"] = "ShardedByS3Key"
@@ -61,7 +62,8 @@ def data_channel(job: Job, name: str, uri: str) -> dict[str, Any]:
     if config.mode == "Pipe" and config.gzip:
         channel["CompressionType"] = "Gzip"
     if config.shuffle:
-        channel["ShuffleConfig"] = {"Seed": job.train.seed}
+        # Never 0, which version 3 of the SDK leaves out of the request.
+        channel["ShuffleConfig"] = {"Seed": job.train.seed + 1}
     return channel
 
 

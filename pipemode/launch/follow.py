@@ -30,7 +30,8 @@ def describe(account: Account, name: str) -> dict[str, Any] | None:
             return dict(account.client("sagemaker").describe_training_job(TrainingJobName=name))
     except AwsError as error:
         # The service answers ValidationException, though its model says ResourceNotFound.
-        if error.code == "ResourceNotFound" or re.search("not found|not find", str(error)):
+        unknown = error.code.startswith("Validation") and re.search("not f(ound|ind)", str(error))
+        if unknown or error.code == "ResourceNotFound":
             return None
         raise
 

@@ -6,6 +6,7 @@ Both are made from the request that `pipemode run --on sagemaker` would send.
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -14,9 +15,9 @@ from typing import Any
 from pipemode.errors import MissingExtraError, needs_extra
 from pipemode.job.load import load_job
 from pipemode.job.overrides import override, read_overrides
-from pipemode.launch.account import Account
+from pipemode.launch.account import Account, calling
 from pipemode.launch.placement import place, with_settings
-from pipemode.launch.request import Request, name_stem
+from pipemode.launch.request import Placement, Request, name_stem
 from pipemode.launch.submit import prepare
 
 log = logging.getLogger("pipemode")
@@ -158,12 +159,24 @@ def _prepare(
     keys = job.model_dump(mode="json", by_alias=True, exclude_unset=True)
     override(keys, read_overrides({name: str(value) for name, value in flat.items()}))
     account = Account(job.sagemaker.region, getattr(session, "boto_session", session))
-    placement = place(job.sagemaker, account.region)
+    if session is not None and _is_emulated(account):
+        # The job's own role, bucket and image are AWS's, and this run stays on the machine.
+        here = {"role": Placement.role, "s3_prefix": None}
+        job = job.model_copy(update={"sagemaker": job.sagemaker.model_copy(update=here)})
+        placement = replace(place(job.sagemaker, account.region), image=image or Placement.image)
+    else:
+        placement = place(job.sagemaker, account.region)
     request = prepare(account, job, Path(path).parent, placement, log.info)
     request["HyperParameters"] |= flat
     if not isinstance(session, session_class):
         session = session_class(boto_session=account.session)
     return session, request, name_stem(job.name)
+
+
+def _is_emulated(account: Account) -> bool:
+    """Whether the session is local_pipe_emulator's, whose account is all zeros."""
+    with calling("find out whose credentials these are"):
+        return f"::{account.client('sts').get_caller_identity()['Account']}:" in Placement.role
 
 
 def _training_input(channel: Request) -> Any:

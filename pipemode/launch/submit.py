@@ -14,7 +14,7 @@ from pipemode.launch.placement import check_buckets, check_image, place, with_se
 from pipemode.launch.receipt import Receipt
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.staging import Staging
-from pipemode.launch.transfer import Log, upload
+from pipemode.launch.transfer import Log, listing, upload
 from pipemode.manifests.check import check_settings, quick_check
 
 _STAND_IN_REGION = "us-east-1"
@@ -62,9 +62,10 @@ def prepare_run(account: Account, job: Job, folder: Path, out: Path, log: Log) -
     request = prepare(account, job, folder, placement, log)
     uri, local = request["CheckpointConfig"]["S3Uri"], out / "checkpoints"
     files = {path.relative_to(local).as_posix(): path for path in files_under(local)}
-    if files and not earlier:
+    in_s3 = earlier and next(listing(account, uri), None)
+    if files and not in_s3:
         upload(account, files, uri, job.sagemaker.kms_key, log)
-    if files or earlier:
+    if files or in_s3:
         log(f"the job goes on from the checkpoints in {uri}")
     return request
 

@@ -26,6 +26,8 @@ def main(arguments: Sequence[str], stop: StopSignal) -> int:
             f"{root}/input/config is missing, so there is no job to run; use "
             "'pipemode run JOB --on docker', or mount the folder that 'pipemode serve' lays out"
         )
+    for folder in ("model", "output/data"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
     failure_file().unlink(missing_ok=True)
     hyperparameters = settings.hyperparameters(root)
     require_gpu(settings.resources(root))

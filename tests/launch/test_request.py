@@ -8,24 +8,7 @@ from local_pipe_emulator import InvalidRequest
 from pipemode import ConfigError
 from pipemode.job.load import load_job
 from pipemode.launch.request import build_request
-from tests.support.launching import KEYS, write_job
-
-EVERYTHING = {
-    "instance_type": "ml.p4d.24xlarge",
-    "instance_count": 2,
-    "spot": True,
-    "max_run_seconds": 600,
-    "volume_gb": 100,
-    "subnets": ["subnet-1"],
-    "security_groups": ["sg-1"],
-    "network_isolation": True,
-    "encrypt_traffic": True,
-    "kms_key": "alias/results",
-    "volume_kms_key": "alias/disks",
-    "tags": {"team": "wind"},
-    "environment": {"THREADS": 4},
-    "metrics": {"speed": "speed=([0-9.]+)"},
-}
+from tests.support.launching import EVERYTHING, KEYS, write_job
 
 
 @pytest.fixture
@@ -70,7 +53,7 @@ def test_attribute_names_and_wrapping_follow_the_fields(request_for):
     assert manifest["DataSource"]["S3DataSource"]["AttributeNames"] == list(fields)
     assert (manifest["RecordWrapperType"], records["RecordWrapperType"]) == ("RecordIO", "None")
     assert records["DataSource"]["S3DataSource"]["S3Uri"] == "s3://b/val/"
-    assert (records["CompressionType"], records["ShuffleConfig"]) == ("Gzip", {"Seed": 0})
+    assert (records["CompressionType"], records["ShuffleConfig"]) == ("Gzip", {"Seed": 1})
 
 
 def test_each_metric_pattern_finds_its_own_number(request_for):

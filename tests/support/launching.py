@@ -21,6 +21,23 @@ KEYS = {
     "model": "temporal_cnn",
     "train": {"batch_size": 4, "tensorboard": False},
 }
+EVERYTHING = {
+    "instance_type": "ml.p4d.24xlarge",
+    "instance_count": 2,
+    "spot": True,
+    "max_run_seconds": 600,
+    "volume_gb": 100,
+    "subnets": ["subnet-1"],
+    "security_groups": ["sg-1"],
+    "network_isolation": True,
+    "encrypt_traffic": True,
+    "kms_key": "alias/results",
+    "volume_kms_key": "alias/disks",
+    "tags": {"team": "wind"},
+    "environment": {"THREADS": 4},
+    "metrics": {"speed": "speed=([0-9.]+)"},
+}
+"""A `sagemaker` section that sets every option."""
 
 
 def write_job(folder, **keys):
