@@ -13,10 +13,11 @@ from pipemode.fields.array import Shape, checked_dtype, checked_shape
 from pipemode.fields.base import Field, Origin, Raw, Spec
 from pipemode.fields.cast import cast
 from pipemode.fields.formats import read_picture
-from pipemode.fields.picture import MAX_PIXELS, Picture
+from pipemode.fields.picture import MAX_PIXELS, Picture, TooLarge, check_size
 from pipemode.fields.stored import as_bytes
 
 DTYPES = ("uint8", "uint16", "float32")
+_SMALL_PIXELS = 2**24
 
 # ITU-R BT.601 luma, in units of 2**-16. The sum is 2**16, so grey stored as colour is unchanged.
 _LUMA = (19595, 38470, 7471)
@@ -68,7 +69,14 @@ class Image(Field):
         return {name: Spec(self.shape, self.dtype)}
 
     def decode(self, raw: Raw, origin: Origin) -> NDArray[Any]:
-        return self.convert(read_picture(as_bytes(raw, "an encoded image"), self.max_pixels))
+        limit, (height, width) = self.max_pixels, self.shape[:2]
+        if height and width and not self.resize:  # A huge image cannot fit, so it is not decoded.
+            limit = min(limit, max(4 * height * width, _SMALL_PIXELS))
+        try:
+            return self.convert(read_picture(as_bytes(raw, "an encoded image"), limit))
+        except TooLarge as error:
+            check_size(error.width, error.height, self.max_pixels)
+            raise self._wrong_size(error.height, error.width) from None
 
     def convert(self, picture: Picture) -> NDArray[Any]:
         """A decoded picture in this field's shape and dtype."""
@@ -107,11 +115,14 @@ class Image(Field):
         if found == (height, width):
             return pixels
         if not self.resize:
-            raise SampleError(
-                f"expected shape {self.shape}, found an image {found[0]} high and {found[1]} wide; "
-                "correct the field's shape, or set resize=True"
-            )
+            raise self._wrong_size(*found)
         return _resize(pixels, height, width, nearest=self.indices)
+
+    def _wrong_size(self, height: int, width: int) -> SampleError:
+        return SampleError(
+            f"expected shape {self.shape}, found an image {height} high and {width} wide; "
+            "correct the field's shape, or set resize=True"
+        )
 
 
 def _grey(pixels: NDArray[Any]) -> NDArray[Any]:

@@ -31,13 +31,20 @@ def grey_ramp(bits: int) -> NDArray[np.uint8]:
     return np.linspace(0, 255, 2**bits).round().astype(np.uint8)[:, None]
 
 
+class TooLarge(SampleError):
+    height: int
+    width: int
+
+
 def check_size(width: int, height: int, max_pixels: int) -> None:
     """Refuse an image by its header, before any memory is taken for it."""
     if width * height > max_pixels:
-        raise SampleError(
+        error = TooLarge(
             f"the image has {width:,} × {height:,} pixels, more than the limit of {max_pixels:,}; "
             "raise the field's max_pixels if that is real"
         )
+        error.height, error.width = height, width
+        raise error from None
 
 
 def damaged(kind: str, cause: object) -> SampleError:

@@ -8,6 +8,7 @@ from itertools import chain
 
 from pipemode.fields.stored import excerpt
 from pipemode.manifests.reading import Row
+from pipemode.manifests.references import is_reference
 
 METADATA = "-metadata"
 """Ground Truth describes a label in an attribute with this ending."""
@@ -25,6 +26,12 @@ def usual_attributes(rows: Sequence[Row]) -> list[str]:
 
 def usual_sequence(attributes: Collection[str]) -> str | None:
     return next((name for name in _SEQUENCE_NAMES if name in attributes), None)
+
+
+def usual_labels(attributes: Sequence[str], sequence: str | None = None) -> list[str]:
+    """All but the sequence and the data itself: the first reference, or the first attribute."""
+    data = next(filter(is_reference, attributes), next(iter(attributes), None))
+    return [name for name in attributes if name not in (data, sequence, usual_sequence(attributes))]
 
 
 def is_multi_label(rows: Sequence[Row], name: str) -> bool:

@@ -1,5 +1,6 @@
 """Finding a job's or a manifest's data mistakes before anything is paid for."""
 
+import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
@@ -31,7 +32,12 @@ from pipemode.manifests.survey import Expected, Survey
 
 __all__ = ["check_job", "check_manifest", "check_settings", "quick_check"]
 
+log = logging.getLogger("pipemode")
+
 Objects = Literal["all", "some", "none"]
+
+_NO_OBSTACLE = ("short-sequence", "denied")
+"""Problems with which a job may still run."""
 
 
 def check_manifest(
@@ -72,11 +78,14 @@ def quick_check(job: Job, folder: Path) -> None:
     """Check all of the manifests' text and a sample of the data; raise if the job would fail."""
     for name in job.channels:
         try:
-            report = _check_channel(job, name, folder, None, "some", Problems(["short-sequence"]))
+            report = _check_channel(job, name, folder, None, "some", Problems(_NO_OBSTACLE))
         except MissingExtraError:  # The image may well have the extra that this machine lacks.
             if not job.channels[name].manifest:
                 continue
-            report = _check_channel(job, name, folder, None, "none", Problems(["short-sequence"]))
+            report = _check_channel(job, name, folder, None, "none", Problems(_NO_OBSTACLE))
+        for group in report.problems:
+            if group.kind in _NO_OBSTACLE:
+                log.warning("warning: channel %r: %s (%d)", name, group.title, group.count)
         if errors := report.problems.errors:
             where, detail = next(iter(errors[0]))
             place = ", ".join(filter(None, [f"channel {name!r}", report.location, spell(where)]))
@@ -107,7 +116,9 @@ def _check_channel(
         raise
     except ConfigError as error:
         survey.counted = False
-        problems.add("unreadable", None, str(error))
+        problems.add(
+            "denied" if isinstance(error, storage.Denied) else "unreadable", None, str(error)
+        )
     try:
         for fault in setting_faults(job, name, folder, hosts, scan_bytes=None) if hosts else ():
             problems.add("settings", None, fault)
@@ -135,6 +146,7 @@ def _expected(job: Job, name: str, objects: Objects) -> Expected:
         sequence=sequence if sequence in fields else None,
         window=windowing(job),
         objects=objects,
+        gzip=job.channels[name].gzip,
         alike=not any(step.map for step in job.transforms),
         one_for_one=all(step.map for step in steps) and (sequence is None or sequence in fields),
     )

@@ -13,6 +13,7 @@ from pipemode.manifests.attributes import (
     absence,
     is_multi_label,
     usual_attributes,
+    usual_labels,
     usual_sequence,
 )
 from pipemode.manifests.balance import Balance
@@ -54,8 +55,7 @@ class _Checker:
         self._names = list(self._fields)
         self._labels = expected.labels
         if self._labels is None:
-            others = (expected.sequence, usual_sequence(self._names))
-            self._labels = [name for name in self._names[1:] if name not in others]
+            self._labels = usual_labels(self._names, expected.sequence)
         self._references = References(location, look=expected.objects != "none")
         self._expanding = next((n for n, f in self._fields.items() if f and f.expands), None)
         self._checks: dict[str, Declared | Inferred] = {}
@@ -147,7 +147,7 @@ class _Checker:
         field = self._fields[name]
 
         def work(task: tuple[str, bool, int]) -> Finding:
-            return examine_object(task[0], field, decode=task[1])
+            return examine_object(task[0], field, decode=task[1], gzip=self._expected.gzip)
 
         remote = any(storage.is_s3(location) for location, _, _ in tasks)
         threaded = any(decode for _, decode, _ in tasks[:-1])

@@ -20,6 +20,10 @@ def is_key(name: str, given: Sequence[str] = ()) -> bool:
     return folded(name) in (map(folded, given) if given else (*_FILE, *_SEQUENCE, *_VAGUE))
 
 
+def names_sequences(column: str) -> bool:
+    return folded(column) in _SEQUENCE
+
+
 def key_columns(columns: Sequence[str], given: Sequence[str]) -> list[int]:
     """A sequence's column, a file's, or both in that order."""
     if given:
@@ -37,6 +41,7 @@ def label_columns(columns: Sequence[str], given: Sequence[str], keys: Sequence[i
         return [named]
     # A column without a name is a spreadsheet's margin, or the index that pandas writes.
     others = [at for at, name in enumerate(columns) if folded(name) and at not in keys]
+    others = [at for at in others if not is_key(columns[at])]
     if not others:
         raise ConfigError(f"none of the columns {list(columns)} is left to hold a label")
     return others

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.manifests import storage
-from pipemode.manifests.attributes import absence, usual_attributes, usual_sequence
+from pipemode.manifests.attributes import absence, usual_attributes, usual_labels
 from pipemode.manifests.kinds import KINDS
 from pipemode.manifests.problems import Problems
 from pipemode.manifests.progress import progress
@@ -67,8 +67,7 @@ def _unlabelled(row: Row, attributes: Sequence[str]) -> bool:
     return any(
         row.get(name) in (None, "")
         and absence(row, name, attributes, label=True)[0] == "unlabelled"
-        for name in attributes[1:]
-        if name != usual_sequence(attributes)
+        for name in usual_labels(attributes)
     )
 
 

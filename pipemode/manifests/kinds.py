@@ -47,6 +47,7 @@ KINDS = {
         "location sent as text", "Only an attribute whose name ends in -ref sends its object."
     ),
     "missing-object": Kind("missing object"),
+    "denied": Kind("missing object, or access denied"),
     "empty-object": Kind("empty object", skippable=True),
     "bad-object": Kind("object does not decode or fit", skippable=True),
     "bad-value": Kind("label or value does not fit", skippable=True),

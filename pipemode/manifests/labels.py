@@ -12,10 +12,10 @@ from pipemode.errors import ConfigError
 from pipemode.fields.stored import excerpt
 from pipemode.manifests import storage
 from pipemode.manifests.cells import cell_value, unguarded
-from pipemode.manifests.columns import is_key, key_columns, label_columns
+from pipemode.manifests.columns import is_key, key_columns, label_columns, names_sequences
 from pipemode.manifests.progress import progress
 from pipemode.manifests.sequences import as_sent
-from pipemode.manifests.suffixes import stem
+from pipemode.manifests.suffixes import VIDEOS, stem, suffix
 from pipemode.manifests.table import read_table
 
 _LAST_NUMBER = re.compile(r"([0-9]+)[^0-9]*$")
@@ -69,7 +69,11 @@ class Labels:
 
     def find(self, location: str, depth: int) -> Any:
         """The label of a file `depth` folders below the source, or None."""
-        names = dict(_names(_storable(location), depth))
+        # Clip 2 is not the file 2.png, nor frame number 2.
+        files = suffix(location) in VIDEOS or not all(map(names_sequences, self.keys))
+        names: dict[str, str] = {}
+        for name, owner in _names(_storable(location), depth, files=files):
+            names.setdefault(name, owner)
         marks = ", ".join("?" * len(names))
         query = f"SELECT rowid, line, folded, key, cells, owner FROM rows WHERE folded IN ({marks})"
         rows = self._db.execute(query, list(map(_fold, names))).fetchall()
@@ -173,10 +177,10 @@ def _key(cells: list[Any]) -> str:
     return _storable(re.sub(r"^[A-Za-z0-9]+://|^/", "", "/".join(parts)))
 
 
-def _names(location: str, depth: int) -> Iterator[tuple[str, str]]:
+def _names(location: str, depth: int, *, files: bool) -> Iterator[tuple[str, str]]:
     """What a row could call the file, the most exact first, each with what it then stands for."""
     parts = location.removeprefix(storage.S3).lstrip("/").split("/")
-    endings = ["/".join(parts[at:]) for at in range(len(parts))]
+    endings = ["/".join(parts[at:]) for at in range(len(parts)) if files]
     yield from ((name, location) for ending in endings for name in (ending, stem(ending)))
     if number := _LAST_NUMBER.search(stem(parts[-1])):
         for ending in endings:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pipemode.errors import SampleError
+from pipemode.errors import SampleError, StreamError
 from pipemode.fields.base import Field, Origin, Raw
 from pipemode.fields.formats import read_picture
 from pipemode.fields.image import Image
@@ -13,6 +13,7 @@ from pipemode.fields.stored import image_format
 from pipemode.fields.text import Bytes
 from pipemode.manifests import storage
 from pipemode.manifests.problems import Problems, Where
+from pipemode.manifests.stored import inflated
 from pipemode.manifests.suffixes import IMAGES, OTHER_DATA, VIDEOS, suffix
 from pipemode.manifests.values import nonfinite
 
@@ -42,13 +43,20 @@ class Finding(NamedTuple):
     """The decoded value, if it is small enough to be a label."""
 
 
-def examine_object(location: str, field: Field | None, *, decode: bool = True) -> Finding:
+def examine_object(
+    location: str, field: Field | None, *, decode: bool = True, gzip: bool = False
+) -> Finding:
     """Without a field, only images are decoded."""
     opaque = suffix(location) in VIDEOS | OTHER_DATA if field is None else isinstance(field, Bytes)
     try:
         data = storage.read(location) if decode and not opaque else None
         if not (storage.size(location) if data is None else data):
             return Finding("empty-object", f"{location!r} has no bytes")
+        data = inflated(data) if data and gzip else data
+    except StreamError as error:
+        return Finding("unreadable", f"{location!r}: {error}")
+    except storage.Denied as error:
+        return Finding("denied", str(error))
     except storage.Missing as error:
         hint = "; write / in paths, not \\" if "\\" in location else ""
         return Finding("missing-object", f"{error}{hint}")

@@ -9,7 +9,7 @@ from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-from pipemode.errors import ConfigError
+from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing import example, tfrecord
 from pipemode.job.schema import Job
@@ -27,6 +27,7 @@ from pipemode.manifests.reading import Row, read_batches
 from pipemode.manifests.references import References, is_reference
 from pipemode.manifests.sequences import Windowing
 from pipemode.manifests.settings import has_video_sequences, reshapes, windowing
+from pipemode.manifests.stored import inflated
 
 SHARD_BYTES = 128 << 20
 
@@ -42,6 +43,8 @@ class Packing:
     window: Windowing | None = None
     cut: bool = True
     """Whether a sequence may be cut into segments."""
+    gzip: bool = False
+    """Whether the manifest's objects are to be inflated."""
 
     @classmethod
     def of_manifest(
@@ -64,16 +67,17 @@ class Packing:
         if job.channels[channel].packed:
             fields.pop(SEGMENT, None)
         sequence = job.window.sequence if job.window else None
+        gzip = job.channels[channel].gzip and not job.channels[channel].packed
         if not job.window or has_video_sequences(job):
-            return cls(fields)
+            return cls(fields, gzip=gzip)
         if sequence is not None and sequence not in fields:
             raise ConfigError(
                 f"the window's sequence, {sequence!r}, is not an attribute of the manifest, so "
                 "sequences cannot be told apart; add it to the manifest and to the job's fields"
             )
         if reshapes(job, channel):  # Where windows fall shows only when the job runs.
-            return cls(fields, sequence, cut=False)
-        return cls(fields, sequence, windowing(job))
+            return cls(fields, sequence, cut=False, gzip=gzip)
+        return cls(fields, sequence, windowing(job), gzip=gzip)
 
 
 def pack(
@@ -97,7 +101,7 @@ def pack(
     contents = read_contents(source, packing.fields, packing.sequence, encoding)
     segments = _plan(source, contents, packing, hosts, shards, shard_bytes, even)
     with staging_folder(out) as staging:
-        frames = _frames(source, contents, encoding)
+        frames = _frames(source, contents, encoding, packing.gzip)
         written = _write(frames, segments, list(contents.lengths), staging)
         if next(frames, None) is not None:
             raise _changed()
@@ -146,10 +150,10 @@ def _plan(
     return plan_shards(lengths, window, shards, max_frames, cut=packing.cut)
 
 
-def _frames(source: str, contents: Contents, encoding: str | None) -> Iterator[Frame]:
+def _frames(source: str, contents: Contents, encoding: str | None, gzip: bool) -> Iterator[Frame]:
     batches = read_batches(source, encoding)
     rows = chain.from_iterable(zip(batch.rows, batch.lines, strict=True) for batch in batches)
-    load = partial(_load, source, References(source), contents)
+    load = partial(_load, source, References(source), contents, gzip)
     with progress("packing", "lines", sum(contents.lengths.values())) as advance:
         for frame in in_order(load, rows, remote=True) if contents.remote else map(load, rows):
             advance(1)
@@ -157,7 +161,7 @@ def _frames(source: str, contents: Contents, encoding: str | None) -> Iterator[F
 
 
 def _load(
-    source: str, references: References, contents: Contents, numbered: tuple[Row, int]
+    source: str, references: References, contents: Contents, gzip: bool, numbered: tuple[Row, int]
 ) -> Frame:
     row, line = numbered
     frame = {}
@@ -168,8 +172,9 @@ def _load(
             frame[name] = feature(row[name], kind)
             continue
         try:
-            frame[name] = storage.read(references.locate(row[name]))
-        except ConfigError as error:
+            data = storage.read(references.locate(row[name]))
+            frame[name] = inflated(data) if gzip else data
+        except (ConfigError, StreamError) as error:
             raise ConfigError(f"{source}, line {line}: {error}") from None
         if not frame[name]:
             raise ConfigError(f"{source}, line {line}: {row[name]!r} is empty; replace it")

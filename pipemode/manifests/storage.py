@@ -24,6 +24,10 @@ class Missing(ConfigError):
     """There is no such file or object, or we may not read it."""
 
 
+class Denied(Missing):
+    """S3 refuses this identity, which says nothing of the training job's role."""
+
+
 def is_s3(location: str) -> bool:
     return location.startswith(S3)
 
@@ -197,7 +201,7 @@ def _s3_error(uri: str, error: Exception) -> ConfigError:
     if code in ("404", "NoSuchKey", "NoSuchBucket"):
         return Missing(f"{uri!r} does not exist")
     if code in ("403", "AccessDenied"):
-        return Missing(f"{uri!r} does not exist, or your AWS identity may not use it")
+        return Denied(f"{uri!r} does not exist, or your AWS identity may not use it")
     if isinstance(error, UnicodeError) or type(error).__name__ == "ParamValidationError":
         return Missing(f"{uri!r} is not a possible bucket and key")
     return ConfigError(f"cannot use {uri!r}; check your AWS credentials and network: {error}")

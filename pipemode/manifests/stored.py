@@ -47,16 +47,15 @@ def stored_samples(
         if config.mode != "Pipe" and (lines or found in (RECORDIO, TFRECORD)):
             source = arrivals(Records([data], AUTO, limits))
         else:
-            source = iter([Arrival([_inflated(data, config)], 0, RECORDIO)])
+            source = iter([Arrival([inflated(data) if config.gzip else data], 0, RECORDIO)])
     else:
         source = arrivals(Records(chunks, AUTO, limits))
     for samples in Assembler(fields, limits).samples(source):
         yield from samples
 
 
-def _inflated(data: bytes, config: ChannelConfig) -> bytes:
-    if not config.gzip:
-        return data
+def inflated(data: bytes) -> bytes:
+    """An object of a channel with `gzip: true`, as the service sends it."""
     if not data.startswith(gzip.MAGIC):
         raise StreamError("the channel says gzip: true, but this object is not gzip data")
     return b"".join(gzip.inflate([data]))

@@ -19,10 +19,12 @@ class Expected:
     fields: Mapping[str, Field | None]
     """Without a field, values are compared with each other. Empty: what the manifest has."""
     labels: Collection[str] | None = None
-    """None: whatever is neither the first attribute nor the sequence."""
+    """None: whatever is neither the data nor the sequence."""
     sequence: str | None = None
     window: Windowing | None = None
     objects: Literal["all", "some", "none"] = "all"
+    gzip: bool = False
+    """Whether the service inflates each object."""
     alike: bool = True
     """Whether images must have one size."""
     one_for_one: bool = True

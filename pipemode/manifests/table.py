@@ -100,6 +100,7 @@ def _layout(
         full = [at for at, width in enumerate(filled) if width >= usual]
         data = next((at for at in full if any(map(_is_file, rows[at]))), len(rows))
         named = [at for at in range(data) if filled[at] > 1 and any(map(is_key, rows[at]))]
+        named = [at for at in named if at in full] or named
         at = named[-1] if named and data < len(rows) else (named or full)[0]
         score = (separator != " ", bool(named), widths[usual], -preference)
         found.append((score, separator, at, rows[at], at == data))

@@ -136,3 +136,8 @@ def test_an_absurd_size_is_refused_from_the_header():
     data = assembled(100_000, 100_000, 8, 0, zlib.compress(b"\0"))
     with pytest.raises(pm.SampleError, match=r"limit of 268,435,456; raise the field's max_pixels"):
         decode(data, (None, None, 1))
+
+
+def test_a_huge_image_is_not_decoded_just_to_find_that_it_does_not_fit():
+    with pytest.raises(pm.SampleError, match="found an image 9000 high and 8000 wide"):
+        decode(assembled(8000, 9000, 8, 0, b"no pixel data"), (512, 512, 1))

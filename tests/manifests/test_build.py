@@ -217,3 +217,14 @@ def test_without_sequences_the_split_must_be_told_how(tmp_path):
     assert "--by time" in fails("manifest", "split", put(tmp_path / "m", jsonl(SPLIT[:10])))
     assert split(tmp_path, rows, "--by", "time")[1] == rows[160:]
     assert len(split(tmp_path, rows, "--by", "line")[1]) == 40
+
+
+def test_a_numbered_clip_is_not_taken_for_a_numbered_frame(tmp_path):
+    for name in ("1/2.png", "2/1.png"):
+        put(tmp_path / "f" / name, frame())
+    table = put(tmp_path / "labels", "clip,id,speed\n1,7,10\n2,8,20\n")
+    succeeds("manifest", "build", tmp_path / "f", "--labels", table, "--out", tmp_path / "m")
+    assert [(row["clip"], row["label"]) for row in rows_of(tmp_path / "m")] == [
+        ("1", 10),
+        ("2", 20),
+    ]

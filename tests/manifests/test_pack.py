@@ -1,5 +1,6 @@
 """`pack`: no window is lost or repeated, and nothing half done looks complete."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -203,3 +204,14 @@ def test_what_cannot_be_packed_is_named(tmp_path, change, options, cause):
     manifest = put(tmp_path / "m", jsonl(rows))
     assert cause in fails("pack", manifest, "--out", tmp_path / "pack", *options)
     assert not (tmp_path / "pack/index.json").exists()
+
+
+def test_the_objects_of_a_gzip_channel_are_checked_and_packed_inflated(tmp_path):
+    rows = clips(tmp_path, {"a": 5})
+    source = job(tmp_path, rows, {"manifest": "train.manifest", "gzip": True})
+    assert "not gzip data" in fails("check", source)
+    for path in (tmp_path / "frames/a").iterdir():
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    succeeds("check", source)
+    succeeds("pack", source, "--out", tmp_path / "pack")
+    assert windows(job(tmp_path, train=PACKED, name="packed.yaml")) == windows(source)
