@@ -1,0 +1,213 @@
+"""Our parsers as functions of bytes, each with inputs to start from.
+
+A target may return, or raise one of our own errors. Anything else is a bug.
+"""
+
+import gzip
+import io
+import json
+import struct
+import tempfile
+import zlib
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from local_pipe_emulator import EmulatorError
+from local_pipe_emulator.manifests import augmented_items, listed_items
+from pipemode.errors import PipeModeError
+from pipemode.fields.array import Array
+from pipemode.fields.base import Origin
+from pipemode.fields.image import Image
+from pipemode.fields.text import Json, Text
+from pipemode.fields.video_length import declared_length
+from pipemode.framing import example, recordio, tfrecord
+from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.job.load import load_job
+from pipemode.manifests import report
+from pipemode.manifests.check import check_manifest
+from pipemode.manifests.fix import fix_manifest
+from pipemode.manifests.index import read_index
+from pipemode.manifests.inspection import inspect_file
+from pipemode.manifests.labels import Labels
+from pipemode.manifests.sequences import Windowing
+from pipemode.models.embedding_file import read_vectors
+from pipemode.sources.samples import Assembler, arrivals
+
+OUR_ERRORS = (PipeModeError, EmulatorError)
+TARGETS = {}
+
+_scratch = tempfile.TemporaryDirectory(prefix="pipemode-fuzz-")
+
+
+def target(*seeds):
+    def register(function):
+        def run(data):
+            with suppress(*OUR_ERRORS):
+                function(data)
+
+        TARGETS[function.__name__] = run, [s.encode() if isinstance(s, str) else s for s in seeds]
+
+    return register
+
+
+def saved(data, name="input"):
+    path = Path(_scratch.name, name)
+    path.write_bytes(data)
+    return str(path)
+
+
+def picture(mode, kind, **options):
+    noise, file = np.random.default_rng(0).integers(0, 256, (4, 5, 3), "uint8"), io.BytesIO()
+    PIL.Image.fromarray(noise).convert(mode).save(file, kind, **options)
+    return file.getvalue()
+
+
+def npy():
+    file = io.BytesIO()
+    np.save(file, np.arange(3.0))
+    return file.getvalue()
+
+
+EXAMPLE = example.build({"label": [0, 2, 1], "clip": "a", "speed": [0.5], "words": ["a", "b"]})
+STREAMS = (
+    recordio.encode(b"[0, 2, 1]") + recordio.encode(b"a"),
+    recordio.encode(tfrecord.encode(EXAMPLE)),
+    recordio.encode(EXAMPLE),
+    tfrecord.encode(EXAMPLE) * 2,
+    gzip.compress(tfrecord.encode(EXAMPLE)),
+)
+ROWS = [
+    {"image-ref": "s3://b/é.png", "label": [0, 2.5, 1], "clip": "a", "x-metadata": {"a": None}},
+    {"image-ref": "https://b.s3.amazonaws.com/a%20b?X-Amz-Date=1", "label": "[1]", "clip": 2},
+]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+@target(*STREAMS, LINES)
+def records(data):
+    fields = {"label": Array((3,), "int64"), "clip": Text()}
+    chunks = (data[at : at + 13] for at in range(0, len(data), 13))
+    for samples in Assembler(fields, Limits()).samples(arrivals(Records(chunks, AUTO))):
+        for sample in samples:
+            for name, raw in sample.values.items():
+                fields[name].decode(raw, Origin())
+
+
+@target("3", '"[0, 2, 1]"', "[[1.5, 1e30], [true, 18446744073709551615]]", '{"a": []}', npy())
+def values(data):
+    arrays = [Array((None,), dtype) for dtype in ("uint8", "int64", "float16", "bool")]
+    for field in (*arrays, Array((2, 2), "float32"), Array((3,), "int8", multi_hot=True), Json()):
+        with suppress(*OUR_ERRORS):
+            field.decode(data, Origin())
+
+
+def decode_image(data):
+    for field in (
+        Image((3, 3, 3), "float32", resize=True, max_pixels=10**5),
+        Image((None, None), indices=True, max_pixels=10**5),
+        Image((None, None, 1), max_pixels=10**5),
+    ):
+        field.decode(data, Origin())
+
+
+@target(
+    *(picture(mode, kind) for mode in ("1", "P", "RGB") for kind in ("PNG", "BMP", "TIFF")),
+    *(picture(mode, "JPEG", progressive=mode == "RGB") for mode in ("L", "RGB", "CMYK")),
+    picture("RGBA", "WEBP"),
+)
+def images(data):
+    decode_image(data)
+
+
+@target(b"\2\2\x08\0\0" + bytes(6), b"\1\1\2\3\1" + bytes(2), b"\1\1\x10\6\0\4" + bytes(8))
+def png(data):
+    """Checksums would stop nearly every change, so they are put right."""
+    width, height, depth, colour, interlaced = data[:5].ljust(5)
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced),
+        b"PLTE": data[:9],
+        b"IDAT": zlib.compress(data[5:]),
+        b"IEND": b"",
+    }
+    parts = (
+        struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        for kind, body in chunks.items()
+    )
+    decode_image(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+
+
+@target(
+    LINES,
+    LINES.replace("\n", ",\r\n").encode("utf-16"),
+    json.dumps(ROWS, indent=1),
+    f"{ROWS[0]}\n",
+    gzip.compress(LINES.encode()),
+)
+def manifests(data):
+    source, out = saved(data), saved(b"", "fixed")
+    found = check_manifest(source, window=Windowing(2), objects="none")
+    "".join(report.as_text(found)).encode()
+    json.loads("".join(report.as_json([found])))
+    if fix_manifest(source, out, look=False).written:
+        again = fix_manifest(out, saved(b"", "fixed twice"), look=False)
+        assert not list(again.problems), "the fixed manifest is not strict"
+
+
+@target(
+    'Title\nfile,label\na/1.png,"[0, 2]"\n',
+    "sep=;\nclip;frame;x;y\na;1;1.5;-2\n",
+    "a/1.png\tcat\n".encode("utf-16"),
+    '{"file": "1.png", "label": 3}\n',
+)
+def tables(data):
+    with closing(Labels(saved(data))) as labels:
+        labels.find("/frames/a/1.png", 1)
+        labels.unused()
+        labels.as_names()
+
+
+@target(
+    "name: a\nchannels:\n  train: {manifest: m}\nfields:\n"
+    "  a-ref: &i {type: image, shape: [8, 8, 1]}\n  b-ref: *i\n"
+    "  label: {type: array, shape: [3], dtype: int64}\n"
+    "window: {length: 16}\ninputs: [a-ref]\ntarget: label\nmodel: temporal_cnn\n"
+    "train: {learning_rate: 1e-3}\nsagemaker: {tags: {a: 1}}\n"
+)
+def jobs(data):
+    load_job(saved(data))
+
+
+@target(
+    *STREAMS, picture("P", "PNG"), npy(), '{"a": [1, 2], "a-metadata": {"type": "multilabel"}}\n'
+)
+def inspected(data):
+    if b"ref" not in data:  # A reference would be fetched.
+        inspect_file(saved(data)).fields_block()
+
+
+@target('{"version": 1, "features": {"a": "bytes"}, "window": null, "shards": []}')
+def indexes(data):
+    saved(data, "index.json")
+    read_index(_scratch.name)
+
+
+@target("the 0.1 0.2\nof -1 2e-3\n", b"1 2\nthe " + struct.pack("<ff", 0.5, 1) + b"\n")
+def embeddings(data):
+    read_vectors(saved(data))
+
+
+@target(
+    b"\0\0\0\x10ftypisom\0\0\0\0\0\0\0\1mdat" + bytes(8), b"RIFF\4\0\0\0AVI ", b"\x1aE\xdf\xa3\x80"
+)
+def video_lengths(data):
+    declared_length(io.BytesIO(data), len(data))
+
+
+@target(LINES, '[{"prefix": "s3://b/"}, "a", "b"]')
+def emulator_manifests(data):
+    with suppress(*OUR_ERRORS):
+        listed_items("file:///m", data, len)
+    augmented_items("file:///m", [data[:9], data[9:]], ["image-ref", "label"], len)
