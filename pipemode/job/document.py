@@ -4,6 +4,7 @@ The values are built from PyYAML's events and not by its loader, which keeps the
 keys, reads `1e-3` as text and `010` as 8, and puts no bound on nesting or on aliases.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -84,6 +85,10 @@ def _explain(path: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     return f"{place}: this is not valid YAML: {error.problem}{opened}"
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Builder:
     def __init__(self, path: Path, events: Iterator[Any], texts: Sequence[KeyPath]) -> None:
         self.lines: dict[KeyPath, int] = {}
@@ -118,7 +123,7 @@ class _Builder:
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
-                self.lines[(*keys, len(value))] = item.start_mark.line + 1
+                self.lines[(*keys, len(value))] = _line(item)
                 value.append(self._value(item, (*keys, len(value))))
         else:
             value = self._scalar(event, keys)
@@ -134,7 +139,7 @@ class _Builder:
             key, path = self._text(event), (*keys, event.value)
             if path in self.lines:
                 raise self._error(event, f"{key!r} is also on line {self.lines[path]}; keep one")
-            self.lines[path] = event.start_mark.line + 1
+            self.lines[path] = _line(event)
             mapping[key] = self._value(next(self._events), path)
         merged = mapping.pop("<<", [])
         for base in merged if isinstance(merged, list) else [merged]:
@@ -150,7 +155,13 @@ class _Builder:
             return text
         if _INTEGER.fullmatch(text):
             return int(text)
-        return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
+        if not _FLOAT.fullmatch(text):
+            return _WORDS.get(text.lower(), text)
+        if math.isinf(number := float(text)):  # JSON, in which the job travels, has no infinity.
+            raise self._error(
+                event, f"{text[:40]} is too large for a number; quote it if it is text"
+            )
+        return number
 
     def _text(self, event: Any) -> str:
         text: str = event.value
@@ -182,4 +193,4 @@ class _Builder:
             )
 
     def _error(self, event: Any, message: str) -> ConfigError:
-        return ConfigError(f"{self._path}, line {event.start_mark.line + 1}: {message}")
+        return ConfigError(f"{self._path}, line {_line(event)}: {message}")

@@ -1,5 +1,6 @@
 """Checks that what one part of a job names is there: in another part, or beside the job file."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def missing_files(job: Job, folder: Path) -> Iterator[KeyProblem]:
     """Code files that are not in the job's folder. Data and assets may be made later."""
     for keys, function in job.functions.items():
         path = folder / function.rpartition(":")[0]
-        if not path.is_file():
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for too long a name)
             yield KeyProblem(keys, f"there is no file {path}; paths are relative to the job file")
 
 

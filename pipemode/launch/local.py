@@ -71,7 +71,8 @@ def local_request(
 
 def _runner(image: str | None) -> emulator.ProcessRunner | emulator.DockerRunner:
     if image is None:
-        return emulator.ProcessRunner([*ENTRYPOINT, "train"])
+        # In the user's own folder, a file such as select.py would shadow the module of that name.
+        return emulator.ProcessRunner([*ENTRYPOINT, "train"], cwd="/")
     with needs_extra("docker", "--on docker"):
         import docker  # noqa: F401
     return emulator.DockerRunner(image)

@@ -1,7 +1,13 @@
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipemode import ConfigError
+from pipemode.job import schema
 from pipemode.job.load import load_job
+from tests.support.needs import REPOSITORY
 
 CLEAN = """\
 name: turbine
@@ -80,6 +86,8 @@ def test_a_file_saved_another_way_gives_the_same_job(load, form):
         ("epochs: 3", "epochs: 0", "line 14: train.epochs: should be greater than 0, found 0"),
         ("epochs: 3", "shuffle: true", "line 14: train.shuffle: this is not a switch"),
         ("1e-3", "0,001", "line 15: train.learning_rate: should be a valid number, found '0,001'"),
+        ("1e-3", "1e999", "line 15: 1e999 is too large for a number"),
+        ("temporal_cnn", "x" * 300 + ".py:build", "line 12: model: there is no file"),
         ("[3]", "3", "line 7: fields.label.shape: should be a list"),
         ("  epochs: 3", "\tepochs: 3", "line 14: this line is indented with a tab"),
         ("  epochs: 3", "  epochs: 3\n  epochs: 4", "line 15: 'epochs' is also on line 14"),
@@ -118,6 +126,27 @@ def test_names_and_tags_stay_as_typed(load):
     text = CLEAN.replace("turbine", "2024").replace("spot: true", "tags: {v: 1.10, id: 007, a: no}")
     job = load(text)
     assert (job.name, job.sagemaker.tags) == ("2024", {"v": "1.10", "id": "007", "a": "no"})
+
+
+WORDS = list(re.finditer(r"\[.*?\]|[\w./-]+", CLEAN))
+ODD = ["null", "[]", "{}", "[[1]]", "{type: [a]}", "-1", "true", '""', "*a", "<<", "object", "1.5"]
+
+
+@given(st.sampled_from(WORDS), st.sampled_from(ODD) | st.text(max_size=8))
+def test_whatever_is_typed_gives_a_job_or_a_message_about_the_file(load, word, typed):
+    try:
+        assert load(CLEAN[: word.start()] + typed + CLEAN[word.end() :]).channels
+    except ConfigError as error:
+        assert "job.yaml" in str(error).splitlines()[0]
+
+
+def test_the_reference_has_every_key_and_an_example_that_loads(load):
+    page = (REPOSITORY / "docs" / "job-file.md").read_text()
+    assert load(re.search("```yaml\n(.*?)```", page, re.DOTALL)[1]).name == "turbine"
+    sections = [getattr(schema, name) for name in dir(schema) if name.endswith("Config")]
+    keys = {key for part in (schema.Job, *sections) for key in getattr(part, "model_fields", ())}
+    assert "spot" in keys
+    assert {key for key in keys if not re.search(f"`{key}[`:]", page)} == set()
 
 
 def alias_bomb():
