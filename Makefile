@@ -8,6 +8,7 @@ UV := $(VENV)/bin/uv
 PIPEMODE := $(VENV)/bin/pipemode
 INSTALLED := $(VENV)/.installed
 DEV := $(VENV)/.dev
+export UV_COMPILE_BYTECODE := 1
 export PIPEMODE_ENVS := $(abspath $(ENVS))
 
 .DEFAULT_GOAL := help

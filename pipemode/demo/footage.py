@@ -16,7 +16,7 @@ from PIL import Image
 PHOTOS = ("astronaut", "camera", "gravel", "brick", "grass")
 TOP_SPEED = 3
 _SIDE = 512
-_CHANGE = 0.25
+_CHANGE = 2 / 3
 """The chance, for each frame, that a speed goes up or down by one."""
 
 

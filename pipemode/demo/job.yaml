@@ -12,11 +12,11 @@ inputs: image-ref
 target: label
 model: temporal_cnn
 train:
-  epochs: 6
+  epochs: 5
   batch_size: 32
   seed: 0
   loss: mse
   metrics: [accuracy]
   learning_rate: 0.003
-  learning_rate_decay: 0.8
+  learning_rate_decay: 0.7
 sagemaker: {instance_type: ml.g5.xlarge, instance_count: 1, spot: true}

@@ -31,11 +31,19 @@ def pixels(image: Any, largest: int) -> Any:
         image = keras.layers.Reshape((*image.shape[1:], 1))(image)
     top = np.iinfo(image.dtype).max if image.dtype in ("uint8", "uint16") else None
     if (factor := min(image.shape[1:3]) // largest) > 1:
-        image = keras.ops.cast(
-            image, keras.config.dtype_policy().compute_dtype if top else "float32"
-        )
-        image = keras.layers.AveragePooling2D(factor)(image)
+        image = _shrunk(keras.ops.cast(image, "float32"), factor)
     return keras.layers.Rescaling(*((4 / top, -2) if top else (1,)))(image)
+
+
+def _shrunk(image: Any, factor: int) -> Any:
+    """As average pooling, which on a CPU takes seven times as long for a grey image."""
+    _, height, width, channels = image.shape
+    rows, columns = height // factor, width // factor
+    if height % factor or width % factor:
+        image = image[:, : rows * factor, : columns * factor]
+    image = keras.ops.reshape(image, (-1, factor, columns * factor * channels))
+    image = keras.ops.reshape(keras.ops.mean(image, axis=1), (-1, factor, channels))
+    return keras.ops.reshape(keras.ops.mean(image, axis=1), (-1, rows, columns, channels))
 
 
 def prediction(features: Any, target: Spec, classes: int | None, activation: str | None) -> Any:

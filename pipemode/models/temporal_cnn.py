@@ -7,14 +7,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers, ops
 
 from pipemode.fields.base import Spec
 from pipemode.models.parts import only_input, pixels, prediction
 
-_GRID = 8
+_GRID = 16
 """The encoder halves its feature maps until the shorter side is at most this."""
-_TEMPORAL_FILTERS = 4
+_MEMORIES = (0.0, 0.5, 0.8)
+"""How slowly each temporal filter forgets, before training."""
+_LOOKS_WEIGHT = 0.1
+"""At full weight, the head learns each clip's looks by heart before it finds the motion."""
 
 
 def build(
@@ -35,27 +39,48 @@ def build(
 
 
 def _encoder(spec: Spec, width: int, resolution: int) -> Any:
+    """A frame to features of shape (4 quadrants, positions, channels)."""
+
     def halving(filters: int, size: int, activation: str | None) -> Any:
         return layers.Conv2D(
             filters, size, 2, "same", activation=activation, kernel_initializer="he_normal"
         )
 
     frame = keras.Input(spec.shape, dtype=spec.dtype)
-    x = halving(max(1, width // 2), 5, "relu")(pixels(frame, resolution))
+    channels = max(2, width // 2)
+    x = halving(channels, 5, "relu")(pixels(frame, resolution))
     while min(x.shape[1:3]) > 2 * _GRID:
         x = halving(width, 3, "relu")(x)
-    return keras.Model(frame, halving(width, 3, None)(x), name="encoder")
+    x = halving(channels, 3, None)(x)
+    x = layers.ZeroPadding2D(((0, x.shape[1] % 2), (0, x.shape[2] % 2)))(x)
+    x = layers.Reshape((2, x.shape[1] // 2, 2, x.shape[2] // 2, channels))(x)
+    x = layers.Reshape((4, -1, channels))(layers.Permute((1, 3, 2, 4, 5))(x))
+    return keras.Model(frame, x, name="encoder")
 
 
 def _temporal(features: Any, width: int) -> Any:
-    _, _, rows, columns, channels = features.shape
-    # What stays and what changes go in apart, or the still scene would drown out the motion.
-    still = ops.mean(features, axis=1, keepdims=True)
-    x = ops.transpose(ops.concatenate([features - still, still], axis=1), (0, 2, 3, 4, 1))
-    x = layers.Dense(_TEMPORAL_FILTERS, use_bias=False)(x)
-    x = layers.Reshape((rows, columns, channels * _TEMPORAL_FILTERS))(x)
-    x = layers.LayerNormalization()(x)
-    # Motion is a correlation between change in time and change in space, hence a product.
-    x = layers.Multiply()([layers.Conv2D(2 * width, 3, padding="same")(x) for _ in range(2)])
-    x = layers.AveragePooling2D((-(-rows // 2), -(-columns // 2)), padding="same")(x)
-    return layers.Dense(4 * width, activation="relu")(layers.Flatten()(x))
+    """Learnt filters over time give pairs of maps, one a frame behind the other."""
+    _, frames, *shape = features.shape
+    count = len(_MEMORIES)
+    maps = layers.EinsumDense("btf,tk->bkf", (2 * count, None), kernel_initializer=_fading(frames))(
+        layers.Reshape((frames, -1))(features)
+    )
+    maps = layers.Reshape((2 * count, *shape))(maps)
+    looks = ops.mean(maps, axis=3, keepdims=True)
+    # Without its contrast, a quadrant of a dull scene moves just as one of a vivid scene does.
+    maps = layers.LayerNormalization((3, 4), 1e-5, center=False, scale=False)(maps - looks)
+    # Motion shows as one feature taking another's place, so as an asymmetry in their correlation.
+    follows = ops.matmul(ops.swapaxes(maps[:, :count], -1, -2), maps[:, count:])
+    motion = (follows - ops.swapaxes(follows, -1, -2)) * (4 / shape[1])
+    x = layers.Concatenate()(
+        [layers.Flatten()(motion), layers.Flatten()(looks[:, :count] * _LOOKS_WEIGHT)]
+    )
+    return layers.Dense(4 * width, activation="relu")(x)
+
+
+def _fading(frames: int) -> Any:
+    ages = np.arange(frames)[::-1, None]
+    now = np.power(_MEMORIES, ages)
+    before = np.power(_MEMORIES, np.maximum(ages - 1, 0)) * (ages >= min(1, frames - 1))
+    weights = np.concatenate([now, before], axis=1)
+    return keras.initializers.Constant((weights / weights.sum(axis=0)).tolist())

@@ -143,12 +143,12 @@ class Carrier(tf.data.Dataset):
         else:
             elements = self._link.open(stop)
         if uncap(sys._getframe(1)):
-            elements = _not_empty(elements)
+            elements = _for_keras(elements)
         return _Iterator(elements, self.element_spec)
 
 
-def _not_empty(elements: Elements) -> Elements:
-    """Keras would call an empty epoch a success, with a loss of 0."""
+def _for_keras(elements: Elements) -> Elements:
+    """Keras expects TensorFlow's kind of ending, and would call an empty epoch a success."""
     empty = True
     with closing(elements):
         for element in elements:
@@ -159,6 +159,7 @@ def _not_empty(elements: Elements) -> Elements:
             "the epoch is empty: the stream gave Keras no batch; check that the channel has data "
             "and that its sequences are at least as long as the window."
         )
+    raise tf.errors.OutOfRangeError(None, None, "End of sequence")
 
 
 def _carrying(name: str) -> Callable[..., Any]:

@@ -53,7 +53,9 @@ class Scalars(keras.callbacks.Callback):
             log.warning("warning: cannot write for TensorBoard: %s", error.message)
 
 
-def make_callbacks(job: Job, folder: Path, tensorboard: Path | None) -> list[Any]:
+def make_callbacks(
+    job: Job, folder: Path, tensorboard: Path | None, modes: Mapping[str, str]
+) -> list[Any]:
     callbacks = []
     if job.train.callbacks:
         given = code.load(job.train.callbacks, folder)()
@@ -71,6 +73,10 @@ def make_callbacks(job: Job, folder: Path, tensorboard: Path | None) -> list[Any
         callbacks.append(Decay(job.train.learning_rate_decay))
     if job.train.tensorboard and tensorboard:
         callbacks.append(Scalars(tensorboard))
+    for callback in callbacks:
+        # Keras settles "auto" only for metrics that `compile` was given.
+        if getattr(callback, "mode", None) == "auto":
+            callback.mode = modes.get(getattr(callback, "monitor", "").removeprefix("val_"), "auto")
     return callbacks
 
 

@@ -1,5 +1,6 @@
 """The trained model, as TensorFlow Serving and Keras load it."""
 
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,11 @@ import keras
 from pipemode.fields.base import Spec
 from pipemode.models.network import Network
 from pipemode.tfdata.tensors import tensor_spec
+
+
+def _not_about_names(record: logging.LogRecord) -> bool:
+    """TensorFlow says that it renames an input such as `image-ref`, but the signature keeps it."""
+    return "not a valid tf.function parameter name" not in record.getMessage()
 
 
 def export(network: Network, target: str, folder: Path) -> None:
@@ -26,11 +32,12 @@ def export(network: Network, target: str, folder: Path) -> None:
 
     archive = keras.export.ExportArchive()
     archive.track(model)
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(folder / "1", ignore_errors=True)
+    logging.getLogger("absl").addFilter(_not_about_names)
     archive.add_endpoint("serving_default", named, list(specs.values()))
     archive.add_endpoint(
         "serve", lambda x: model(x, training=False), list(specs.values()) if single else [specs]
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.rmtree(folder / "1", ignore_errors=True)
     archive.write_out(str(folder / "1"), verbose=False)
     model.save(folder / "model.keras")

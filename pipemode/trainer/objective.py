@@ -61,6 +61,16 @@ class Objective:
         return {name: tf.reduce_mean(metric.result()) for name, metric in named.items()}
 
     @property
+    def modes(self) -> dict[str, str]:
+        """Whether each metric is best at its "min" or its "max"."""
+        rising = {
+            name
+            for name, metric in self.metrics.items()
+            if getattr(metric, "_direction", None) == "up" or "acc" in name.lower()
+        }
+        return {name: "max" if name in rising else "min" for name in self.metrics}
+
+    @property
     def trackers(self) -> list[Any]:
         return [self.loss, *self.metrics.values()]
 
@@ -95,21 +105,22 @@ def _target_shape(output: Any, target: Spec, loss: str) -> tuple[int | None, ...
 
 
 def _metric(name: str, loss: str) -> Any:
-    if name in ("accuracy", "acc"):
-        if is_sparse(loss):
-            return keras.metrics.SparseCategoricalAccuracy(name=name)
-        if output_activation(loss) == "softmax":
-            return keras.metrics.CategoricalAccuracy(name=name)
-        if output_activation(loss) == "sigmoid":
-            return keras.metrics.BinaryAccuracy(name=name)
-        rounded = keras.metrics.MeanMetricWrapper(_rounds_to_target, name=name)
-        rounded._direction = "up"  # Which way EarlyStopping's "auto" takes to be better.
-        return rounded
-    metric = by_name(keras.metrics, name, "metrics")
-    if not isinstance(metric, keras.Metric):
-        return keras.metrics.MeanMetricWrapper(metric, name=name)
+    found = (
+        _accuracy(loss) if name in ("accuracy", "acc") else by_name(keras.metrics, name, "metrics")
+    )
+    metric = found if isinstance(found, keras.Metric) else keras.metrics.MeanMetricWrapper(found)
     metric.name = name
     return metric
+
+
+def _accuracy(loss: str) -> Any:
+    if is_sparse(loss):
+        return keras.metrics.SparseCategoricalAccuracy()
+    if output_activation(loss) == "softmax":
+        return keras.metrics.CategoricalAccuracy()
+    if output_activation(loss) == "sigmoid":
+        return keras.metrics.BinaryAccuracy()
+    return _rounds_to_target
 
 
 def _rounds_to_target(y: Any, output: Any) -> Any:

@@ -1,5 +1,6 @@
 """Noticing a dead host. TensorFlow would wait for it for ever, or fail without its name."""
 
+import signal
 import socket
 import threading
 import time
@@ -50,6 +51,13 @@ class _Peer:
             )
 
 
+def _take_back_sigterm() -> None:
+    """TensorFlow's multi-worker server installs a handler of its own, which swallows the signal."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
+
+
 def while_peers_live(
     work: Callable[[], T], cluster: Cluster, timeout: float, stop: threading.Event
 ) -> T:
@@ -73,7 +81,8 @@ def while_peers_live(
     for peer in peers:
         threading.Thread(target=peer.watch, args=(over,), name="pipemode-peer", daemon=True).start()
     try:
-        while not wait([outcome], 0.1).done:
+        while not wait([outcome], 0.05).done:
+            _take_back_sigterm()
             check()
             if stop.is_set() and not all(peer.joined for peer in peers):
                 raise Stopped  # Nothing has been trained yet.

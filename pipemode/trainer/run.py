@@ -130,7 +130,6 @@ def _loop(
     # Compiling gives callbacks their `model.optimizer`, and adds loss scaling for float16.
     model.compile(optimizer=optimizer, loss=job.train.loss, jit_compile=False)
     model.optimizer.build(model.trainable_weights)
-    model.job_metrics = objective.trackers  # EarlyStopping asks them which way is better.
 
     shared = shares_frames(job, network)
     xla = precision.uses_xla(job, precision.capability(replicas.gpus), network.inputs)
@@ -150,7 +149,7 @@ def _loop(
             "metrics": [variable for metric in objective.trackers for variable in metric.variables],
             "seeds": seeds,
         },
-        make_callbacks(job, places.folder, tensorboard),
+        make_callbacks(job, places.folder, tensorboard, objective.modes),
     )
     if cluster.is_chief:
         how = ["shared frames"] * shared + [policy] * (policy != "float32") + ["XLA"] * xla

@@ -25,13 +25,13 @@ def edit(path, **changes):
     """Change a job file. A dict is merged into its section, and None removes a key."""
     job = yaml.safe_load(path.read_text())
     for key, value in changes.items():
-        merged = {**job.get(key, {}), **value} if isinstance(value, dict) else value
-        job[key] = (
-            {k: v for k, v in merged.items() if v is not None} if isinstance(value, dict) else value
-        )
-    job = {key: value for key, value in job.items() if value is not None}
-    path.write_text(yaml.safe_dump(job, sort_keys=False))
+        job[key] = _set({**job.get(key, {}), **value}) if isinstance(value, dict) else value
+    path.write_text(yaml.safe_dump(_set(job), sort_keys=False))
     return path
+
+
+def _set(section):
+    return {key: value for key, value in section.items() if value is not None}
 
 
 def windows_job(folder, clips=3, frames=14, **train):
@@ -80,7 +80,7 @@ class Trained:
         return keras.saving.load_model(self.root / "model/model.keras").get_weights()
 
 
-def train_here(path, out, stop=None):
+def train_here(path, out, stop=None, faults=()):
     """Train in this process, from the emulator's FIFOs. Checkpoints stay in `out` between runs."""
     import keras
 
@@ -89,7 +89,7 @@ def train_here(path, out, stop=None):
     job = load_job(path)
     root = out / f"ml-{len(list(out.glob('ml-*')))}"
     keras.utils.clear_session(free_memory=False)
-    with serve_job(job, path.parent, root) as served:
+    with serve_job(job, path.parent, root, faults=faults) as served:
         finished = train(
             job,
             root=root,

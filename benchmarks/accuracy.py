@@ -1,0 +1,38 @@
+"""Time to the same held-out accuracy on the demo's task, for each run length and for dense windows."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.compare import Ratio, Report
+from benchmarks.training import call
+from pipemode.demo.data import write_job
+from pipemode.job.schema import TrainConfig
+
+GOAL = 0.5
+SEEDS = (0, 1, 2)
+DENSE = "dense, fully shuffled"
+SIDES = {
+    **{f"runs of {run}": {"run_length": run} for run in (4, 8, 16, 32)},
+    DENSE: {"share_frames": False, "shuffle": 10**6},
+}
+
+
+def main():
+    default = f"runs of {TrainConfig().run_length}"
+    seconds, steps = {name: [] for name in SIDES}, {name: [] for name in SIDES}
+    with tempfile.TemporaryDirectory() as folder, Report("accuracy") as report:
+        path = write_job(Path(folder))
+        for seed in SEEDS:
+            for name, settings in SIDES.items():
+                result = call("race", path=path, goal=GOAL, seed=seed, epochs=12, **settings)
+                print(f"seed {seed}, {name}: {result}", file=sys.stderr)
+                seconds[name].append(result["seconds"] if result["reached"] else float("inf"))
+                steps[name].append(result["steps"])
+        ratios = [Ratio(DENSE, name, at_least=3 if name == default else None) for name in SIDES]
+        report.record(f"Time to {GOAL:.0%} accuracy", seconds, unit="s", ratios=ratios[:-1])
+        report.record("Steps taken", steps, unit="steps")
+
+
+if __name__ == "__main__":
+    main()
