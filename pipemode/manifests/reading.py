@@ -133,10 +133,28 @@ class ManifestReader:
         end = max(end, min(self._at + _BLOCK, len(text) - 1)) if self._in_array else end
         while self._text is text and self._at <= end and self._at < len(text):
             line = self._line
-            if (row := self._step()) is not None:
+            if (row := self._strict_line() or self._step()) is not None:
                 lines.append(line)
                 rows.append(row)
         return Batch(lines, rows)
+
+    def _strict_line(self) -> Row | None:
+        """The next line, if it is plainly in order, as most are even in a faulty block."""
+        if self._on_line or self._in_array or self._text[self._at] != "{":
+            return None
+        end = self._text.find("\n", self._at, self._at + min(_BLOCK, self._length.value))
+        line = self._text[self._at : end] if end > 0 else ""
+        if not line.isascii() or too_deep(line, self._depth.value):
+            return None
+        try:
+            row: Row
+            row, length = _strict(line)
+        except (ValueError, RecursionError):
+            return None
+        if not row or length < len(line):
+            return None
+        self._at, self._line = end + 1, self._line + 1
+        return row
 
     def _step(self) -> Row | None:
         blank = _BLANK.match(self._text, self._at)

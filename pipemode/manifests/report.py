@@ -92,7 +92,10 @@ def _figures(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "label balance", f"{name!r}: too many distinct values to count"
         elif counts:
             yield "label balance", f"{name!r}: {plural(len(counts), 'value')}"
-            yield from (("", line) for line in _balance(counts))
+            if len(counts) <= max(
+                _LABELS, sum(counts.values()) // 2
+            ):  # Else they are measurements.
+                yield from (("", line) for line in _balance(counts))
 
 
 def _balance(counts: dict[str, int]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Checking inline attributes, a column at a time. Only a faulty column is gone through singly."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -33,7 +34,7 @@ class Declared:
         self._cached = lru_cache(1024)(self._fault)
 
     def add(self, values: list[Any], lines: Sequence[int]) -> None:
-        if isinstance(self._field, Text | Bytes) or self._fit_together(values):
+        if isinstance(self._field, Text | Bytes) or self._fit_together(_unquoted(values)):
             return
         for value, line in zip(values, lines, strict=True):
             text = as_sent(value)
@@ -61,6 +62,16 @@ class Declared:
             return str(error)
 
 
+def _unquoted(values: list[Any]) -> list[Any]:
+    """For a column of strings such as "[0, 2]", what the distinct ones hold."""
+    if not isinstance(values[0], str) or set(map(type, values)) != {str}:
+        return values
+    try:
+        return list(map(json.loads, set(values)))
+    except (ValueError, RecursionError):
+        return values
+
+
 def nonfinite(value: Any) -> str | None:
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not np.isfinite(value).all():
         return "it holds NaN or infinity, which would make the loss NaN; correct the value"
@@ -83,7 +94,7 @@ class Inferred:
             if isinstance(values[0], str) and values[0].startswith("s3://"):
                 detail = f"training would get the text {excerpt(values[0])}"
                 self._problems.add("inline-reference", lines[0], detail, self._name)
-        if self._usual is None or self._all_usual(values, self._usual):
+        if self._usual is None or self._all_usual(_unquoted(values), self._usual):
             return
         for value, line in zip(values, lines, strict=True):
             if (shape := shape_of(value)) != self._usual:
