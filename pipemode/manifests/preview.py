@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -82,8 +83,8 @@ def _card(job: Job, names: list[str], number: int, element: Mapping[str, Any], t
 def _words(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         flat = np.array2string(np.asarray(value), precision=4, separator=", ", threshold=64)
-        return " ".join(flat.split())
-    return printable(str(value.tolist() if isinstance(value, np.ndarray) else value)[:200])
+        return " ".join(flat.split()).replace(" ,", ",").replace("[ ", "[")
+    return str(value.tolist() if isinstance(value, np.ndarray) else value)[:200]
 
 
 def _frames(value: Any, *, framed: bool, image: bool) -> NDArray[Any] | None:
@@ -93,12 +94,14 @@ def _frames(value: Any, *, framed: bool, image: bool) -> NDArray[Any] | None:
     axes = value.ndim - framed
     if axes < 2:
         return None
-    if axes == 2 or value.shape[-1] > 4:
+    if axes > 2 and value.shape[-1] not in (1, 3) and value.shape[-1] < value.shape[-3]:
+        value = np.moveaxis(value, -1, -3)  # Channels that are no colours are drawn one by one.
+    if axes == 2 or value.shape[-1] not in (1, 3):
         value = value[..., None]
     height, width, channels = value.shape[-3:]
     if not image and min(height, width) < 8:
         return None
-    frames = value.reshape(-1, height, width, channels)[..., : 3 if channels >= 3 else 1]
+    frames = value.reshape(-1, height, width, channels)
     chosen = np.linspace(0, len(frames) - 1, min(len(frames), _MAX_FRAMES)).round().astype(int)
     return np.asarray(frames[chosen])
 
@@ -121,9 +124,27 @@ def _thumbnail(frame: NDArray[np.uint8], tile: int) -> Image.Image:
     return image.resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX)
 
 
+@cache
+def _font() -> Any:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", 12)
+    except OSError:  # Pillow's own font has little beyond ASCII.
+        return ImageFont.load_default(13)
+
+
+def _legible(text: str) -> str:
+    """`text` with an escape for each character that the font would draw as a box."""
+    box = bytes(_font().getmask("\U0010ffff"))
+    return "".join(
+        c if c.isascii() or bytes(_font().getmask(c)) != box else ascii(c)[1:-1]
+        for c in printable(text)
+    )
+
+
 def _draw(header: str, cards: Sequence[Card], *, across: bool) -> Image.Image:
     """A window has a row to itself; with `across`, single samples stand side by side."""
-    font = ImageFont.load_default(13)
+    font = _font()
+    cards = [Card([_legible(text) for text in card.captions], card.strips) for card in cards]
     if not across:
         cards = [Card([":   ".join(card.captions)], card.strips) for card in cards]
     strips = [strip for card in cards for strip in card.strips]
@@ -135,7 +156,7 @@ def _draw(header: str, cards: Sequence[Card], *, across: bool) -> Image.Image:
         for card in cards
     )
     columns = min(len(cards), max(1, _MIN_WIDTH // width)) if across else 1
-    header = printable(header)
+    header = _legible(header)
     whole = _MARGIN + max(columns * width, min(int(font.getlength(header)), _MIN_WIDTH) + _MARGIN)
     top = 2 * _MARGIN + _LINE
     sheet = Image.new("RGB", (whole, top + -(-len(cards) // columns) * height), _PAPER)
