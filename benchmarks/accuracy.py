@@ -1,4 +1,4 @@
-"""Time to the same held-out accuracy on the demo's task, for each run length and for dense windows."""
+"""Time to the same held-out accuracy on the demo's task: each run length, and dense windows."""
 
 import sys
 import tempfile

@@ -1,6 +1,6 @@
 """All of Fashion-MNIST as PNG files, through an augmented manifest and a FIFO.
 
-The data is by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research, under the MIT licence.
+The data is by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research (MIT licence).
 """
 
 import gzip

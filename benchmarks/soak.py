@@ -30,7 +30,9 @@ def measure(pid):
     return [megabytes, int(status["Threads"]), len(os.listdir(f"/proc/{pid}/fd"))]
 
 def callbacks():
-    note = lambda *_, **__: print("soak", json.dumps(measure("self") + measure(EMULATOR)), flush=True)
+    def note(*_, **__):
+        print("soak", json.dumps(measure("self") + measure(EMULATOR)), flush=True)
+
     return [keras.callbacks.LambdaCallback(on_epoch_end=note)]
 """
 MEASURES = [

@@ -79,7 +79,8 @@ def measure(model, shared, seconds, compiled_for):
                     waited, sent = waited + arrived - started, sent + sum(a.nbytes for a in arrays)
                 compiled_for.add(shapes)
                 if elapsed > seconds:
-                    return BATCH * steps / elapsed, 100 * waited / elapsed, sent / steps / 1e6
+                    break
+    return BATCH * steps / elapsed, 100 * waited / elapsed, sent / steps / 1e6
 
 
 def _is_jax():

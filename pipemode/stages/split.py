@@ -35,7 +35,7 @@ def padded_size(frames: int) -> int:
 
 
 def padded(batch: Arrays, shared: Collection[str]) -> Arrays:
-    """The batch with its frames repeated up to `padded_size`; no window points at the extra ones."""
+    """The batch with its frames repeated up to `padded_size`; no window uses the extra ones."""
     return {
         name: np.resize(value, (padded_size(len(value)), *value.shape[1:]))
         if name in shared

@@ -106,7 +106,7 @@ def test_two_uneven_hosts_match_one_device_across_a_stop_on_one_of_them(tmp_path
     ]
     assert logged[1:] == [pytest.approx(val_loss, rel=1e-3)]
     with pytest.raises(pm.ConfigError, match="the number of hosts was 2 and is now 1"):
-        train_here(path, tmp_path)
+        train_here(edit(path, train={"callbacks": None}), tmp_path)
 
 
 def test_a_host_with_no_data_changes_nothing(tmp_path):
@@ -115,7 +115,7 @@ def test_a_host_with_no_data_changes_nothing(tmp_path):
         "import keras\n"
         "def same(sample): return sample\n"
         "def build(inputs, target):\n"
-        "    scale = [keras.layers.Rescaling(0.01), keras.layers.BatchNormalization(momentum=0.5)]\n"
+        "    scale = [keras.layers.Rescaling(0.01), keras.layers.BatchNormalization(-1, 0.5)]\n"
         "    return keras.Sequential([*scale, keras.layers.Flatten(), keras.layers.Dense(3)])\n"
     )
     one_object = {"tfrecords": "data/validation", "distribution": "sharded"}

@@ -20,7 +20,8 @@ import keras
 
 def build(inputs, target):
     frame = keras.Input(inputs["x"].shape[1:])
-    encoder = keras.Model(frame, keras.layers.Dropout(0.1, name="drop")(keras.layers.Dense(3)(frame)))
+    dropout = keras.layers.Dropout(0.1, name="drop")
+    encoder = keras.Model(frame, dropout(keras.layers.Dense(3)(frame)))
     features = keras.Input((inputs["x"].shape[0], 3))
     return encoder, keras.Model(features, keras.layers.Dense(1)(keras.layers.Flatten()(features)))
 """

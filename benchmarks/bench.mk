@@ -1,0 +1,30 @@
+BENCH := $(VENV)/bin/python -m benchmarks
+BENCHMARKS ?= windows records epochs memory scaling decoders emulator startup training \
+	manifest hdf5 video embedding
+FASHION := $(ENVS)/fashion-mnist
+
+.PHONY: bench bench-accuracy bench-real bench-gpu soak
+
+bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
+	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
+
+bench-accuracy: $(DEV) ## Time to the same accuracy, for each run length and for dense windows
+	$(BENCH).accuracy
+
+bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on vtest.avi
+	$(BENCH).fashion_mnist $(FASHION)
+	$(BENCH).vtest $(ENVS)/videos/vtest.avi
+
+bench-gpu: $(DEV) ## Shared against dense frames on the best device at hand
+	$(BENCH).gpu
+
+soak: $(DEV) ## Kill a job at 20 points, and then run one for 200 epochs and 20 GB
+	$(BENCH).kills
+	$(BENCH).soak
+
+$(FASHION)/.complete:
+	mkdir -p $(@D)
+	cd $(@D) && apt-get download dataset-fashion-mnist
+	cd $(@D) && dpkg-deb --fsys-tarfile *.deb | tar -x --wildcards '*-ubyte.gz' --transform 's,.*/,,'
+	rm $(@D)/*.deb
+	touch $@
