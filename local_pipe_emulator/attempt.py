@@ -74,7 +74,7 @@ class Attempt:
         if not running and not any(self._codes.values()):
             return "completed", 0
         if self._stop.wanted:
-            if running:
+            if running and self._stop.signalled:
                 self._scenario.notify("stopping the job; press Ctrl-C again to kill it")
             return "stopped", GRACE_SECONDS
         if any(self._codes.values()):

@@ -110,7 +110,7 @@ class _Container:
         threading.Thread(target=self._wait, name="emulator-wait", daemon=True).start()
 
     def output(self) -> Iterator[bytes]:
-        with suppress(OSError):
+        with suppress(OSError), closing(self._output):
             yield from self._output
 
     def poll(self) -> int | None:
@@ -173,7 +173,8 @@ def _ensure_image(client: Any, image: str, launch: Launch) -> None:
         if not (slash and ("." in registry or ":" in registry)):
             raise EmulatorError(f"Docker has no image {image}; build or pull it first") from None
         launch.notify(f"pulling {image}")
-        client.images.pull(image)
+        with launch.stop.at_once():
+            client.images.pull(image)
 
 
 def _clean_up(

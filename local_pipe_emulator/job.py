@@ -27,7 +27,7 @@ from local_pipe_emulator.stopping import Stop
 from local_pipe_emulator.store import Store
 from local_pipe_emulator.validation import DEFAULT_RUNTIME_SECONDS, Request
 
-SHARED = {
+_SHARED = {
     "checkpoints": ("CheckpointConfig", f"{OPT_ML}/checkpoints"),
     "tensorboard": ("TensorBoardOutputConfig", f"{OPT_ML}/output/tensorboard"),
 }
@@ -105,12 +105,13 @@ class Job:
             with self._stop.at_once():
                 for host in hosts:
                     host.lay_out(self._runner.seen_as(host.root))
+            return Ending("stopped") if self._stop.wanted else self._play(hosts, janitor, deadline)
         except DataError as error:
             return Ending("bad data", error=error)
         except KeyboardInterrupt:
             return Ending("stopped")
-        if self._stop.wanted:
-            return Ending("stopped")
+
+    def _play(self, hosts: Sequence[Host], janitor: Janitor, deadline: float) -> Ending:
         attempt = Attempt(self._scenario, self._faults, self._stop, self._console)
         env, shared = self._environment(), self._shared()
         followers: list[threading.Thread] = []
@@ -124,25 +125,22 @@ class Job:
             stack.callback(attempt.over.set)
             for host in hosts:
                 launch = Launch(
-                    self._scenario.request,
-                    host.name,
-                    self._scenario.hosts,
-                    host.root,
-                    env,
-                    shared,
-                    host.read_only,
-                    janitor,
-                    self._scenario.notify,
+                    request=self._scenario.request,
+                    host=host.name,
+                    hosts=self._scenario.hosts,
+                    root=host.root,
+                    env=env,
+                    shared=shared,
+                    read_only=host.read_only,
+                    janitor=janitor,
+                    notify=self._scenario.notify,
+                    stop=self._stop,
                 )
                 program = stack.enter_context(self._runner.start(launch))
                 attempt.programs[host.name] = program
-                arguments = (host.name, program.output())
-                followers.append(
-                    threading.Thread(target=self.relay.follow, args=arguments, daemon=True)
-                )
-                followers[-1].start()
+                followers.append(self.relay.follow(host.name, program.output()))
             ending = attempt.watch(deadline)
-            _join(followers)
+            _join(followers)  # A container's last lines would go with it.
             return ending
 
     def _stop_feeding(self, host: Host) -> None:
@@ -165,7 +163,7 @@ class Job:
 
     def _shared(self) -> dict[str, Path]:
         request, shared = self._scenario.request, {}
-        for name, (key, default) in SHARED.items():
+        for name, (key, default) in _SHARED.items():
             if key in request or name == "checkpoints":
                 (self._out / name).mkdir(exist_ok=True)
                 path = request.get(key, {}).get("LocalPath") or default

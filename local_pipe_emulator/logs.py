@@ -71,7 +71,12 @@ class Relay:
             merged |= self._values[host]
         return merged
 
-    def follow(self, host: str, output: Iterable[bytes]) -> None:
+    def follow(self, host: str, output: Iterable[bytes]) -> threading.Thread:
+        thread = threading.Thread(target=self._relay, args=(host, output), daemon=True)
+        thread.start()
+        return thread
+
+    def _relay(self, host: str, output: Iterable[bytes]) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         pending = ""
         for data in output:

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from local_pipe_emulator.janitor import Janitor
 from local_pipe_emulator.manifests import Notify
+from local_pipe_emulator.stopping import Stop
 from local_pipe_emulator.validation import Request
 
 OPT_ML = "/opt/ml"
@@ -25,6 +26,7 @@ class Launch:
     read_only: Sequence[Path]
     janitor: Janitor
     notify: Notify
+    stop: Stop
 
 
 class Program(Protocol):

@@ -14,7 +14,11 @@ class Stop:
 
     @property
     def wanted(self) -> bool:
-        return self._signals > 0 or self._event.is_set()
+        return self.signalled or self._event.is_set()
+
+    @property
+    def signalled(self) -> bool:
+        return self._signals > 0
 
     @property
     def forced(self) -> bool:
