@@ -77,7 +77,7 @@ class ChannelSource(Source):
 
     def place(self, epoch: int, sample: Encoded, field: str | None = None) -> str:
         record = sample.record
-        if field in self.fields and self._assembler and self._assembler.first_by_position:
+        if field and field in self.fields and self._assembler and self._assembler.first_by_position:
             record += list(self.fields).index(field)
         parts = [f"channel {self.name!r}", f"epoch {epoch}", f"record {record}"]
         if sample.file is not None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipemode.channels.heap import keep_freed_pages
 from pipemode.errors import SampleError
 from pipemode.fields.base import OBJECT_DTYPES, Origin, Raw, Rows, Spec
 from pipemode.framing.crc import crc32c
@@ -24,7 +25,7 @@ from pipemode.stages.unbatch import own_copy
 
 log = logging.getLogger("pipemode")
 
-_TASK_BYTES = 1 << 20
+_TASK_BYTES = 2 << 20
 """The work in one task: enough to hide the cost of handing it to a thread."""
 _SMALL_BYTES = 1 << 13
 """Smaller samples are mostly Python's work, which more threads would only slow down."""
@@ -50,7 +51,8 @@ def checksum(values: Mapping[str, Raw], digest: int = 0) -> int:
         elif isinstance(raw, list):
             digest = crc32c(b"".join(raw), digest)
         else:  # A file counts by name alone, so that its folder can move.
-            digest = crc32c(bytes(Path(raw.name)) if isinstance(raw, Path) else raw.tobytes(), digest)
+            data = bytes(Path(raw.name)) if isinstance(raw, Path) else raw.tobytes()
+            digest = crc32c(data, digest)
     return digest
 
 
@@ -71,6 +73,7 @@ class Decoder:
         )
 
     def samples(self) -> Generator[Sample, None, None]:
+        keep_freed_pages()
         this = self._pass
         segment = 0
         with closing(self._in_turn() if this.peeking else self._in_parallel()) as decoded:
@@ -100,7 +103,9 @@ class Decoder:
             if not limit:
                 raise error
             first, _, rest = str(error).partition("\n")
-            excess = f"{first} That is bad sample {limit + 1} of this epoch, and max_bad is {limit}."
+            excess = (
+                f"{first} That is bad sample {limit + 1} of this epoch, and max_bad is {limit}."
+            )
             raise SampleError(f"{excess}\n{rest}".rstrip()) from error.__cause__
         this.meter.samples_skipped += 1
         if mark.number > this.replayed and not this.peeking:
@@ -132,7 +137,7 @@ class Decoder:
     def _in_parallel(self) -> Generator[_Decoded, None, None]:
         this, workers = self._pass, worker_count()
         pool = ThreadPoolExecutor(workers, "pipemode-decode")
-        tasks = Ahead(self._tasks(pool), 4 * workers, self._reading, "pipemode-read")
+        tasks = Ahead(self._tasks(pool, workers), 4 * workers, self._reading, "pipemode-read")
         try:
             while True:
                 started = time.perf_counter()
@@ -149,12 +154,15 @@ class Decoder:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _tasks(
-        self, pool: ThreadPoolExecutor
+        self, pool: ThreadPoolExecutor, workers: int
     ) -> Generator["list[_Decoded] | Future[list[_Decoded]]", None, None]:
         with closing(self._groups):
             for group in filter(None, self._marked(self._groups)):
                 weight = max(self._weight(group[0][0]), self._weight(group[-1][0]), 1)
                 size = min(max(1, _TASK_BYTES // weight), 256)
+                if weight >= _SMALL_BYTES:
+                    # An epoch starts with small tasks, so that its first samples come at once.
+                    size = min(size, 1 + group[0][1].number // workers)
                 for start in range(0, len(group), size):
                     task = group[start : start + size]
                     if weight < _SMALL_BYTES or self._deferred(task[-1][1]):

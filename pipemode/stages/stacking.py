@@ -4,16 +4,21 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.errors import StreamError
+from pipemode.stages.threads import worker_count
 
 _SMALL = 1 << 20
 _ALIGNMENT = 64  # TensorFlow takes an array without a copy only at this alignment.
 _SPARE_BLOCKS = 4
+_THREAD_BYTES = 8 << 20
+"""The least that is worth starting a thread to copy."""
+_MOST_THREADS = 8  # Memory is the limit by then.
 
 
 class Buffers:
@@ -64,5 +69,25 @@ def stack(
     if first.ndim == 0 or first.size == 0:
         out[...] = values
     else:
-        np.concatenate(values, out=out.reshape(-1, *first.shape[1:]))
+        _copy(values, out)
     return out
+
+
+def copy_threads(size: int, cores: int) -> int:
+    """How many threads share the copying of `size` bytes."""
+    return max(1, min(size // _THREAD_BYTES, cores // 2, _MOST_THREADS))
+
+
+def _copy(values: Sequence[Any], out: NDArray[Any]) -> None:
+    """Dense windows copy each frame many times, which is more than one thread can keep up with."""
+
+    def copy(part: slice) -> None:
+        np.concatenate(values[part], out=out[part].reshape(-1, *out.shape[2:]))
+
+    threads = copy_threads(out.nbytes, worker_count()) if out.nbytes > _THREAD_BYTES else 1
+    if threads == 1:
+        copy(slice(None))
+        return
+    step = math.ceil(len(values) / threads)
+    with ThreadPoolExecutor(threads, "pipemode-copy") as pool:
+        list(pool.map(copy, (slice(at, at + step) for at in range(0, len(values), step))))

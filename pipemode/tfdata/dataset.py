@@ -1,23 +1,19 @@
 """`PipeModeDataset`: the drop-in for sagemaker-tensorflow's."""
 
-import operator
 import os
-from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from pipemode.channels import layout
 from pipemode.channels.numbering import Numbering
-from pipemode.errors import ConfigError, PipeModeDatasetException, PipeModeError
+from pipemode.errors import ConfigError, PipeModeDatasetException
 from pipemode.framing.detect import RECORD_FORMATS, TFRECORD
 from pipemode.framing.gzip import MAX_INFLATION
 from pipemode.framing.records import Limits
-from pipemode.tfdata import interrupts
+from pipemode.tfdata import interrupts, strings
 from pipemode.tfdata.native import Native
 from pipemode.tfdata.record_epoch import Items, RecordEpochs, benchmarked
 
@@ -93,7 +89,7 @@ class PipeModeDataset(Native):
 
         self._epoch = epoch
         interrupts.watch()
-        records = _unbatched(lambda: _arrays(epoch()), [None])
+        records = strings.records(epoch)
         if benchmark_records_interval > 0:
             options = tf.data.Options()  # Or each line would come long before its record.
             options.experimental_optimization.inject_prefetch = False
@@ -135,9 +131,7 @@ class PipeModeDataset(Native):
                 batch_size, drop_remainder, num_parallel_calls, deterministic, name
             )
         # Taking groups apart only to join them again is most of what small records would cost.
-        epoch, size = self._epoch, operator.index(batch_size)
-        shape = [None, size if drop_remainder else None]
-        return Native(_unbatched(lambda: _batches(epoch(), size, drop_remainder), shape))
+        return Native(strings.batches(self._epoch, int(batch_size), drop_remainder))
 
     @property
     def output_classes(self) -> Any:
@@ -150,45 +144,3 @@ class PipeModeDataset(Native):
     @property
     def output_types(self) -> Any:
         return tf.string
-
-
-def _unbatched(generate: Any, shape: list[int | None]) -> Any:
-    """Each call into Python is dear, so one brings all the elements that have arrived."""
-    spec = tf.TensorSpec(shape, tf.string)
-    return tf.data.Dataset.from_generator(generate, output_signature=spec).unbatch()
-
-
-def _arrays(items: Items) -> Iterator[NDArray[np.object_]]:
-    with closing(items):
-        for item in items:
-            yield _array(item) if isinstance(item, list) else _failing(item, (1,))
-
-
-def _batches(items: Items, size: int, drop_remainder: bool) -> Iterator[NDArray[np.object_]]:
-    held: list[bytes] = []
-    with closing(items):
-        for item in items:
-            if not isinstance(item, list):
-                yield _failing(item, (1, size))
-                continue
-            held += item
-            whole = len(held) - len(held) % size
-            if whole or not item:
-                yield _array(held[:whole]).reshape(-1, size)
-                del held[:whole]
-    if held and not drop_remainder:
-        yield _array(held)[None]
-
-
-def _array(records: list[bytes]) -> NDArray[np.object_]:
-    return np.fromiter(records, object, len(records))
-
-
-def _failing(error: PipeModeError, shape: tuple[int, ...]) -> NDArray[np.object_]:
-    """A value that tf.data turns into an `InternalError` with this error's message.
-
-    An exception would arrive as an `UnknownError` under a traceback. An object that is no string
-    arrives as an `InternalError` that says "Unsupported object type", and the type's name.
-    """
-    message = f"in the pipe: {error}".encode("unicode_escape").decode().replace("\\\\", "\\")
-    return np.full(shape, type(message, (), {})(), object)

@@ -1,0 +1,70 @@
+"""Windows of 16 frames from a FIFO into `tf.data`, against sagemaker-tensorflow and the decoder."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from benchmarks import frames
+from benchmarks.compare import Ratio, Report
+from benchmarks.fifos import TUNED_MALLOC, Reader, served
+from pipemode.channels.heap import keep_freed_pages
+from pipemode.fields.base import Origin
+from pipemode.stages.threads import worker_count
+
+BATCH = 32
+REPEAT = 20
+
+
+def through(reader, function, repeat=REPEAT, **arguments):
+    with served(frames.stream(), repeat=repeat) as root:
+        return reader.call(function, root=root, batch=BATCH, **arguments)
+
+
+def decode_for(seconds):
+    keep_freed_pages()
+    image, pngs = frames.FIELDS["image-ref"], frames.pngs()
+    start, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        count += len([image.decode(png, Origin()).shape for png in pngs])
+    return count / elapsed
+
+
+def main():
+    cores = worker_count()
+    with (
+        Report("windows") as report,
+        Reader() as ours,
+        Reader(peer=True) as peer,
+        Reader(peer=True, env=TUNED_MALLOC) as tuned,
+        ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool,
+    ):
+        sides = {
+            "shared frames": partial(through, ours, "our_windows", shared=True),
+            "dense": partial(through, ours, "our_windows", shared=False),
+            "peer": partial(through, peer, "expert_windows"),
+            "peer, tuned malloc": partial(through, tuned, "expert_windows"),
+        }
+        checksums = {name: side(repeat=3, check=True) for name, side in sides.items()}
+        if len(set(checksums.values())) > 1:
+            raise SystemExit(f"the sides deliver different windows: {checksums}")
+        # With shift 1 each frame makes one window. Processes share no GIL, so nothing is faster.
+        # `benchmarks.decoders` compares this decoder with the others.
+        sides["decoder alone"] = lambda: sum(pool.map(decode_for, [0.7] * cores))
+        sides["decoder alone"]()  # As the check did for the others, this loads the decoder.
+        report.compare(
+            f"Windows of 16 into tf.data, batches of {BATCH}",
+            sides,
+            unit="windows/s",
+            ratios=[
+                Ratio("shared frames", "peer", at_least=4),
+                Ratio("shared frames", "decoder alone", at_least=0.7),
+                Ratio("dense", "peer", at_least=2),
+                Ratio("shared frames", "peer, tuned malloc"),
+                Ratio("dense", "peer, tuned malloc"),
+            ],
+        )
+
+
+if __name__ == "__main__":
+    main()

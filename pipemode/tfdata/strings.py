@@ -1,0 +1,92 @@
+"""Byte strings from Python into tf.data, many at a time, with faults as `InternalError`."""
+
+import itertools
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+from tensorflow.python.data.ops.from_generator_op import _GeneratorDataset
+from tensorflow.python.data.ops.unbatch_op import _UnbatchDataset
+
+from pipemode.errors import PipeModeError
+from pipemode.tfdata.record_epoch import Items
+
+Arrays = Generator[NDArray[np.object_], None, None]
+
+
+def records(open_epoch: Callable[[], Items]) -> Any:
+    return _rows(lambda: _singles(open_epoch()), [])
+
+
+def batches(open_epoch: Callable[[], Items], size: int, drop_remainder: bool) -> Any:
+    shape = [size if drop_remainder else None]
+    return _rows(lambda: _batches(open_epoch(), size, drop_remainder), shape)
+
+
+def _rows(generate: Callable[[], Arrays], shape: list[int | None]) -> Any:
+    """`from_generator(generate).unbatch()`, without the `flat_map` and `map` that those add.
+
+    Preparing their functions for each iterator would double the gap between epochs.
+    """
+    epochs: dict[int, Arrays] = {}
+    keys = itertools.count()
+
+    def start() -> np.int64:
+        epochs[key := next(keys)] = generate()
+        return np.int64(key)
+
+    def end(key: np.int64) -> np.int64:
+        epochs.pop(int(key)).close()
+        return key
+
+    def advance(key: np.int64) -> NDArray[np.object_]:
+        return next(epochs[int(key)])
+
+    plain = tf.autograph.experimental.do_not_convert
+    arrays = _GeneratorDataset(
+        0,
+        plain(lambda _: tf.numpy_function(start, [], tf.int64)),
+        plain(lambda key: tf.numpy_function(advance, [key], tf.string)),
+        plain(lambda key: tf.numpy_function(end, [key], tf.int64)),
+        tf.TensorSpec([None, *shape], tf.string),
+    )
+    return _UnbatchDataset(arrays)
+
+
+def _singles(items: Items) -> Arrays:
+    with closing(items):
+        for item in items:
+            yield _array(item) if isinstance(item, list) else _failing(item, (1,))
+
+
+def _batches(items: Items, size: int, drop_remainder: bool) -> Arrays:
+    held: list[bytes] = []
+    with closing(items):
+        for item in items:
+            if not isinstance(item, list):
+                yield _failing(item, (1, size))
+                continue
+            held += item
+            whole = len(held) - len(held) % size
+            if whole or not item:
+                yield _array(held[:whole]).reshape(-1, size)
+                del held[:whole]
+    if held and not drop_remainder:
+        yield _array(held)[None]
+
+
+def _array(records: list[bytes]) -> NDArray[np.object_]:
+    return np.fromiter(records, object, len(records))
+
+
+def _failing(error: PipeModeError, shape: tuple[int, ...]) -> NDArray[np.object_]:
+    """A value that tf.data turns into an `InternalError` with this error's message.
+
+    An exception would arrive as an `UnknownError` under a traceback. An object that is no string
+    arrives as an `InternalError` that says "Unsupported object type", and the type's name.
+    """
+    message = f"in the pipe: {error}".encode("unicode_escape").decode().replace("\\\\", "\\")
+    return np.full(shape, type(message, (), {})(), object)
