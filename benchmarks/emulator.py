@@ -13,11 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import boto3
-from botocore.config import Config
 
 from benchmarks.compare import Ratio, Report, rate
-from local_pipe_emulator import LocalStore, S3Store, Served, channel, request, serve
-from local_pipe_emulator.s3 import CONNECTIONS
+from local_pipe_emulator import Served, channel, request, serve
 
 LATENCY_SECONDS = 0.02
 OBJECT_BYTES = 150_000
@@ -109,14 +107,16 @@ def slow_s3() -> Iterator[str]:
 
 def s3_objects(report: Report, folder: Path, endpoint: str) -> None:
     count, serial_count = 1500, 100
-    client = boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=endpoint,
-        aws_access_key_id="benchmark",
-        aws_secret_access_key="benchmark",
-        config=Config(max_pool_connections=CONNECTIONS),
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(
+        AWS_ENDPOINT_URL=endpoint,
+        AWS_ACCESS_KEY_ID="benchmark",
+        AWS_SECRET_ACCESS_KEY="benchmark",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_CONFIG_FILE=os.devnull,
     )
+    client = boto3.client("s3")
     manifest = folder / "s3.manifest"
     manifest.write_text(json.dumps([{"prefix": "s3://frames/"}, *map(str, range(count))]))
     crc = 0
@@ -133,8 +133,7 @@ def s3_objects(report: Report, folder: Path, endpoint: str) -> None:
         assert read_epoch(served, check=True) == (count * OBJECT_BYTES, crc)
         return count
 
-    store = LocalStore(fallback=S3Store(client))
-    with serve(request(channel("train", manifest, manifest=True)), store=store) as served:
+    with serve(request(channel("train", manifest, manifest=True))) as served:
         report.compare(
             f"S3 objects of {OBJECT_BYTES // 1000} kB at {LATENCY_SECONDS * 1000:g} ms latency",
             {"emulator": lambda: rate(emulator), "serial boto3": lambda: rate(serial)},

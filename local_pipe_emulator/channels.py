@@ -69,6 +69,8 @@ def _load(request: Request, entry: Mapping[str, Any], store: Store, notify: Noti
         raise InvalidRequest(f"channel {name!r}: {error}") from error
     except DataError as error:
         raise DataError(f"channel {name!r}: {error}") from error
+    if not items:
+        notify(f"channel {name!r}: {uri} lists nothing, so every epoch will be empty")
     return Channel(
         name=name,
         uri=uri,

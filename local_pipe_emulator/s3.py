@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from local_pipe_emulator.errors import DataError, MissingObject
+from local_pipe_emulator.s3_shortcut import Shortcut
 
 CONNECTIONS = 32
 _BODY_ATTEMPTS = 3
@@ -21,6 +22,7 @@ class S3Store:
     def __init__(self, client: Any = None, *, session: Any = None) -> None:
         self._client = client
         self._session = session
+        self._shortcut: Shortcut | None = None  # It would skip the hooks of a caller's client.
         self._lock = threading.Lock()
 
     def path(self, uri: str) -> str | None:
@@ -42,6 +44,8 @@ class S3Store:
         wanted = f"bytes={start}-{start + length - 1}"
         failures = 0
         with _explained(uri):
+            if self._shortcut and (found := self._shortcut.get(bucket, key, wanted)):
+                return found
             while True:
                 try:
                     response = self._s3().get_object(Bucket=bucket, Key=key, Range=wanted)
@@ -58,6 +62,8 @@ class S3Store:
                     continue
                 if "ContentRange" not in response:  # A server may ignore the range.
                     return data[start : start + length], len(data)
+                if self._shortcut:
+                    self._shortcut.learn(bucket, key)
                 return data, int(response["ContentRange"].rpartition("/")[2])
 
     def put(self, uri: str, file: Path) -> None:
@@ -76,6 +82,7 @@ class S3Store:
 
                 config = Config(max_pool_connections=CONNECTIONS, retries={"mode": "standard"})
                 self._client = (self._session or boto3.Session()).client("s3", config=config)
+                self._shortcut = Shortcut(self._client)
             return self._client
 
 
