@@ -42,6 +42,8 @@ class Host:
                 "current_host": self.name,
                 "hosts": sorted(scenario.hosts),
                 "network_interface_name": "lo",
+                # Version 3 of the SDK needs this key. A real type would promise GPUs.
+                "current_instance_type": "local",
             },
         }
         for name, config in configs.items():

@@ -1,6 +1,7 @@
 """A user's own ModelTrainer. Only the session differs from what they would run on AWS."""
 
 import json
+import logging
 import sys
 
 import loopback
@@ -12,6 +13,7 @@ from sagemaker.train import ModelTrainer
 
 import local_pipe_emulator
 
+logging.basicConfig(level=logging.INFO)  # This SDK shows the job's output through logging.
 image, manifest, note, folder = sys.argv[1:]
 runner = local_pipe_emulator.DockerRunner(network="none")
 session = Session(local_pipe_emulator.session(runner, folder=folder))
