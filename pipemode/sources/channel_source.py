@@ -14,8 +14,9 @@ from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO
 from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, Records
 from pipemode.sources import mistakes
+from pipemode.sources.arrivals import Arrival, arrivals
 from pipemode.sources.folder_records import folder_arrivals
-from pipemode.sources.samples import Arrival, Assembler, arrivals
+from pipemode.sources.samples import Assembler
 from pipemode.sources.source import Encoded, Source
 from pipemode.stages.meter import Meter
 

@@ -9,7 +9,7 @@ from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES, Chunk
 from pipemode.framing.records import AUTO, Limits, Records
-from pipemode.sources.samples import Arrival, arrivals, dtype_of
+from pipemode.sources.arrivals import Arrival, arrivals, dtype_of
 
 _LINE_SUFFIXES = {".jsonl", ".ndjson", ".csv", ".tsv"}
 _WHOLE_FILES = "whole files"

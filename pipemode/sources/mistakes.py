@@ -6,7 +6,7 @@ from pipemode.errors import SampleError
 from pipemode.fields.base import OBJECT_DTYPES, Field, Origin, Raw
 from pipemode.framing import example
 from pipemode.framing.detect import FILE_KINDS, RECORDIO, TEXT, describe, detect
-from pipemode.sources.samples import dtype_of
+from pipemode.sources.arrivals import dtype_of
 from pipemode.sources.source import Encoded
 
 

@@ -173,6 +173,9 @@ MISTAKES = {
     "wrong depth": (recordio([png(0, 4, np.uint16), *GOOD[1:3]]), {}, ["16-bit", "uint16"]),
     "wrong label": (recordio([png(0), b"[1, 2]", b"a"]), {}, ["record 1, field 'label'", "(3,)"]),
     "record too large": (recordio(GOOD), {"max_record_bytes": 20}, ["max_record_bytes"]),
+    "JSON array": (b'[\n{"clip": "a"}\n]', {}, ["one JSON object a line", "no array"]),
+    "CR line ends": (b'{"clip": "a"}\r{"clip": "b"}\r', {}, ["CR alone"]),
+    "null text": (b'{"image-ref": "", "label": 1, "clip": null}', {}, ["'clip' is null"]),
     "stalled": ([recordio(GOOD), STALL], {"timeout": 0.3}, ["stalled", "train_0"]),
 }
 
