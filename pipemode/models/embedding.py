@@ -17,6 +17,8 @@ from pipemode.models.embedding_file import MAX_BYTES, read_vectors
 from pipemode.models.embedding_vectors import Vectors, default_vector
 
 _VERSION = 1
+_ALIGNMENT = 64  # TensorFlow adopts memory only at this alignment.
+_BLOCK_ROWS = 4096
 
 
 @keras.saving.register_keras_serializable("pipemode")
@@ -124,6 +126,25 @@ class PretrainedEmbedding(keras.layers.Layer):
         shape = self.compute_output_shape(inputs.shape)
         return keras.KerasTensor(shape, self.compute_dtype, ragged=inputs.ragged)
 
+    def save_own_variables(self, store: Any) -> None:
+        """In blocks, since Keras makes several copies of each stored array as it loads it."""
+        for number, row in enumerate(range(0, self.embeddings.shape[0], _BLOCK_ROWS)):
+            store[str(number)] = self.embeddings.value[row : row + _BLOCK_ROWS]
+
+    def load_own_variables(self, store: Any) -> None:
+        row = 0
+        for number in range(len(store.keys())):
+            block = tf.constant(store[str(number)])
+            if row + len(block) <= self.embeddings.shape[0]:
+                rows = tf.range(row, row + len(block))
+                self.embeddings.value.scatter_update(tf.IndexedSlices(block, rows))
+            row += len(block)
+        if row != self.embeddings.shape[0]:
+            raise ConfigError(
+                f"the saved embedding has {row:,} vectors, and this layer has "
+                f"{self.embeddings.shape[0]:,} keys; build it from the same file as before."
+            )
+
     def get_config(self) -> dict[str, Any]:
         # One string, as Keras walks through a list's items in Python, several times over.
         packed = zlib.compress(json.dumps(self.keys).encode())
@@ -144,10 +165,8 @@ class PretrainedEmbedding(keras.layers.Layer):
                 f"version {_VERSION}; upgrade pipemode."
             )
         keys = json.loads(zlib.decompress(base64.b64decode(config.pop("keys"))))
-        duplicates = config.pop("duplicates")
-        layer = cls(keys, np.zeros((len(keys), len(config["default"])), np.float32), **config)
-        layer.duplicates = duplicates
-        return layer
+        blank = np.zeros((len(keys), len(config["default"])), np.float32)
+        return cls(keys, Vectors(keys, blank, config.pop("duplicates")), **config)
 
 
 class _Once(keras.initializers.Initializer):
@@ -157,7 +176,20 @@ class _Once(keras.initializers.Initializer):
         self._pending = [matrix]
 
     def __call__(self, shape: Any, dtype: Any = None) -> Any:
-        return tf.constant(self._pending.pop())
+        return _tensor(self._pending.pop())
+
+
+def _tensor(matrix: NDArray[np.float32]) -> Any:
+    """One copy of the matrix; `tf.constant` would hold two at its peak."""
+    size = matrix.nbytes
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    copy = memory[start : start + size].view(np.float32).reshape(matrix.shape)
+    for row in range(0, len(copy), _BLOCK_ROWS):
+        block = matrix[row : row + _BLOCK_ROWS]
+        if block.view(np.uint32).any():  # Zeros that are never written take no memory.
+            copy[row : row + _BLOCK_ROWS] = block
+    return tf.experimental.dlpack.from_dlpack(copy.__dlpack__())
 
 
 def _require_strings(dtype: Any) -> None:

@@ -33,6 +33,8 @@ def test_no_key_is_reserved_and_unknown_keys_get_the_default():
     layer = pm.PretrainedEmbedding(KEYS, VECTORS, DEFAULT)
     np.testing.assert_array_equal(layer(tf.constant(ASKED)), EXPECTED, strict=True)
     assert layer.keys == KEYS
+    by_column = pm.PretrainedEmbedding(KEYS, np.asfortranarray(VECTORS))
+    np.testing.assert_array_equal(by_column(KEYS), VECTORS)
     assert pm.PretrainedEmbedding(KEYS, VECTORS, 7)("unknown").numpy().tolist() == [7] * 4
 
 
@@ -94,8 +96,8 @@ print(json.dumps([*outputs, len(model.trainable_weights)]))
 
 def test_both_formats_reload_exactly_in_a_fresh_process_with_the_vectors_stored_once(tmp_path):
     padding = np.random.default_rng(1).normal(size=(5000, 100)).astype("float32")
-    vectors = np.vstack([np.tile(VECTORS, 25), padding])
-    keys = KEYS + [f"word{number}" for number in range(len(padding))]
+    vectors = np.vstack([padding, np.tile(VECTORS, 25)])
+    keys = [f"word{number}" for number in range(len(padding))] + KEYS
     layer = pm.PretrainedEmbedding(keys, vectors / 2, np.tile(DEFAULT, 25), trainable=True)
     layer.set_weights([vectors])
     model = joined(layer)
@@ -113,12 +115,18 @@ def test_both_formats_reload_exactly_in_a_fresh_process_with_the_vectors_stored_
     assert trainable_weights == 1
 
 
-def test_a_frozen_layer_stays_frozen_and_a_later_format_is_refused(tmp_path):
+def test_a_frozen_layer_stays_frozen_and_other_weights_or_formats_are_refused(tmp_path):
     layer = pm.PretrainedEmbedding(KEYS, VECTORS, DEFAULT)
     joined(layer).save(tmp_path / "model.keras")
-    model = keras.saving.load_model(tmp_path / "model.keras")
-    np.testing.assert_array_equal(model(batch())[:, 2:], EXPECTED)
-    assert not model.trainable_weights
+    for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy()):
+        with strategy.scope():
+            model = keras.saving.load_model(tmp_path / "model.keras")
+        np.testing.assert_array_equal(model(batch())[:, 2:], EXPECTED)
+        assert not model.trainable_weights
+    for count in (7, 9):
+        other = joined(pm.PretrainedEmbedding(map(str, range(count)), np.ones((count, 4))))
+        with pytest.raises(ValueError, match=f"has 8 vectors, and this layer has {count} keys"):
+            other.load_weights(tmp_path / "model.keras")
     with pytest.raises(pm.ConfigError, match="upgrade pipemode"):
         pm.PretrainedEmbedding.from_config({**layer.get_config(), "version": 2})
 
