@@ -17,10 +17,12 @@ from pipemode.tfdata.record_epoch import Items
 Arrays = Generator[NDArray[np.object_], None, None]
 
 
+@tf.autograph.experimental.do_not_convert
 def records(open_epoch: Callable[[], Items]) -> Any:
     return _rows(lambda: _singles(open_epoch()), [])
 
 
+@tf.autograph.experimental.do_not_convert
 def batches(open_epoch: Callable[[], Items], size: int, drop_remainder: bool) -> Any:
     shape = [size if drop_remainder else None]
     return _rows(lambda: _batches(open_epoch(), size, drop_remainder), shape)
@@ -45,12 +47,11 @@ def _rows(generate: Callable[[], Arrays], shape: list[int | None]) -> Any:
     def advance(key: np.int64) -> NDArray[np.object_]:
         return next(epochs[int(key)])
 
-    plain = tf.autograph.experimental.do_not_convert
     arrays = _GeneratorDataset(
         0,
-        plain(lambda _: tf.numpy_function(start, [], tf.int64)),
-        plain(lambda key: tf.numpy_function(advance, [key], tf.string)),
-        plain(lambda key: tf.numpy_function(end, [key], tf.int64)),
+        lambda _: tf.numpy_function(start, [], tf.int64),
+        lambda key: tf.numpy_function(advance, [key], tf.string),
+        lambda key: tf.numpy_function(end, [key], tf.int64),
         tf.TensorSpec([None, *shape], tf.string),
     )
     return _UnbatchDataset(arrays)
