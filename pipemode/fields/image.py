@@ -138,7 +138,7 @@ def _resize(pixels: NDArray[Any], height: int, width: int, *, nearest: bool) -> 
     if nearest:  # Classes cannot be averaged.
         rows = (2 * np.arange(height) + 1) * pixels.shape[0] // (2 * height)
         columns = (2 * np.arange(width) + 1) * pixels.shape[1] // (2 * width)
-        return pixels.take(rows, axis=0).take(columns, axis=1)
+        return np.asarray(pixels[rows[:, None], columns])
 
     def scale(plane: NDArray[Any]) -> NDArray[Any]:
         image = PIL.Image.fromarray(plane)

@@ -23,6 +23,7 @@ from pipemode.manifests.settings import (
     MAX_ATTRIBUTES,
     check_settings,
     has_video_sequences,
+    idle_hosts,
     setting_faults,
     transforms_before_window,
     windowing,
@@ -122,6 +123,8 @@ def _check_channel(
     try:
         for fault in setting_faults(job, name, folder, hosts, scan_bytes=None) if hosts else ():
             problems.add("settings", None, fault)
+        if idle := idle_hosts(config, folder, hosts or 1):
+            problems.add("idle-hosts", None, idle)
     except ConfigError as error:
         if not problems.errors:  # Otherwise it is one of those, over again.
             problems.add("settings", None, str(error))

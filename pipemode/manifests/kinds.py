@@ -66,5 +66,6 @@ KINDS = {
         "Its frames are never trained on. To accept that, add --allow short-sequence.",
     ),
     "no-windows": Kind("no windows"),
+    "idle-hosts": Kind("some hosts get no data", harmless=True),
     "settings": Kind("channel settings"),
 }

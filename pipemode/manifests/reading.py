@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from pipemode.errors import ConfigError
 from pipemode.fields.nesting import too_deep
@@ -147,14 +147,13 @@ class ManifestReader:
         if not line.isascii() or too_deep(line, self._depth.value):
             return None
         try:
-            row: Row
             row, length = _strict(line)
         except (ValueError, RecursionError):
             return None
         if not row or length < len(line):
             return None
         self._at, self._line = end + 1, self._line + 1
-        return row
+        return cast(Row, row)
 
     def _step(self) -> Row | None:
         blank = _BLANK.match(self._text, self._at)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -57,17 +58,23 @@ def setting_faults(
     if config.packed:
         yield from _pack_faults(job, name, storage.located(config.packed, folder))
     sharded = config.distribution == "sharded" and hosts > 1
-    if sharded and not config.manifest:
-        objects = len(list(islice(channel_objects(config, folder), hosts)))
-        if objects < hosts:
-            yield (
-                f"ShardedByS3Key gives each host whole objects, and {hosts} hosts have only "
-                f"{objects}; use pipemode pack --hosts {hosts}, or distribution: replicated"
-            )
     causes = ["shuffle: true (ShuffleConfig)"] * config.shuffle
     causes += ["distribution: sharded (ShardedByS3Key)"] * sharded
     if causes and not config.packed and (what := _scattered(job, name, folder, scan_bytes)):
         yield f"{' and '.join(causes)} would scatter {what}; {PACK_ADVICE}, or turn that off"
+
+
+def idle_hosts(config: ChannelConfig, folder: Path, hosts: int) -> str | None:
+    """A warning, if sharding leaves some hosts without data."""
+    if config.distribution != "sharded" or hosts == 1 or config.manifest:
+        return None
+    objects = len(list(islice(channel_objects(config, folder), hosts)))
+    if objects == hosts:
+        return None
+    return (
+        f"ShardedByS3Key gives each host whole objects, and {hosts} hosts have only {objects}; "
+        f"use pipemode pack --hosts {hosts}, or distribution: replicated"
+    )
 
 
 def _scattered(job: Job, name: str, folder: Path, scan_bytes: int | None) -> str | None:
@@ -160,3 +167,6 @@ def check_settings(job: Job, folder: Path, hosts: int) -> None:
             fault = str(error)
         if fault:
             raise ConfigError(f"channel {name!r}: {fault}")
+        with suppress(ConfigError):  # Data that cannot be listed is reported when it is read.
+            if idle := idle_hosts(job.channels[name], folder, hosts):
+                log.warning("warning: channel %r: %s", name, idle)

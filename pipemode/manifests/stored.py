@@ -11,7 +11,8 @@ from pipemode.framing.records import AUTO, Limits, Records
 from pipemode.job.schema import ChannelConfig
 from pipemode.manifests import storage
 from pipemode.manifests.index import SHARDS
-from pipemode.sources.samples import Arrival, Assembler, arrivals
+from pipemode.sources.arrivals import Arrival, arrivals
+from pipemode.sources.samples import Assembler
 from pipemode.sources.source import Encoded
 
 _CHUNK_BYTES = 1 << 20

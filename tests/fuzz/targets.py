@@ -34,7 +34,8 @@ from pipemode.manifests.inspection import inspect_file
 from pipemode.manifests.labels import Labels
 from pipemode.manifests.sequences import Windowing
 from pipemode.models.embedding_file import read_vectors
-from pipemode.sources.samples import Assembler, arrivals
+from pipemode.sources.arrivals import arrivals
+from pipemode.sources.samples import Assembler
 
 OUR_ERRORS = (PipeModeError, EmulatorError)
 TARGETS = {}

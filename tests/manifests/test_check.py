@@ -198,7 +198,7 @@ def test_record_files_may_be_shuffled_only_if_they_hold_whole_sequences(tmp_path
     summary, problems = report("check", file, "--hosts", 2)
     assert (summary["windows"], summary["label_balance"]["label"]) == (4, {"[0, 1, 2]": 10})
     assert problems == {}
-    assert "3 hosts have only 2" in fails("check", file, "--hosts", 3)
+    assert "3 hosts have only 2" in succeeds("check", file, "--hosts", 3)
     put(tmp_path / "r/2.tfrecord", records("b"))
     with pytest.raises(ConfigError, match="sequence 'b', which spans several files"):
         check_settings(load_job(file), tmp_path, 1)
