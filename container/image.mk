@@ -6,7 +6,7 @@ PUSH_IMAGE ?= $(GPU_IMAGE)
 BUILD_FLAGS ?= --network host
 BUILD = docker build $(BUILD_FLAGS) $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE))
 
-.PHONY: image image-gpu check-gpu-image pins docker-run push submit
+.PHONY: image image-gpu check-gpu-image pins docker-run push submit job-data
 
 image: ## Build the CPU image, pipemode:cpu
 	$(BUILD) --tag $(IMAGE) .
@@ -25,11 +25,18 @@ pins: $(DEV) ## Bring the image's pins in line with pyproject.toml; ARGS=--upgra
 			pyproject.toml container/requirements-script.txt || exit; \
 	done
 
-docker-run: image $(INSTALLED) ## Train JOB in the CPU image, through real FIFOs
+# The example jobs come with a script that makes their data.
+job-data: $(INSTALLED)
+	@folder=$$(dirname '$(JOB)'); \
+	if [ -f "$$folder/make_data.py" ] && [ ! -e "$$folder/data" ]; then \
+		cd "$$folder" && $(abspath $(VENV))/bin/python make_data.py; \
+	fi
+
+docker-run: image job-data ## Train JOB in the CPU image, through real FIFOs
 	$(PIPEMODE) run '$(JOB)' --on docker --image $(IMAGE) --out $(OUT)/docker $(ARGS)
 
 push: $(INSTALLED) ## Push PUSH_IMAGE (pipemode:gpu unless set) to your account's ECR
 	$(PIPEMODE) push $(PUSH_IMAGE) $(ARGS)
 
-submit: $(INSTALLED) ## Train JOB on SageMaker; ARGS=--dry-run prints the request
+submit: job-data ## Train JOB on SageMaker; ARGS=--dry-run prints the request
 	$(PIPEMODE) run '$(JOB)' --on sagemaker --out $(OUT)/sagemaker $(ARGS)
