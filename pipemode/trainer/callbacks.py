@@ -56,7 +56,7 @@ class Scalars(keras.callbacks.Callback):
 def make_callbacks(
     job: Job, folder: Path, tensorboard: Path | None, modes: Mapping[str, str]
 ) -> list[Any]:
-    callbacks = []
+    callbacks: list[Any] = []
     if job.train.callbacks:
         given = code.load(job.train.callbacks, folder)()
         callbacks += given if isinstance(given, list | tuple) else [given]
@@ -94,7 +94,7 @@ def _keyed(callbacks: Sequence[Any]) -> dict[str, Any]:
 def capture(callbacks: Sequence[Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     states, arrays = {}, {}
     for key, callback in _keyed(callbacks).items():
-        values = {name: getattr(callback, name, None) for name in _KERAS_STATE}
+        values: dict[str, Any] = {name: getattr(callback, name, None) for name in _KERAS_STATE}
         state = {
             name: value if isinstance(value, int) else float(value)
             for name, value in values.items()
