@@ -20,10 +20,13 @@ PIPE_BYTES = 1 << 20
 
 
 @contextmanager
-def served(data: bytes, *, repeat: int = 1, epochs: int = 1) -> Iterator[Path]:
+def served(
+    data: bytes, *, repeat: int = 1, epochs: int = 1, enlarge: bool = True
+) -> Iterator[Path]:
     """An /opt/ml whose channel "train" sends `data`, `repeat` times over, in each epoch.
 
-    The FIFOs exist from the start and hold 1 MiB, so no reader waits for one or has a smaller one.
+    The FIFOs exist from the start. The writer makes them hold 1 MiB, which only our reader would
+    do by itself; without `enlarge`, it leaves them at Linux's 64 kB.
     """
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
@@ -34,16 +37,17 @@ def served(data: bytes, *, repeat: int = 1, epochs: int = 1) -> Iterator[Path]:
         paths = [root / f"input/data/train_{epoch}" for epoch in range(epochs)]
         for path in paths:
             os.mkfifo(path)
-        writer = threading.Thread(target=_write, args=(paths, data, repeat), daemon=True)
+        writer = threading.Thread(target=_write, args=(paths, data, repeat, enlarge), daemon=True)
         writer.start()
         yield root
         writer.join()
 
 
-def _write(paths: list[Path], data: bytes, repeat: int) -> None:
+def _write(paths: list[Path], data: bytes, repeat: int, enlarge: bool) -> None:
     for path in paths:
         with suppress(BrokenPipeError), path.open("wb") as pipe:
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+            if enlarge:
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
             for _ in range(repeat):
                 pipe.write(data)
 

@@ -26,8 +26,8 @@ def payloads(size):
     return [draw.randbytes(size) for size in sizes]
 
 
-def through_tensorflow(reader, data, repeat, **arguments):
-    with served(data, repeat=repeat) as root:
+def through_tensorflow(reader, data, repeat, enlarge=True, **arguments):
+    with served(data, repeat=repeat, enlarge=enlarge) as root:
         return reader.call("records", root=root, **arguments)
 
 
@@ -54,6 +54,13 @@ def datasets(report, readers):
                     Ratio("ours", "peer, tuned malloc"),
                 ],
             )
+            if size == max(SIZES):
+                report.compare(
+                    f"PipeModeDataset, {record_format}, {name}, writer leaves the pipe at 64 kB",
+                    {side: partial(sides[side], enlarge=False) for side in ("ours", "peer")},
+                    unit="records/s",
+                    ratios=[Ratio("ours", "peer")],
+                )
 
 
 def bare_fifo(root):

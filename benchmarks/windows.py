@@ -13,7 +13,7 @@ from pipemode.fields.base import Origin
 from pipemode.stages.threads import worker_count
 
 BATCH = 32
-REPEAT = 20
+REPEAT = 16
 
 
 def through(reader, function, repeat=REPEAT, **arguments):

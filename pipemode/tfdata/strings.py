@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.python.data.ops.from_generator_op import _GeneratorDataset
+from tensorflow.python.data.ops.map_op import _MapDataset
 from tensorflow.python.data.ops.unbatch_op import _UnbatchDataset
 
 from pipemode.errors import PipeModeError
@@ -29,9 +30,10 @@ def batches(open_epoch: Callable[[], Items], size: int, drop_remainder: bool) ->
 
 
 def _rows(generate: Callable[[], Arrays], shape: list[int | None]) -> Any:
-    """`from_generator(generate).unbatch()`, without the `flat_map` and `map` that those add.
+    """`from_generator(generate).unbatch()`, built from the parts that those use.
 
-    Preparing their functions for each iterator would double the gap between epochs.
+    They would hand each array to another thread, and add functions that widen the gap between
+    epochs, since each iterator prepares them anew.
     """
     epochs: dict[int, Arrays] = {}
     keys = itertools.count()
@@ -47,13 +49,20 @@ def _rows(generate: Callable[[], Arrays], shape: list[int | None]) -> Any:
     def advance(key: np.int64) -> NDArray[np.object_]:
         return next(epochs[int(key)])
 
-    arrays = _GeneratorDataset(
+    def take(key: Any) -> Any:
+        array = tf.numpy_function(advance, [key], tf.string)
+        array.set_shape([None, *shape])
+        return array
+
+    same_key = _GeneratorDataset(
         0,
         lambda _: tf.numpy_function(start, [], tf.int64),
-        lambda key: tf.numpy_function(advance, [key], tf.string),
+        lambda key: key,
         lambda key: tf.numpy_function(end, [key], tf.int64),
-        tf.TensorSpec([None, *shape], tf.string),
+        tf.TensorSpec([], tf.int64),
     )
+    # Only a map can stay on the calling thread. Without cardinality, StopIteration ends it.
+    arrays = _MapDataset(same_key, take, use_inter_op_parallelism=False, preserve_cardinality=False)
     return _UnbatchDataset(arrays)
 
 
