@@ -164,6 +164,7 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
         f"for {plural(index.hosts, 'host')}",
         f"  {plural(index.sequences, 'sequence')} {by}, in {plural(index.segments, 'segment')}",
         f"  {plural(index.windows, unit)}, {min(loads):,} to {max(loads):,} in each shard",
+        f"  features: {', '.join(f'{name!r} ({kind})' for name, kind in index.features.items())}",
         f"  window: {index.window.windowing if index.window else 'none'}",
     ]
     if index.short_sequences:

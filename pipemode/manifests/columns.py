@@ -26,6 +26,8 @@ def names_sequences(column: str) -> bool:
 
 def key_columns(columns: Sequence[str], given: Sequence[str]) -> list[int]:
     """A sequence's column, a file's, or both in that order."""
+    if not any(columns):
+        raise ConfigError("the rows have no named columns; give each a 'file' and a 'label'")
     if given:
         return [_find(columns, name) for name in given]
     found = [at for names in (_SEQUENCE, _FILE) if (at := _first(columns, names)) is not None]

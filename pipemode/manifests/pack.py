@@ -59,6 +59,8 @@ class Packing:
         present = usual_attributes(first.rows) if first else []
         sequence = sequence or usual_sequence(present)
         names = [*(attributes or present), *([sequence] if sequence else [])]
+        if first and not names:
+            raise ConfigError(f"{source}: the lines have no attribute in common; check the file")
         return cls(dict.fromkeys(names), sequence, window)
 
     @classmethod

@@ -68,7 +68,9 @@ class Survey:
         if not self.counted:
             return
         self.sequences.finish()
-        if self.problems.errors and not self.samples:
+        # With lines unread or sequences in pieces, a count of nothing would only mislead.
+        scattered = any(group.kind == "interleaved" for group in self.problems)
+        if self.problems.errors and (scattered or not len(self.sequences)):
             return
         if not self.samples:
             self.problems.add("empty", None, "the data is empty, so an epoch would be too")

@@ -82,6 +82,7 @@ def test_a_table_gives_the_same_labels_however_it_is_saved(build, name):
         (CSV.encode("cp1252"), "line 5: not UTF-8; save the file as UTF-8, or name its encoding"),
         (b"PK\x03\x04" + bytes(30), "workbook"),
         ("", "is empty"),
+        ("{}\n", "no named columns"),
         ("file\n" + rows_as("{clip}/{file}"), "found no columns"),
         (CSV + f"{NAMES[0]},9,9,9\n", "line 8: 'clip2/frame1.png' has another label on line 2"),
         ("file,label\nframe1.png,1\n", "line 2: 'frame1.png' could be"),

@@ -193,6 +193,7 @@ def test_an_old_pack_survives_until_the_new_one_is_whole(source, tmp_path, monke
         (lambda rows: rows[2].pop("label"), (), "line 3: 'label' is missing"),
         (lambda rows: rows[2].update({"image-ref": "gone.png"}), (), "line 3: "),
         (lambda rows: [row.update(segment=1) for row in rows], (), "rename that attribute"),
+        (lambda rows: [row.clear() for row in rows], (), "no attribute in common"),
         (lambda rows: rows.clear(), (), "no lines"),
         (len, ("--window", 5), "shorten the window"),
         (len, ("--window", 4, "--hosts", 3), "2 windows are too few for 3 hosts"),
