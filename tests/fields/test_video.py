@@ -123,6 +123,14 @@ def test_rotation_metadata_is_applied(degrees, tmp_path):
     assert pm.Video(8, size=(20, 30)).decode(path, Origin()).shape == (8, 20, 30, 3)
 
 
+def test_mirroring_metadata_is_applied(tmp_path):
+    path = write_video(
+        tmp_path / "selfie.mp4", 2, prepare=lambda s: s.set_display_rotation(0, hflip=True)
+    )
+    mirrored = np.stack(list(sequential(path)))[:, :, ::-1]
+    assert np.array_equal(pm.Video(2).decode(path, Origin()), mirrored)
+
+
 def test_sampling_is_seeded_and_differs_by_epoch_and_video(video):
     def draws(seed):
         stream = pm.Files([video, video], {"video": pm.Video(25, seed=seed)})

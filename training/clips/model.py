@@ -15,7 +15,7 @@ def build(inputs, target):
             layers.Conv2D(8, 4, strides=4, activation="relu"),
             layers.AveragePooling2D((height // 4, width // 4)),
             layers.Flatten(),
-            layers.BatchNormalization(momentum=0.8),
+            layers.LayerNormalization(),
             layers.Dense(1, activation="sigmoid", dtype="float32"),
         ]
     )
