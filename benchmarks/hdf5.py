@@ -47,18 +47,20 @@ def by_py_function(folder, parallel):
     return paths.map(load, num_parallel_calls=parallel).batch(BATCH).prefetch(tf.data.AUTOTUNE)
 
 
-def files_per_second(dataset):
-    return rate(lambda: sum(len(epsilon) for epsilon, _ in dataset))
+def count_files(dataset):
+    return sum(len(epsilon) for epsilon, _ in dataset)
 
 
 def compare(report, title, datasets, ratios):
-    sides = {name: partial(files_per_second, dataset) for name, dataset in datasets.items()}
+    sides = {
+        name: partial(rate, partial(count_files, dataset)) for name, dataset in datasets.items()
+    }
     report.compare(title, sides, unit="files/s", ratios=ratios, warmup=1)
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch, Report("hdf5") as report:
-        plain = write_files(Path(scratch, "plain"), 1000)
+        plain = write_files(Path(scratch, "plain"), 800)
         datasets = {
             "Hdf5Files": ours(plain),
             "py_function": by_py_function(plain, None),
@@ -66,6 +68,18 @@ def main():
         }
         ratios = [Ratio("Hdf5Files", other, at_least=2) for other in list(datasets)[1:]]
         compare(report, "HDF5 pairs, 128×128×(1+6) float64", datasets, ratios)
+
+        # to_tf reads every file's metadata once, which the epochs above then do without.
+        report.compare(
+            "The same, building the dataset and reading one epoch",
+            {
+                "Hdf5Files": lambda: rate(lambda: count_files(ours(plain))),
+                "py_function": lambda: rate(lambda: count_files(by_py_function(plain, None))),
+            },
+            unit="files/s",
+            ratios=[Ratio("Hdf5Files", "py_function")],
+            rounds=3,
+        )
 
         gzipped = write_files(Path(scratch, "gzip"), 160, compression="gzip", shuffle=True)
         datasets = {

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pipemode.errors import ConfigError, SampleError, needs_extra
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec
+from pipemode.fields.hdf5_layouts import Layouts
 from pipemode.fields.stored import as_bytes, excerpt
 from pipemode.fields.text import Text
 
@@ -77,11 +78,22 @@ class Hdf5(Field):
         return rows_of(blocks_of(self, raw))
 
 
+class LocalHdf5(Hdf5):
+    """For a fixed list of files, which are read again each epoch."""
+
+    def __init__(self, fields: Mapping[str, Array | Text], **options: Any) -> None:
+        super().__init__(fields, **options)
+        self.layouts = Layouts()
+
+
 def blocks_of(field: Hdf5, raw: Raw) -> Iterator[Block]:
     with needs_extra("hdf5", "Hdf5"):
         from pipemode.fields.hdf5_blocks import read_blocks
     stored = raw if isinstance(raw, Path) else as_bytes(raw, "an HDF5 file")
-    return read_blocks(stored, field.specs(""), field.allow_nonfinite, field.max_sample_bytes)
+    layouts = field.layouts if isinstance(field, LocalHdf5) else None
+    return read_blocks(
+        stored, field.specs(""), field.allow_nonfinite, field.max_sample_bytes, layouts
+    )
 
 
 def rows_of(blocks: Iterator[Block]) -> Rows:

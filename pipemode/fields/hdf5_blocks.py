@@ -13,6 +13,7 @@ from pipemode.fields.base import Spec
 from pipemode.fields.cast import cast
 from pipemode.fields.hdf5_dataset import Dataset
 from pipemode.fields.hdf5_file import open_file
+from pipemode.fields.hdf5_layouts import Layouts
 
 _BLOCK_BYTES = 4 * 2**20
 _LARGEST_BLOCK_BYTES = 256 * 2**20
@@ -21,19 +22,36 @@ Specs = Mapping[str, Spec]
 Block = dict[str, NDArray[Any]]
 
 
-def count_samples(path: Path, specs: Specs, max_bytes: int) -> int:
+def count_samples(path: Path, specs: Specs, max_bytes: int, layouts: Layouts | None) -> int:
     """How many samples the file holds, from its metadata alone."""
-    with open_file(path) as file:
-        return _datasets(file, specs, True, max_bytes)[0].count
+    with ExitStack() as opened:
+        return _open(path, specs, max_bytes, layouts, opened)[0][0].count
+
+
+def _open(
+    stored: bytes | Path, specs: Specs, max_bytes: int, layouts: Layouts | None, opened: ExitStack
+) -> tuple[list[Dataset], bytes | int]:
+    """The datasets, and the content or descriptor to read them from."""
+    if layouts and isinstance(stored, Path) and (known := layouts.open(stored)):
+        return known[1], opened.enter_context(known[0]).fileno()
+    file = opened.enter_context(open_file(stored))
+    datasets = _datasets(file, specs, isinstance(stored, Path), max_bytes)
+    if isinstance(stored, bytes):
+        return datasets, stored
+    if layouts:
+        layouts.remember(stored, file.get_vfd_handle(), datasets)
+    return datasets, file.get_vfd_handle()
 
 
 def read_blocks(
-    stored: bytes | Path, specs: Specs, allow_nonfinite: bool, max_bytes: int
+    stored: bytes | Path,
+    specs: Specs,
+    allow_nonfinite: bool,
+    max_bytes: int,
+    layouts: Layouts | None,
 ) -> Iterator[Block]:
     with ExitStack() as opened:
-        file = opened.enter_context(open_file(stored))
-        datasets = _datasets(file, specs, isinstance(stored, Path), max_bytes)
-        source = stored if isinstance(stored, bytes) else file.get_vfd_handle()
+        datasets, source = _open(stored, specs, max_bytes, layouts, opened)
         count, step = datasets[0].count, _block_length(datasets)
         for start in range(0, count, step):
             stop = min(start + step, count)

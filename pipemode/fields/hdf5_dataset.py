@@ -61,6 +61,12 @@ class Dataset:
         if plain is not None and (not local or self._id.fileno == file.fileno):
             self._offset = self._id.get_offset()  # None unless the values lie in one piece.
 
+    def detach(self) -> bool:
+        """Let go of HDF5 if the values can be read without it, and tell whether they can."""
+        if self._offset is not None:
+            self._id = None
+        return self._id is None
+
     def _check_kind(self) -> None:
         text = h5py.check_string_dtype(self._dtype) is not None
         if text if self._text else self._dtype.kind in "biuf":

@@ -7,7 +7,7 @@ from pathlib import Path
 from pipemode.errors import SampleError, needs_extra
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
-from pipemode.fields.hdf5 import MAX_SAMPLE_BYTES, Hdf5
+from pipemode.fields.hdf5 import MAX_SAMPLE_BYTES, LocalHdf5
 from pipemode.fields.hdf5_cache import CachedHdf5
 from pipemode.fields.text import Text
 from pipemode.sources.files import FileSource
@@ -18,7 +18,7 @@ _SUFFIXES = frozenset({".h5", ".hdf5", ".hdf", ".he5", ".nc", ".mat"})
 
 
 class _Hdf5Source(FileSource):
-    hdf5: Hdf5
+    hdf5: LocalHdf5
     _length: int | None = None
 
     def length(self) -> int:
@@ -30,7 +30,9 @@ class _Hdf5Source(FileSource):
         with needs_extra("hdf5", "Hdf5Files"):
             from pipemode.fields.hdf5_blocks import count_samples
         try:
-            return count_samples(path, self.hdf5.specs(""), self.hdf5.max_sample_bytes)
+            return count_samples(
+                path, self.hdf5.specs(""), self.hdf5.max_sample_bytes, self.hdf5.layouts
+            )
         except SampleError as error:
             raise SampleError(f"file {str(path)!r}: {error}") from error.__cause__
 
@@ -62,7 +64,7 @@ class Hdf5Files(Stream):
         allow_nonfinite: bool = False,
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
     ) -> None:
-        hdf5 = Hdf5(fields, allow_nonfinite=allow_nonfinite, max_sample_bytes=max_sample_bytes)
+        hdf5 = LocalHdf5(fields, allow_nonfinite=allow_nonfinite, max_sample_bytes=max_sample_bytes)
         field: Field = hdf5
         if cache:
             field = CachedHdf5(hdf5, None if cache is True else Path(cache).expanduser().absolute())

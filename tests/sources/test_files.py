@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.fields import hdf5_blocks, hdf5_cache
+from pipemode.fields import hdf5_blocks, hdf5_cache, hdf5_layouts
 
 TEXT = {"text": pm.Text()}
 X = {"x": pm.Array((2,), "float32")}
@@ -91,6 +91,22 @@ def test_no_file_stays_open(tmp_path, monkeypatch):
     assert firsts(pm.Hdf5Files(tmp_path, X)) == [1, 2, 3]
     write_rows(tmp_path / "1.h5", 4)  # HDF5 refuses to overwrite a file that is open.
     assert firsts(pm.Hdf5Files(tmp_path, X)) == [4]
+
+
+def test_later_epochs_ask_hdf5_only_about_files_that_changed(tmp_path, monkeypatch):
+    opened, open_file = [], hdf5_blocks.open_file
+    monkeypatch.setattr(hdf5_blocks, "open_file", lambda p: opened.append(p.name) or open_file(p))
+    monkeypatch.setattr(hdf5_layouts, "_SETTLED_NS", -(10**9))
+    write_rows(tmp_path / "1.h5", 1)
+    write_rows(tmp_path / "2.h5", 2, 3)
+    stream = pm.Hdf5Files(tmp_path, X)
+    assert firsts(stream) == firsts(stream) == [1, 2, 3]
+    write_rows(tmp_path / "1.h5", 7, 8)
+    assert firsts(stream) == [7, 8, 2, 3]
+    assert sorted(opened) == ["1.h5", "1.h5", "2.h5"]
+    (tmp_path / "2.h5").write_bytes((tmp_path / "2.h5").read_bytes()[:-1])
+    with pytest.raises(pm.SampleError, match=r"2\.h5.* cut"):
+        firsts(stream)
 
 
 @pytest.fixture
