@@ -16,6 +16,7 @@ _NOISE = re.compile(
     | Unable\ to\ register\ cu\w+\ factory
     | computation\ placer\ already\ registered
     | failed\ call\ to\ cuInit:.*(\(303\)|CUDA_ERROR_NO_DEVICE)  # The machine has no GPU.
+    | ^/job:worker/replica:\d+/task:\d+$  # The end of a notice about hosts yet to connect.
     | ^===\ Source\ Location\ Trace:
     | ^external/xla/\S+/cuda_status\.cc:\d+$
     """,
