@@ -16,6 +16,7 @@ T = TypeVar("T")
 _PROBE_SECONDS = 1.0
 _REFUSED_SECONDS = 3.0
 """A host that answered before and now refuses has lost its process, and will not come back."""
+_SUSPECT_SECONDS = 5.0
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
 
@@ -30,6 +31,10 @@ class _Peer:
         while self.verdict is None and not over.wait(_PROBE_SECONDS):
             self._probe()
 
+    def suspect(self) -> None:
+        """After TensorFlow has given up on some host, a short silence shows which."""
+        self._timeout = min(self._timeout, _SUSPECT_SECONDS)
+
     def _probe(self) -> None:
         """Greet its gRPC server: the kernel would accept a connection for a frozen process too."""
         refused = False
@@ -43,11 +48,14 @@ class _Peer:
         silent = time.monotonic() - self._heard
         if self.joined and refused and silent > _REFUSED_SECONDS:
             self.verdict = f"host {self._name} has died; its log has the cause"
-        elif silent > self._timeout:
-            what = "has not answered for" if self.joined else "did not join within"
+        elif self.joined and silent > self._timeout:
             self.verdict = (
-                f"host {self._name} {what} {self._timeout:g} s; see its log, check that the hosts "
-                f"may reach each other on port {self._address[1]}, or raise train.peer_timeout"
+                f"host {self._name} has stopped answering, {silent:.0f} s ago; see its log"
+            )
+        elif silent > self._timeout:
+            self.verdict = (
+                f"host {self._name} did not join within {silent:.0f} s; see its log, check that the "
+                f"hosts may reach each other on port {self._address[1]}, or raise train.peer_timeout"
             )
 
 
@@ -88,6 +96,8 @@ def while_peers_live(
                 raise Stopped  # Nothing has been trained yet.
         if not isinstance(outcome.exception(), PipeModeError | Stopped | None):
             # A broken collective is usually the first sign of a death, and hides whose it was.
+            for peer in peers:
+                peer.suspect()
             deadline = time.monotonic() + _REFUSED_SECONDS + 3 * _PROBE_SECONDS
             while time.monotonic() < deadline:
                 check()

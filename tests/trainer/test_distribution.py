@@ -1,22 +1,20 @@
 """Two logical devices, and two real worker processes, against plain Keras on one device."""
 
 import json
-import signal as signals
+import os
 import socket
 import subprocess
 import sys
-import threading
-import time
+from contextlib import ExitStack
 
 import keras
 import numpy as np
 import pytest
 
 import pipemode as pm
-from local_pipe_emulator import unpack
-from pipemode.launch.local import run_local
-from pipemode.trainer.cluster import Cluster
-from pipemode.trainer.peers import while_peers_live
+from local_pipe_emulator import serve, unpack
+from pipemode.job.load import load_job
+from pipemode.launch.local import local_request, run_local
 from tests.support.jobs import edit, rows_job, train_here, windows_job
 from tests.support.needs import REPOSITORY
 from tests.support.reference import reference
@@ -134,29 +132,26 @@ def test_a_host_with_no_data_changes_nothing(tmp_path):
     assert_same_weights(tmp_path / "model", train_here(path, tmp_path / "one").weights())
 
 
-@pytest.mark.parametrize(
-    ("signal", "cause"), [("SIGKILL", "has died"), ("SIGSTOP", "has not answered for 3 s")]
-)
-def test_a_dead_peer_is_named(signal, cause):
-    """Against a real TensorFlow server, without the emulator, which would name the host itself."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    serve = "import sys, tensorflow as tf; s = tf.distribute.Server({'w': sys.argv[1:]}); "
-    serve += "print(flush=True); s.join()"
-    with subprocess.Popen([sys.executable, "-c", serve, address], stdout=subprocess.PIPE) as peer:
-        over = threading.Event()
-
-        def work():
-            time.sleep(4)  # Longer than the timeout, which a live peer must outlast.
-            peer.send_signal(getattr(signals, signal))
-            over.set()
-            threading.Event().wait(60)
-
-        try:
-            peer.stdout.readline()
-            cluster = Cluster({"algo-1": "", "algo-2": address}, "algo-1")
-            with pytest.raises(pm.TrainingError, match=f"host algo-2 {cause}"):
-                while_peers_live(work, cluster, 3 if signal == "SIGSTOP" else 60, threading.Event())
-            assert over.is_set()
-        finally:
-            peer.kill()
+@pytest.mark.parametrize(("name", "cause"), [("SIGKILL", "died"), ("SIGSTOP", "stopped answering")])
+def test_a_dead_peer_is_named_by_the_host_that_survives(tmp_path, name, cause):
+    """The hosts are started here, because the emulator would stop the survivor itself."""
+    path = signalling(rows_job(tmp_path, epochs=1000))
+    with ExitStack() as stack:
+        request = stack.enter_context(local_request(load_job(path), tmp_path, hosts=2))
+        with (
+            socket.create_server(("127.0.0.1", 0)) as a,
+            socket.create_server(("127.0.0.1", 0)) as b,
+        ):
+            ports = {"algo-1": a.getsockname()[1], "algo-2": b.getsockname()[1]}
+        addresses = json.dumps({host: f"127.0.0.1:{port}" for host, port in ports.items()})
+        hosts = []
+        for host in ports:
+            served = stack.enter_context(serve(request, host=host))
+            environ = {**os.environ, **served.env, "LOCAL_PIPE_HOSTS": addresses, "SIGNAL": name}
+            command = [sys.executable, "-m", "pipemode.runtime.builtin"]
+            process = stack.enter_context(subprocess.Popen(command, env=environ))
+            stack.callback(process.kill)
+            hosts.append((process, served.root))
+        survivor, root = hosts[0]
+        assert survivor.wait(180) == 1
+        assert (root / "output/failure").read_text().startswith(f"host algo-2 has {cause}")
