@@ -13,11 +13,12 @@ from pipemode.fields.base import Origin
 from pipemode.stages.threads import worker_count
 
 BATCH = 32
-REPEAT = 16
+REPEATS = {"our_windows": 60, "expert_windows": 15}
+"""Each run takes a few seconds, so that starting and stopping weigh alike on both sides."""
 
 
-def through(reader, function, repeat=REPEAT, **arguments):
-    with served(frames.stream(), repeat=repeat) as root:
+def through(reader, function, repeat=None, **arguments):
+    with served(frames.stream(), repeat=repeat or REPEATS[function]) as root:
         return reader.call(function, root=root, batch=BATCH, **arguments)
 
 
