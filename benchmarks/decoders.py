@@ -1,6 +1,7 @@
 """`Image` against other decoders on 512×512 grey photographs as PNG: one thread, and all cores."""
 
 import io
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
@@ -34,7 +35,11 @@ def decoders():
 
 
 def decode_all(decode, files, threads):
+    cores = sorted(os.sched_getaffinity(0))
+
     def share(first):
+        # In so short a run, the scheduler may otherwise leave new threads on one core.
+        os.sched_setaffinity(0, [cores[first % len(cores)]])
         for data in files[first::threads]:
             decode(data)
 
