@@ -73,7 +73,7 @@ def ceiling(cost, cores, shared):
     """Windows a second, by the tightest of four limits: cores, GIL, pipe and copying."""
     batch_bytes = 512 * 512 * (BATCH + 15 if shared else BATCH * 16)
     copying = cost["copying into batches"] / stacking.copy_threads(batch_bytes, cores)
-    # The writer's copy into a FIFO and the reader's copy out of it take turns.
+    # The writer's copy into the FIFO is not measured here, and costs about twice the reader's.
     pipe = 2 * cost["reading the pipe"]
     return 1000 / max(sum(cost.values()) / cores, cost["under the GIL"], pipe, copying)
 

@@ -1,18 +1,18 @@
 """Read a channel's FIFOs, one for each epoch, without ever blocking for long."""
 
-import fcntl
 import os
 import select
 import stat
 import threading
 import time
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Protocol
 
 from pipemode.channels.heap import keep_freed_pages
 from pipemode.channels.numbering import Numbering
+from pipemode.channels.relay import Relay
 from pipemode.errors import PipeTimeoutError, Stopped, StreamError
 from pipemode.framing.parser import Chunk
 
@@ -67,12 +67,11 @@ class Pipe:
         poller.register(descriptor, select.POLLIN)
         try:
             if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
-                # The default of 64 kB makes reader and writer take turns far more often.
-                with suppress(OSError, AttributeError):
-                    fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, CHUNK_BYTES)
+                with closing(Relay(descriptor, CHUNK_BYTES)) as relay:
+                    yield from self._read(relay.read_into, poller)
             else:
                 self._writer_seen = True
-            yield from self._read(descriptor, poller)
+                yield from self._read(lambda buffer: os.readv(descriptor, [buffer]), poller)
         finally:
             try:
                 self._release_if_unseen(descriptor, poller)
@@ -105,11 +104,13 @@ class Pipe:
         self._numbering.set(self.number + 1)
         return descriptor
 
-    def _read(self, descriptor: int, poller: select.poll) -> Generator[Chunk, None, None]:
+    def _read(
+        self, read_into: Callable[[memoryview], int], poller: select.poll
+    ) -> Generator[Chunk, None, None]:
         buffer = memoryview(bytearray(CHUNK_BYTES))
         while True:
             try:
-                size = os.readv(descriptor, [buffer])
+                size = read_into(buffer)
             except BlockingIOError:
                 self._writer_seen = True
             except OSError as error:

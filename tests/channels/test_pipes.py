@@ -1,5 +1,8 @@
+import errno
 import os
+import random
 import threading
+import zlib
 from contextlib import closing
 
 import pytest
@@ -126,3 +129,15 @@ def test_a_folder_in_place_of_the_pipe_is_named(tmp_path):
     (configure(tmp_path, ["train"]) / "train_0").mkdir()
     with pytest.raises(StreamError, match=r"cannot read .*train_0"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("splice", [True, False])
+def test_a_long_stream_arrives_whole_with_or_without_splice(tmp_path, monkeypatch, splice):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    if not splice:
+        monkeypatch.setattr("os.splice", refuse)
+    data = random.Random(0).randbytes(3_000_001)
+    with piped(tmp_path, train=[[data[:5], 0.06, data[5:]]]):
+        assert zlib.crc32(read(tmp_path)) == zlib.crc32(data)
