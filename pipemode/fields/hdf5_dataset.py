@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
 from pipemode.fields.base import Spec
+from pipemode.fields.hdf5_chunks import GzipChunks, gzip_chunks
 from pipemode.fields.hdf5_file import check_storage, find_dataset
 
 # The usual types, whose stored bytes NumPy can use as they are.
@@ -58,12 +59,15 @@ class Dataset:
         if self.count and self.sample_bytes:
             check_storage(self._id, storage, name, local)
         self._offset: int | None = None
+        self._chunks: GzipChunks | None = None
+        self._stored_shape: tuple[int, ...] = self._id.shape
         if plain is not None and (not local or self._id.fileno == file.fileno):
             self._offset = self._id.get_offset()  # None unless the values lie in one piece.
+            self._chunks = gzip_chunks(file, self._id, storage, plain) if chunk else None
 
     def detach(self) -> bool:
         """Let go of HDF5 if the values can be read without it, and tell whether they can."""
-        if self._offset is not None:
+        if self._offset is not None or self._chunks:
             self._id = None
         return self._id is None
 
@@ -99,6 +103,11 @@ class Dataset:
         shape = (stop - start, *self.shape)
         if self._offset is not None:
             return self._read_directly(self._offset + start * self.sample_bytes, shape, source)
+        if self._chunks:
+            rows = stop - start if self.stacked else self._stored_shape[0]
+            out = np.empty((rows, *self._stored_shape[1:]), self._dtype)
+            self._chunks.read(out, start, source)
+            return out.reshape(shape)
         values = h5py.Dataset(self._id)
         selection = slice(start, stop) if self.stacked else ()
         if not self._text:
