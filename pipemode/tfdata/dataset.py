@@ -95,6 +95,10 @@ class PipeModeDataset(Native):
             options.experimental_optimization.inject_prefetch = False
             records = records.with_options(options)
         super().__init__(records)
+        # By itself it has nothing to tune, and stopping the tuner can hold up the next epoch.
+        untuned = tf.data.Options()
+        untuned.autotune.enabled = False
+        self._iterated = records.with_options(untuned)
 
     def _check(self, settings: dict[str, Any], timeout: float | None) -> None:
         mode = settings.get("TrainingInputMode")

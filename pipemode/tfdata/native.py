@@ -20,7 +20,7 @@ class Native(tf.data.Dataset):
     """
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+        self._dataset = self._iterated = dataset
         super().__init__(dataset._variant_tensor)
 
     @property
@@ -34,7 +34,7 @@ class Native(tf.data.Dataset):
         if tf.executing_eagerly():
             interrupts.watch()
             uncap(sys._getframe(1))
-        return iter(self._dataset)
+        return iter(self._iterated)
 
 
 def _keeping(method: Callable[..., Any]) -> Callable[..., Any]:
