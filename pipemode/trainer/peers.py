@@ -54,8 +54,9 @@ class _Peer:
             )
         elif silent > self._timeout:
             self.verdict = (
-                f"host {self._name} did not join within {silent:.0f} s; see its log, check that the "
-                f"hosts may reach each other on port {self._address[1]}, or raise train.peer_timeout"
+                f"host {self._name} did not join within {silent:.0f} s; see its log, check that "
+                f"the hosts may reach each other on port {self._address[1]}, or raise "
+                "train.peer_timeout"
             )
 
 
