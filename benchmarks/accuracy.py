@@ -9,28 +9,34 @@ from benchmarks.training import call
 from pipemode.demo.data import write_job
 from pipemode.job.schema import TrainConfig
 
-GOAL = 0.5
+GOAL = 0.45
+"""Training levels off between 0.5 and 0.55, where the time of a first crossing is mostly luck."""
 SEEDS = (0, 1, 2)
 DENSE = "dense, fully shuffled"
 SIDES = {
-    **{f"runs of {run}": {"run_length": run} for run in (4, 8, 16, 32)},
+    **{f"runs of {run}": {"run_length": run} for run in (4, 8, 16)},
     DENSE: {"share_frames": False, "shuffle": 10**6},
 }
 
 
 def main():
     default = f"runs of {TrainConfig().run_length}"
-    seconds, steps = {name: [] for name in SIDES}, {name: [] for name in SIDES}
+    seconds, after_first, steps = ({name: [] for name in SIDES} for _ in range(3))
     with tempfile.TemporaryDirectory() as folder, Report("accuracy") as report:
         path = write_job(Path(folder))
         for seed in SEEDS:
             for name, settings in SIDES.items():
-                result = call("race", path=path, goal=GOAL, seed=seed, epochs=12, **settings)
+                result = call("race", path=path, goal=GOAL, seed=seed, epochs=5, **settings)
                 print(f"seed {seed}, {name}: {result}", file=sys.stderr)
                 seconds[name].append(result["seconds"] if result["reached"] else float("inf"))
+                after_first[name].append(seconds[name][-1] - result["first"])
                 steps[name].append(result["steps"])
         ratios = [Ratio(DENSE, name, at_least=3 if name == default else None) for name in SIDES]
         report.record(f"Time to {GOAL:.0%} accuracy", seconds, unit="s", ratios=ratios[:-1])
+        ratios = [Ratio(DENSE, name) for name in SIDES if name != DENSE]
+        report.record(
+            "The same, from the end of the first step", after_first, unit="s", ratios=ratios
+        )
         report.record("Steps taken", steps, unit="steps")
 
 

@@ -20,7 +20,7 @@ from pipemode.models.network import Network
 from pipemode.trainer import run
 
 WARM_UP = 2
-VALIDATE_EVERY = 10
+VALIDATE_EVERY = 5
 
 
 class Pace(keras.callbacks.Callback):
@@ -53,6 +53,8 @@ class Race(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch, logs=None):
         self.steps += 1
+        if self.steps == 1:
+            self.first = time.perf_counter() - self.started
         if self.steps % VALIDATE_EVERY:
             return
         self.seconds += time.perf_counter() - self.started
@@ -80,7 +82,7 @@ def pace(path, steps, **settings):
 
 def race(path, goal, **settings):
     result = _train(path, Race(goal), settings)
-    return {"seconds": result.seconds, "steps": result.steps, "reached": result.reached}
+    return {name: getattr(result, name) for name in ("seconds", "first", "steps", "reached")}
 
 
 def save_step(folder):
