@@ -138,7 +138,7 @@ class TrainConfig(Section):
     """What the learning rate is multiplied by after each epoch."""
     shuffle: NonNegativeInt = 1024
     """The shuffle buffer, in samples or windows; 0 keeps the order."""
-    run_length: PositiveInt = 8
+    run_length: PositiveInt = 16
     share_frames: bool | None = None
     """The default shares whenever the model and the transforms allow it."""
     checkpoint_steps: PositiveInt = 500
