@@ -9,7 +9,7 @@ from pipemode.job.schema import Job
 
 _TRAIN_KEYS = {
     *("batch_size", "seed", "loss", "metrics", "optimizer", "learning_rate"),
-    *("learning_rate_decay", "shuffle", "run_length"),
+    *("learning_rate_decay", "shuffle"),
 }
 _LIMITS = ("max_", "workers", "processes")
 """Keys that change no result, and that a user may have to raise to get past a failure."""
@@ -22,6 +22,7 @@ def resume_settings(job: Job, *, hosts: int, shared: bool, policy: str) -> dict[
     settings = {
         "the number of hosts": hosts,
         "train.share_frames": shared,
+        "train.run_length": job.train.run_length if shared else None,
         "train.mixed_precision (float16)": policy == "mixed_float16",
         "channels.train.distribution": channel["distribution"],
         "fields": list(job.fields),

@@ -12,7 +12,7 @@ inputs: image-ref
 target: label
 model: temporal_cnn
 train:
-  epochs: 4
+  epochs: 5
   batch_size: 32
   seed: 0
   loss: mse
