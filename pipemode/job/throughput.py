@@ -13,8 +13,7 @@ from pipemode.stages.threads import POLL_SECONDS, worker_count
 
 _BOTTLENECK = 0.3
 """The share of time spent waiting for input from which a hint is given."""
-_START_SECONDS = 1.0
-"""Less waiting than this is only the start of an epoch."""
+_WORTH_SAYING_SECONDS = 1.0
 
 
 class Shares(NamedTuple):
@@ -41,7 +40,7 @@ def counts(meter: Meter) -> str:
 
 def hint(time_spent: Shares, seconds: float) -> str | None:
     waiting = time_spent.pipe + time_spent.decoding
-    if waiting < _BOTTLENECK or waiting * seconds < _START_SECONDS:
+    if waiting < _BOTTLENECK or waiting * seconds < _WORTH_SAYING_SECONDS:
         return None
     if time_spent.pipe > time_spent.decoding:
         return (

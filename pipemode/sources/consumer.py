@@ -30,6 +30,8 @@ class Consumer(Generic[T]):
         self.ended = False
         self.waited = 0.0
         """Seconds spent in `wait`."""
+        self.filling = 0.0
+        """Those of them before the first element, in which a shuffle buffer fills."""
 
     def _read(self, prepare: Callable[[Sample], T]) -> Generator[tuple[T, Position], None, None]:
         with closing(self._feed.epoch(self._stream._stages, prepare, 0, self._stop)) as elements:
@@ -44,6 +46,7 @@ class Consumer(Generic[T]):
             self.waited += time.perf_counter() - started
             if not ready:
                 return False
+            self.filling = self.filling or self.waited
             self._next = next(self._elements, None)
             self.ended = self._next is None
         return True

@@ -209,7 +209,8 @@ class Loop:
             throughput.rates(meter, seconds),
             *(100 * share for share in spent),
         )
-        if verb == "trained" and (hint := throughput.hint(spent, seconds)):
+        steady = throughput.shares(meter, consumer.waited - consumer.filling, seconds)
+        if verb == "trained" and (hint := throughput.hint(steady, seconds)):
             log.info("hint: %s", hint)
 
     @property
