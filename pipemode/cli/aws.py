@@ -66,7 +66,7 @@ def push(
     ] = "pipemode:gpu",
     region: Region = None,
 ) -> None:
-    """Push an image to your account's ECR, where SageMaker can pull it."""
+    """Push an image to your account's ECR, for SageMaker to pull."""
     from pipemode.launch import ecr
     from pipemode.launch.account import Account
 

@@ -15,7 +15,7 @@ def bench(
     job_file: JobFile,
     seconds: Annotated[float, typer.Option(min=0.1, help="How long to read each channel.")] = 10,
 ) -> None:
-    """Measure a job's input path alone: pipe, decoding, transforms and batching."""
+    """Measure a job's input path alone, with no model."""
     from pipemode.job.load import load_job
     from pipemode.job.throughput import measure_input
     from pipemode.launch.local import serve_job

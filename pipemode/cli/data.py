@@ -64,7 +64,7 @@ def inspect(
         str, typer.Argument(metavar="FILE", help="Local or s3://.", show_default=False)
     ],
 ) -> None:
-    """Name a record file's format and features, and suggest the fields block."""
+    """Name a file's format and features, and suggest its fields."""
     from pipemode.manifests.inspection import inspect_file
     from pipemode.manifests.report import printable
 
@@ -114,7 +114,7 @@ def pack(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a pack in DIR.")] = False,
     encoding: options.Encoding = None,
 ) -> None:
-    """Write TFRecord shards of whole sequences, which are safe to shuffle and to shard."""
+    """Write shards of whole sequences, safe to shuffle and shard."""
     from pipemode.manifests import pack as packer
     from pipemode.manifests import storage
 

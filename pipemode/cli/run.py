@@ -124,7 +124,7 @@ def serve(
     root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to lay out as /opt/ml.")],
     fault: Faults = None,
 ) -> None:
-    """Feed a job's channels to your own script or container, until Ctrl-C."""
+    """Feed a job's channels to your own script, until Ctrl-C."""
     from local_pipe_emulator import parse_fault
     from pipemode.job.load import load_job
     from pipemode.launch.local import serve_job

@@ -57,16 +57,17 @@ def measure_input(job: Job, channel: str, root: Path, folder: Path, seconds: flo
     """Read the channel's batches for about `seconds`, with no model, and describe the speed."""
     share = streams.can_share_frames(job) and job.train.share_frames is not False
     stream = streams.samples(job, channel, root=root, folder=folder)
-    stream = streams.batches(job, channel, stream, share_frames=share)
     total, rows, started = Meter(), 0, time.perf_counter()
 
     def running() -> bool:
         return time.perf_counter() - started < seconds
 
+    # Cut before the shuffle, so that what its buffer holds at the end is still counted.
+    stream = streams.batches(job, channel, stream._while(running), share_frames=share)
     while running():
         before = rows
         with closing(Consumer(stream, lambda batch: batch.values())) as epoch:
-            while not epoch.ended and (running() or not rows):
+            while not epoch.ended:
                 if epoch.wait(POLL_SECONDS) and epoch.current:
                     rows += len(epoch.current[job.target])
                     epoch.commit()

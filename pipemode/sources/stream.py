@@ -295,6 +295,17 @@ class Stream:
         step = _Step("deal", {"run": run}, lambda s, _: dealt(s, share, run), length=lambda _: None)
         return self._then(step, self._single)
 
+    def _while(self, going: Callable[[], bool]) -> "Stream":
+        """End each epoch after the first element at which `going` is false."""
+
+        def stage(elements: Iterator[Any], _: Any) -> Iterator[Any]:
+            for element in elements:
+                yield element
+                if not going():
+                    return
+
+        return self._then(_Step("while", {}, stage, length=lambda _: None), self._single)
+
     def _settings(self) -> list[list[Any]]:
         return [[step.name, dict(step.settings)] for step in self._steps]
 
