@@ -17,6 +17,7 @@ import tensorflow as tf
 
 from pipemode.errors import Stopped, StreamError
 from pipemode.tfdata.keras_epochs import uncap
+from pipemode.tfdata.stand_in import StandIn
 
 Elements = Generator[Any, None, None]
 Open = Callable[[threading.Event], Elements]
@@ -114,10 +115,10 @@ class _Iterator:
         return self._in_graph
 
 
-class Carrier(tf.data.Dataset):
+class Carrier(StandIn):
     def __init__(self, dataset: Any, link: _Link, derived: bool) -> None:
-        self._dataset, self._link, self._derived = dataset, link, derived
-        super().__init__(dataset._variant_tensor)
+        self._link, self._derived = link, derived
+        super().__init__(dataset)
 
     @classmethod
     def of(cls, open_epoch: Open, element_spec: Any, length: int | None = None) -> "Carrier":
@@ -126,13 +127,6 @@ class Carrier(tf.data.Dataset):
         if length is not None:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
         return cls(dataset, link, derived=False)
-
-    @property
-    def element_spec(self) -> Any:
-        return self._dataset.element_spec
-
-    def _inputs(self) -> list[Any]:
-        return [self._dataset]
 
     def __iter__(self) -> Any:
         if not tf.executing_eagerly():

@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from pipemode.tfdata import interrupts
 from pipemode.tfdata.keras_epochs import uncap
+from pipemode.tfdata.stand_in import StandIn
 
 
-class Native(tf.data.Dataset):
+class Native(StandIn):
     """Stands for `dataset`, and for those derived from it.
 
     Unlike a `Carrier`, it gives a real `tf.data.Iterator` and TensorFlow's own errors, on which
@@ -20,15 +21,8 @@ class Native(tf.data.Dataset):
     """
 
     def __init__(self, dataset: Any) -> None:
-        self._dataset = self._iterated = dataset
-        super().__init__(dataset._variant_tensor)
-
-    @property
-    def element_spec(self) -> Any:
-        return self._dataset.element_spec
-
-    def _inputs(self) -> list[Any]:
-        return [self._dataset]
+        self._iterated = dataset
+        super().__init__(dataset)
 
     def __iter__(self) -> Any:
         if tf.executing_eagerly():
