@@ -28,6 +28,7 @@ _ADAM7 = (
     (0, 1, 1, 2),
 )  # fmt: skip
 _BEST_DEFLATE_RATIO = 1032
+_LIBPNG_SIDE = 10**6
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _IHDR = struct.Struct(">IIBBBBB")
@@ -118,7 +119,9 @@ def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
 def _unfilter(header: _Header, rows: NDArray[np.uint8]) -> NDArray[Any]:
     """The stored values, of shape (height, width, channels)."""
     shape = (header.height, header.width, _CHANNELS[header.colour])
-    ordinary = header.depth >= 8 and not header.interlaced
+    # `unfilter` works on at least eight rows, which for a mere strip could be gigabytes.
+    strip = header.height < 8 and header.width > _LIBPNG_SIDE
+    ordinary = header.depth >= 8 and not header.interlaced and not strip
     if ordinary and (unfilter := compiler.unfilter_for(rows.size)):
         if not unfilter(rows, header.height, shape[2] * header.depth // 8):
             raise damaged("PNG", "unknown row filter")
@@ -141,7 +144,7 @@ def _through_libpng(header: _Header, rows: NDArray[np.uint8]) -> NDArray[Any]:
     try:
         pixels: NDArray[Any] = imagecodecs.png_decode(b"".join([*parts, _END]))
     except (imagecodecs.PngError, ValueError) as error:
-        if max(header.width, header.height) > 10**6:
+        if max(header.width, header.height) > _LIBPNG_SIDE:
             raise SampleError("the PNG image has a side over 1,000,000 pixels; tile it") from None
         # imagecodecs can garble libpng's message, and only the row filters were still unchecked.
         raise damaged("PNG", "unknown row filter") from error

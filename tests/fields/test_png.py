@@ -95,18 +95,47 @@ def assembled(width, height, depth, colour, compressed):
     return file.getvalue()
 
 
+def filtered(generator, width, height, depth, colour, filters, top=256):
+    planes = {0: 1, 4: 2, 2: 3, 6: 4}[colour]
+    rows = generator.integers(0, top, (height, 1 + width * planes * depth // 8))
+    rows[:, 0] = generator.choice(filters, height)
+    return assembled(width, height, depth, colour, zlib.compress(rows.astype("uint8")))
+
+
 def test_every_row_filter():
-    @given(
-        st.sampled_from([(0, 1), (4, 2), (2, 3), (6, 4)]), st.sampled_from([8, 16]), st.randoms()
-    )
-    def check(kind, depth, random):
+    @given(st.sampled_from([0, 4, 2, 6]), st.sampled_from([8, 16]), st.randoms())
+    def check(colour, depth, random):
         generator = np.random.default_rng(random.getrandbits(32))
-        # Small values make Paeth's ties common.
-        rows = generator.integers(0, random.choice([3, 256]), (9, 1 + 7 * kind[1] * depth // 8))
-        rows[:, 0] = generator.integers(0, 5, 9)
-        assert_as_reference(assembled(7, 9, depth, kind[0], zlib.compress(rows.astype("uint8"))))
+        width, height = random.randint(1, 20), random.randint(1, 20)
+        top = random.choice([3, 256])  # Small values make Paeth's ties common.
+        assert_as_reference(filtered(generator, width, height, depth, colour, range(5), top))
 
     check()
+
+
+@pytest.mark.parametrize("height", [62, 63, 64, 126, 127, 200])
+@pytest.mark.parametrize(
+    "filters",
+    [[3], [4], [1, 2], [0, 1, 2, 3, 4], [*[2] * 80, 1, 4]],
+    ids=["average", "Paeth", "simple", "all", "mostly simple"],
+)
+def test_rows_depend_on_those_of_the_band_before(height, filters):
+    generator = np.random.default_rng(height)
+    for width, depth, colour in ((1, 8, 0), (67, 8, 0), (9, 8, 2), (5, 16, 6)):
+        assert_as_reference(filtered(generator, width, height, depth, colour, filters))
+
+
+def test_an_unknown_filter_far_down_is_an_error():
+    rows = np.zeros((150, 5), "uint8")
+    rows[140, 0] = 255
+    with pytest.raises(pm.SampleError, match="unknown row filter"):
+        decode(assembled(4, 150, 8, 0, zlib.compress(rows)), (150, 4, 1))
+
+
+def test_an_endless_strip_is_refused():
+    data = assembled(10**6 + 1, 1, 8, 0, zlib.compress(bytes(10**6 + 2)))
+    with pytest.raises(pm.SampleError, match="a side over 1,000,000 pixels; tile it"):
+        decode(data, (None, None, 1))
 
 
 def test_a_png_cut_or_changed_at_any_byte_is_an_error():
