@@ -20,12 +20,12 @@ import pipemode as pm
 from benchmarks import frames
 from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import served
+from pipemode.channels.heap import keep_every_page
 from pipemode.job.schema import TrainConfig
 from pipemode.models import temporal_cnn
 from pipemode.models.network import Network
 from pipemode.sources.consumer import Consumer
 from pipemode.stages.split import padded
-from pipemode.trainer.memory import keep_freed_memory
 
 BATCH, LENGTH, SHUFFLE, WARM_UP = 32, 16, 256, 2
 IMAGE = "image-ref"
@@ -98,7 +98,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=4, help="of each side, in each round")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    keep_freed_memory()
+    keep_every_page()
     where = f"{keras.backend.backend()} on {device()}"
     models = {"shared frames": compiled(True), "dense": compiled(False)}
     runs, shapes = defaultdict(list), set()

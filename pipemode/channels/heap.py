@@ -1,10 +1,12 @@
-"""Keeping malloc from handing back pages that the next record or frame will need."""
+"""Keeping glibc's malloc from handing back pages that the next record, frame or step will need."""
 
 import ctypes
 import os
 
-_SETTINGS = {"trim_threshold": (-1, 64 << 20), "mmap_threshold": (-3, 32 << 20)}
-"""Each `mallopt` parameter, and the largest value to which glibc would raise it by itself."""
+_PARAMETERS = {"trim_threshold": -1, "mmap_threshold": -3, "mmap_max": -4, "arena_max": -8}
+
+_settings = {"trim_threshold": 64 << 20, "mmap_threshold": 32 << 20}
+"""At first, the largest values to which glibc would raise these by itself."""
 
 _mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
 
@@ -16,6 +18,16 @@ def keep_freed_pages() -> None:
     every epoch, because `Dataset.from_generator` lowers the mmap threshold to 128 kB on first use.
     """
     tunables = os.environ.get("GLIBC_TUNABLES", "")
-    for name, (parameter, value) in _SETTINGS.items():
+    for name, value in _settings.items():
         if _mallopt and name not in tunables and f"MALLOC_{name.upper()}_" not in os.environ:
-            _mallopt(parameter, value)
+            _mallopt(_PARAMETERS[name], value)
+
+
+def keep_every_page() -> None:
+    """For the trainer's own process, where each step's large tensors would be mapped afresh.
+
+    Whoever tunes malloc themselves is left to it.
+    """
+    if not any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
+        _settings.update(trim_threshold=2**31 - 1, mmap_max=0, arena_max=1)
+        keep_freed_pages()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import keras
 from keras.src.random.seed_generator import global_seed_generator
 
+from pipemode.channels.heap import keep_every_page
 from pipemode.errors import ConfigError, Stopped, TrainingError
 from pipemode.fields.base import Spec
 from pipemode.job import streams
@@ -26,7 +27,6 @@ from pipemode.trainer.cluster import Cluster, await_names, read_cluster
 from pipemode.trainer.export import export
 from pipemode.trainer.feeding import Feeder
 from pipemode.trainer.loop import Loop
-from pipemode.trainer.memory import keep_freed_memory
 from pipemode.trainer.objective import Objective, by_name
 from pipemode.trainer.peers import while_peers_live
 from pipemode.trainer.replicas import Replicas
@@ -47,7 +47,7 @@ def train(
     job: Job, *, root: Path, folder: Path, stop: threading.Event, checkpoints: Path | None = None
 ) -> bool:
     """Train and export. Returns False if `stop` was set first; a checkpoint then holds the run."""
-    keep_freed_memory()
+    keep_every_page()
     cluster = read_cluster(root)
     places = _Places(root, folder, checkpoints or root / "checkpoints")
     work = partial(_train, job, cluster, places, stop)
