@@ -24,6 +24,16 @@ def _if_real(rows: Any, value: Any) -> Any:
     return value if value is None else tf.where(rows > 0, value, tf.zeros_like(value))
 
 
+def _traced(step: Any, signature: list[Any]) -> Any:
+    """AutoGraph takes most of the time of tracing, and only a user's `if` on a tensor needs it."""
+    function = tf.function(step, signature, autograph=False)
+    try:
+        function.get_concrete_function()
+    except tf.errors.OperatorNotAllowedInGraphError:
+        return tf.function(step, signature)
+    return function
+
+
 class Steps:
     def __init__(
         self,
@@ -44,14 +54,19 @@ class Steps:
         if xla:
             self._gradients = tf.function(self._gradients_of, jit_compile=True, autograph=False)
         rows = tf.TensorSpec([len(replicas.devices)], tf.int32)
-        signature = [feeder.signature, rows, tf.TensorSpec([], tf.int32)]
-        self._train = tf.function(self._train_all, signature)
-        self._validate = tf.function(self._validate_all, signature)
+        self._signature = [feeder.signature, rows, tf.TensorSpec([], tf.int32)]
+        self._traced: dict[bool, Any] = {}
+
+    def traced(self, training: bool) -> Any:
+        """The step as a graph, which is made at the first call."""
+        if training not in self._traced:
+            step = self._train_all if training else self._validate_all
+            self._traced[training] = _traced(step, self._signature)
+        return self._traced[training]
 
     def run(self, load: Load, total: int, training: bool) -> dict[str, float]:
         """Take a step in which all hosts have `total` rows; return the epoch's metrics so far."""
-        step = self._train if training else self._validate
-        results = step(load.parts, tf.constant(load.rows), tf.constant(total))
+        results = self.traced(training)(load.parts, tf.constant(load.rows), tf.constant(total))
         return {name: float(results[name]) for name in ("loss", *self._objective.metrics)}
 
     def _target(self, part: dict[str, Any]) -> Any:

@@ -121,6 +121,29 @@ def build(inputs, target):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+def test_a_regularizer_may_branch_on_a_tensor(tmp_path):
+    model = """
+import keras, tensorflow as tf
+
+@keras.saving.register_keras_serializable()
+class Leash(keras.Regularizer):
+    def __call__(self, weights):
+        penalty = tf.reduce_sum(weights**2)
+        if penalty < 0.25:
+            penalty = 0.0 * penalty
+        return 5 * penalty
+
+    def get_config(self):
+        return {}
+
+def build(inputs, target):
+    x = keras.Input((2,))
+    return keras.Model(x, keras.layers.Dense(1, kernel_regularizer=Leash())(x))
+"""
+    trained = train_here(rows_job(tmp_path / "job", model=model, epochs=25), tmp_path)
+    assert np.linalg.norm(trained.weights()[0]) < 1  # Left alone, they would reach [1, -2].
+
+
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_trains_and_exports_float32(tmp_path, monkeypatch, policy):
     monkeypatch.setattr(precision, "dtype_policy", lambda *_: policy)
