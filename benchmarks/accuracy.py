@@ -4,8 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from benchmarks.compare import Ratio, Report
-from benchmarks.training import call
+from benchmarks.training import ours
 from pipemode.demo.data import write_job
 from pipemode.job.schema import TrainConfig
 
@@ -24,9 +26,12 @@ def main():
     seconds, after_first, steps = ({name: [] for name in SIDES} for _ in range(3))
     with tempfile.TemporaryDirectory() as folder, Report("accuracy") as report:
         path = write_job(Path(folder))
+        job = yaml.safe_load(path.read_text())
+        del job["channels"]["validation"]  # `Race` validates, off the clock.
+        path.write_text(yaml.safe_dump(job, sort_keys=False))
         for seed in SEEDS:
             for name, settings in SIDES.items():
-                result = call("race", path=path, goal=GOAL, seed=seed, epochs=5, **settings)
+                result = ours("race", path, goal=GOAL, seed=seed, epochs=5, **settings)
                 print(f"seed {seed}, {name}: {result}", file=sys.stderr)
                 seconds[name].append(result["seconds"] if result["reached"] else float("inf"))
                 after_first[name].append(seconds[name][-1] - result["first"])

@@ -45,6 +45,12 @@ def write_job(folder):
     return folder / "job.yaml"
 
 
+def ours(function, path, **arguments):
+    """As in `pipemode run`, and as for the peer, the emulator has a process to itself."""
+    with serve_job(load_job(path), path.parent) as served:
+        return call(function, path=path, root=served.root, **arguments)
+
+
 def peer(path, env):
     with serve_job(load_job(path), path.parent) as served:
         arguments = {"root": served.root, "model": path.parent / "step", "steps": 5}
@@ -58,8 +64,8 @@ def main():
         report.compare(
             "Training temporal_cnn, batches of 32",
             {
-                "shared frames": partial(call, "pace", path=path, steps=30),
-                "dense": partial(call, "pace", path=path, steps=5, share_frames=False),
+                "shared frames": partial(ours, "pace", path, steps=30),
+                "dense": partial(ours, "pace", path, steps=5, share_frames=False),
                 "peer": partial(peer, path, {}),
                 "peer, tuned malloc": partial(peer, path, TUNED_MALLOC),
             },

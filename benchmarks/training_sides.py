@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -14,7 +13,6 @@ import tensorflow as tf
 import pipemode as pm
 from pipemode.demo import data, footage
 from pipemode.job.load import load_job
-from pipemode.launch.local import serve_job
 from pipemode.models import temporal_cnn
 from pipemode.models.network import Network
 from pipemode.trainer import run
@@ -63,25 +61,23 @@ class Race(keras.callbacks.Callback):
         self.started = time.perf_counter()
 
 
-def _train(path, callback, settings):
-    job, folder = load_job(path), Path(path).parent
-    changes = {"train": job.train.model_copy(update=settings)}
-    job = job.model_copy(update={**changes, "channels": {"train": job.channels["train"]}})
+def _train(path, root, callback, settings):
+    job = load_job(path)
+    job = job.model_copy(update={"train": job.train.model_copy(update=settings)})
     made = run.make_callbacks
     run.make_callbacks = lambda *arguments: [*made(*arguments), callback]
-    with tempfile.TemporaryDirectory() as root, serve_job(job, folder, Path(root)):
-        run.train(job, root=Path(root), folder=folder, stop=threading.Event())
+    run.train(job, root=Path(root), folder=Path(path).parent, stop=threading.Event())
     return callback
 
 
-def pace(path, steps, **settings):
+def pace(path, root, steps, **settings):
     """Windows a second, while frames are still being read and decoded."""
-    ends = _train(path, Pace(steps), settings).ends
+    ends = _train(path, root, Pace(steps), settings).ends
     return 32 * steps / (ends[-1] - ends[WARM_UP])
 
 
-def race(path, goal, **settings):
-    result = _train(path, Race(goal), settings)
+def race(path, root, goal, **settings):
+    result = _train(path, root, Race(goal), settings)
     return {name: getattr(result, name) for name in ("seconds", "first", "steps", "reached")}
 
 
