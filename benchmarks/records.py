@@ -15,6 +15,8 @@ from pipemode.stages.meter import Meter
 
 FORMATS = {"RecordIO": recordio.encode, "TFRecord": tfrecord.encode}
 BLOCK_BYTES = 8_000_000
+ROUNDS = 21
+"""A run takes a fifth of a second, and where the scheduler puts its threads can halve its rate."""
 # Mean record size: its name, records a batch, blocks a run, and the target.
 SIZES = {100: ("100 B", 1024, 2, 2), 4_000: ("4 kB", 256, 20, 1), 150_000: ("150 kB", 32, 40, 1)}
 
@@ -53,6 +55,7 @@ def datasets(report, readers):
                     Ratio("ours, singly", "peer"),
                     Ratio("ours", "peer, tuned malloc"),
                 ],
+                rounds=ROUNDS,
             )
             if size == max(SIZES):
                 report.compare(
@@ -60,6 +63,7 @@ def datasets(report, readers):
                     {side: partial(sides[side], enlarge=False) for side in ("ours", "peer")},
                     unit="records/s",
                     ratios=[Ratio("ours", "peer")],
+                    rounds=ROUNDS,
                 )
 
 

@@ -16,7 +16,9 @@ from typing import Any
 import tensorflow as tf
 
 from pipemode.errors import Stopped, StreamError
+from pipemode.stages.threads import Stop
 from pipemode.tfdata.keras_epochs import uncap
+from pipemode.tfdata.shutdown import exiting, until_exit
 from pipemode.tfdata.stand_in import StandIn
 
 Elements = Generator[Any, None, None]
@@ -42,8 +44,10 @@ class _Link:
 
     def inside(self) -> Elements:
         try:
-            yield from self.open(self.stop or threading.Event())
+            yield from until_exit(self.open(Stop(self.stop, exiting)))
         except Stopped:
+            if exiting.is_set():
+                return
             raise tf.errors.CancelledError(None, None, "the iteration was abandoned") from None
         except Exception as error:
             self.error = error

@@ -1,8 +1,6 @@
 """One epoch of a `PipeModeDataset`: a pipe's records, in groups that cross into TensorFlow."""
 
-import atexit
 import logging
-import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -11,28 +9,24 @@ from pathlib import Path
 from typing import cast
 
 from pipemode.channels.numbering import Numbering
-from pipemode.channels.pipes import TICK_SECONDS, Pipe, until
+from pipemode.channels.pipes import Pipe
 from pipemode.errors import PipeModeError, StreamError
 from pipemode.framing.parser import Group
 from pipemode.framing.records import Limits, Records
 from pipemode.stages.meter import Meter
-from pipemode.stages.threads import Ahead, Stop
 from pipemode.tfdata import interrupts
+from pipemode.tfdata.shutdown import until_exit
 
 log = logging.getLogger("pipemode")
 
 Item = list[bytes] | PipeModeError
-"""Records, or a fault at this place. An empty list means that the pipe is being waited for."""
+"""Records, or a fault at this place. An empty list means that none has arrived whole."""
 Items = Generator[Item, None, None]
 
-_GROUPS_AHEAD = 2
 _SIGNAL_GRACE_SECONDS = 1.0
 """A handler may only set a flag, so a pipe that is merely slow must not fail under it."""
 _LOGGED_SKIPS = 10
 _PREFIX = "PipeModeDatasetOp::Dataset::Iterator"
-
-_exiting = threading.Event()
-_waiting: set[object] = set()
 
 
 @dataclass(frozen=True)
@@ -46,47 +40,34 @@ class RecordEpochs:
     max_corrupted: int
 
     def next_epoch(self) -> Items:
-        """Never waits for long, because tf.data can cancel an iterator only between items."""
-        if _exiting.is_set():
-            return
-        pipe = Pipe(self.channel, self.pipe_dir, self.numbering, self.timeout, Meter())
-        stop = Stop()
-        items = Ahead(self._read(pipe, stop), _GROUPS_AHEAD, stop, "pipemode-read")
-        waited = 0.0
-        try:
-            while not _exiting.is_set():
-                if items.ready(TICK_SECONDS):
-                    _waiting.discard(pipe)
-                    if (item := next(items, None)) is None:
-                        return
-                    waited = 0.0
-                    yield item
-                    continue
-                _waiting.add(pipe)
-                waited += TICK_SECONDS
-                if waited >= _SIGNAL_GRACE_SECONDS and (signal := interrupts.unhandled()):
-                    waited = 0.0
-                    yield self._fault(pipe, f"got {signal.name} while waiting for {pipe.path}")
-                else:
-                    yield []
-        finally:
-            items.close()
-            _waiting.discard(pipe)
+        """Never waits for long, because tf.data can cancel an iterator only between items.
 
-    def _read(self, pipe: Pipe, stop: Stop) -> Items:
+        A thread to read ahead would only take turns with TensorFlow's copying, which holds the GIL.
+        """
+        pipe = Pipe(self.channel, self.pipe_dir, self.numbering, self.timeout, Meter())
+        heard = time.monotonic()
+        with closing(until_exit(self._read(pipe))) as items:
+            for item in items:
+                silent = not item and time.monotonic() - heard >= _SIGNAL_GRACE_SECONDS
+                if silent and (signal := interrupts.unhandled()):
+                    item = self._fault(pipe, f"got {signal.name} while waiting for {pipe.path}")
+                yield item
+                if item:
+                    heard = time.monotonic()
+
+    def _read(self, pipe: Pipe) -> Items:
         try:
             with closing(pipe.chunks()) as chunks:
-                records = Records(until(stop, chunks), self.record_format, self.limits)
-                yield from self._verified(records, pipe)
+                yield from self._verified(Records(chunks, self.record_format, self.limits), pipe)
         except PipeModeError as error:
             yield self._fault(pipe, str(error))
 
     def _verified(self, records: Records, pipe: Pipe) -> Iterator[Item]:
         in_a_row = skipped = 0
         try:
-            for group in filter(None, records):
+            for group in records:
                 if all(group) or None not in group:
-                    in_a_row = 0
+                    in_a_row = 0 if group else in_a_row
                     yield cast(list[bytes], group)
                     continue
                 for number, run in _runs(group, records.count - len(group)):
@@ -171,12 +152,3 @@ def _split(records: list[bytes], before: int, interval: int) -> Iterable[list[by
 
 def _print(*lines: str) -> None:
     print("".join(f"{_PREFIX} {line}\n" for line in lines), end="", flush=True)
-
-
-@atexit.register
-def _stop_waiting() -> None:
-    """A tf.data thread that calls into Python while Python shuts down aborts the process."""
-    _exiting.set()
-    deadline = time.monotonic() + 10 * TICK_SECONDS
-    while _waiting and time.monotonic() < deadline:
-        time.sleep(TICK_SECONDS / 10)

@@ -200,7 +200,7 @@ def leave(*_):
     raise SystemExit(7)
 
 signal.signal(signal.SIGTERM, leave)
-records = iter(pipemode.PipeModeDataset("train").map(lambda record: record).prefetch(2))
+records = iter(pipemode.PipeModeDataset("train"){steps})
 next(records)
 try:
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -212,10 +212,11 @@ next(records)
 """
 
 
-def test_a_stalled_pipe_yields_to_ctrl_c_and_sigterm_and_lets_python_exit(root):
+@pytest.mark.parametrize("steps", ["", ".batch(1)", ".take(9)", ".map(lambda r: r).prefetch(2)"])
+def test_a_stalled_pipe_yields_to_ctrl_c_and_sigterm_and_lets_python_exit(root, steps):
     with piped(root, train=[[recordio([b"first"]), STALL]]):
         child = subprocess.run(
-            [sys.executable, "-c", WAITING_SCRIPT],
+            [sys.executable, "-c", WAITING_SCRIPT.format(steps=steps)],
             capture_output=True,
             timeout=120,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
