@@ -122,6 +122,7 @@ class Loop:
             closing(Consumer(stream, self.feeder.load)) as consumer,
             closing(Display(self._title, self._lengths.get("train"), self._chief)) as display,
         ):
+            self.steps.traced(training=True)  # While the pipe opens and the shuffle buffer fills.
             for load, total in self._loads(consumer, training=True):
                 self._callbacks.on_train_batch_begin(progress.epoch_steps)
                 progress.logs = self._step(load, total, training=True)
