@@ -13,7 +13,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
 
-import imagecodecs
 import numpy as np
 
 import pipemode as pm
@@ -21,6 +20,7 @@ from benchmarks import frames
 from benchmarks.compare import Report
 from benchmarks.fifos import served
 from pipemode.fields import png
+from pipemode.fields.compiled import png_files
 from pipemode.stages import stacking
 
 REPEAT = 50
@@ -32,9 +32,7 @@ def costs(root, shared):
     """CPU milliseconds for each frame, in each of `ROUNDS` epochs, by where they go."""
     windows = pm.Channel("train", frames.FIELDS, root=root).window(16, last=["label"])
     batches = windows.batch(BATCH, share_frames=shared)
-    unfilter = png.compiler.unfilter_for(1 << 40)
-    if unfilter is None:
-        raise SystemExit("this benchmark needs Numba, which the cpu and gpu extras bring")
+    png.compiler.unfilter_for(1 << 40)
     spent = defaultdict(list)
 
     def timed(part, function):
@@ -50,13 +48,12 @@ def costs(root, shared):
     runs = defaultdict(list)
     with ExitStack() as patches:
         for owner, name, part in [
-            (imagecodecs, "deflate_decode", "decoding, parallel"),
+            (png_files, "_decode", "decoding, parallel"),
             (np, "concatenate", "copying into batches"),
+            (os, "splice", "reading the pipe"),
             (os, "readv", "reading the pipe"),
         ]:
             patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
-        unfilter = timed("decoding, parallel", unfilter)
-        patches.enter_context(patch.object(png.compiler, "unfilter_for", lambda _: unfilter))
         for _ in range(ROUNDS):
             spent.clear()
             start = time.process_time()

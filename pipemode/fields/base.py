@@ -1,7 +1,7 @@
 """What every field has in common: it turns one stored value into arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,10 @@ class Field(ABC):
 
         The caller adds the channel, epoch, record and field to the message.
         """
+
+    def decode_together(self, raws: Sequence[Raw]) -> Sequence[Any]:
+        """What `decode` would give, wherever that is quicker for many at once; elsewhere None."""
+        return [None] * len(raws)
 
     @property
     def expands(self) -> bool:

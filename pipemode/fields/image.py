@@ -14,6 +14,7 @@ from pipemode.fields.base import Field, Origin, Raw, Spec
 from pipemode.fields.cast import cast
 from pipemode.fields.formats import read_picture
 from pipemode.fields.picture import MAX_PIXELS, Picture, TooLarge, check_size
+from pipemode.fields.png import read_plain_pngs
 from pipemode.fields.stored import as_bytes
 
 DTYPES = ("uint8", "uint16", "float32")
@@ -77,6 +78,14 @@ class Image(Field):
         except TooLarge as error:
             check_size(error.width, error.height, self.max_pixels)
             raise self._wrong_size(error.height, error.width) from None
+
+    def decode_together(self, raws: Sequence[Raw]) -> Sequence[NDArray[Any] | None]:
+        sizes = tuple(filter(None, self.shape))
+        # A subclass may decode in its own way.
+        plain = type(self) is Image and self.dtype == "uint8" and sizes == self.shape
+        if plain and sizes[0] * sizes[1] <= self.max_pixels:
+            return read_plain_pngs(raws, sizes)
+        return super().decode_together(raws)
 
     def convert(self, picture: Picture) -> NDArray[Any]:
         """A decoded picture in this field's shape and dtype."""

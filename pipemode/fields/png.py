@@ -6,6 +6,8 @@ which `unfilter` does for ordinary images and libpng for the rest. None of these
 
 import struct
 import zlib
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import imagecodecs
@@ -14,14 +16,15 @@ from fastcrc import crc32
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
+from pipemode.fields.base import Raw
+from pipemode.fields.compiler import Compiler
 from pipemode.fields.picture import Picture, check_size, damaged, grey_ramp, several_frames
-from pipemode.fields.unfilter import Compiler
 
 compiler = Compiler()
 
-_GREY, _PALETTE = 0, 3
-_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
-_DEPTHS = {_GREY: (1, 2, 4, 8, 16), 2: (8, 16), _PALETTE: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
+_GREY, _RGB, _PALETTE = 0, 2, 3
+_CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, 4: 2, 6: 4}
+_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _RGB: (8, 16), _PALETTE: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
 # Each pass of an interlaced image: first column, first row, column step, row step.
 _ADAM7 = (
     (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2),
@@ -57,6 +60,26 @@ def read_png(data: bytes, max_pixels: int) -> Picture:
     if header.depth < 8:
         return Picture(pixels, grey_ramp(header.depth))
     return Picture(pixels if header.colour < 4 else pixels[..., :-1])
+
+
+def read_plain_pngs(values: Sequence[Raw], shape: tuple[int, ...]) -> list[NDArray[Any] | None]:
+    """The pixels of those values that are sound 8-bit PNG files of just this shape, or None."""
+    if (decode_files := compiler.decode_files) is None or shape[1] > _LIBPNG_SIDE:
+        return [None] * len(values)
+    start = _plain_start(shape)
+    files = {
+        number: value
+        for number, value in enumerate(values)
+        if type(value) is bytes and value.startswith(start)
+    }
+    found = dict(zip(files, decode_files(list(files.values()), shape), strict=True))
+    return [found.get(number) for number in range(len(values))]
+
+
+@lru_cache
+def _plain_start(shape: tuple[int, ...]) -> bytes:
+    header = _Header(shape[1], shape[0], 8, _RGB if shape[2:] == (3,) else _GREY, 0, 0, 0)
+    return _SIGNATURE + _chunk(b"IHDR", _IHDR.pack(*header))
 
 
 def _parse(data: bytes) -> tuple[_Header, bytes, bytes]:

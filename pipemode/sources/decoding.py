@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -183,7 +183,8 @@ class Decoder:
     def _decode(self, task: list[tuple[Encoded, Mark]]) -> list[_Decoded]:
         decoded = []
         skipped = set(self._pass.history.skipped) if self._deferred(task[0][1]) else ()
-        for encoded, mark in task:
+        ready = self._decode_together(task)
+        for (encoded, mark), done in zip(task, ready, strict=True):
             values: dict[str, Any] | SampleError
             origin = Origin(self._pass.epoch, mark.number)
             try:
@@ -195,11 +196,25 @@ class Decoder:
                         for name in self._source.fields
                     }
                 else:
-                    values = {n: self._value(encoded, n, origin) for n in self._source.fields}
+                    values = {
+                        name: self._value(encoded, name, origin) if value is None else value
+                        for name, value in zip(self._source.fields, done, strict=True)
+                    }
             except SampleError as error:
                 values = error
             decoded.append(_Decoded(encoded, mark, values))
         return decoded
+
+    def _decode_together(self, task: list[tuple[Encoded, Mark]]) -> Iterable[Sequence[Any]]:
+        """For each sample, a value or None for each field."""
+        fields = self._source.fields
+        if self._deferred(task[0][1]) or any(encoded.error for encoded, _ in task):
+            return [[None] * len(fields)] * len(task)
+        columns = (
+            field.decode_together([encoded.values[name] for encoded, _ in task])
+            for name, field in fields.items()
+        )
+        return zip(*columns, strict=True)
 
     def _value(self, encoded: Encoded, name: str, origin: Origin) -> Any:
         field, raw = self._source.fields[name], encoded.values[name]

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import pipemode as pm
 from pipemode.fields import png as ours
 from pipemode.fields.base import Origin
-from pipemode.fields.unfilter import Compiler
+from pipemode.fields.compiler import Compiler
 from tests.support.data import encoded
 from tests.support.needs import SHARED, require
+from tests.support.pipes import piped, recordio
 
 SUITE = SHARED / "data" / "pngsuite"
 NOISE = np.random.default_rng(0).integers(0, 256, (12, 12), "uint8")
@@ -39,7 +40,17 @@ pytestmark = pytest.mark.xdist_group("numba")
 
 
 def decode(data, *arguments, **options):
-    return pm.Image(*arguments, **options).decode(data, Origin())
+    """Also checks that `decode_together` never disagrees."""
+    field = pm.Image(*arguments, **options)
+    (together,) = field.decode_together([data])
+    try:
+        pixels = field.decode(data, Origin())
+    except pm.SampleError:
+        assert together is None
+        raise
+    if together is not None:
+        np.testing.assert_array_equal(together, pixels, strict=True)
+    return pixels
 
 
 def reference(data):
@@ -159,6 +170,59 @@ def test_a_png_cut_or_changed_at_any_byte_is_an_error():
 def test_bad_pixel_data_behind_good_crcs_is_an_error(compressed):
     with pytest.raises(pm.SampleError, match="cut or damaged"):
         decode(assembled(4, 4, 8, 0, compressed), (4, 4, 1))
+
+
+def with_chunk(data, kind, body):
+    chunks = list(png.Reader(bytes=data).chunks())
+    file = io.BytesIO()
+    png.write_chunks(file, [chunks[0], (kind, body), *chunks[1:]])
+    return file.getvalue()
+
+
+def test_an_animation_is_refused():
+    with pytest.raises(pm.SampleError, match="several frames"):
+        decode(with_chunk(encoded(NOISE), b"acTL", struct.pack(">II", 2, 0)), (12, 12, 1))
+
+
+@pytest.mark.parametrize("shape", [(70, 9), (70, 9, 1), (70, 9, 3)])
+def test_plain_files_are_decoded_together_and_others_left(shape, compiled, monkeypatch):
+    monkeypatch.setattr(ours, "compiler", compiled)
+    images = np.random.default_rng(0).integers(0, 256, (19, *shape), "uint8")
+    files = [encoded(image.squeeze()) for image in images]
+    files[1] = with_chunk(with_chunk(files[1], b"tEXt", b"a\0b"), b"IDAT", b"") + b"trailing"
+    others = {3: files[3][:-1], 8: encoded(NOISE), 9: [files[9]], 18: b""}
+    found = pm.Image(shape).decode_together([others.get(n, file) for n, file in enumerate(files)])
+    assert [number for number, pixels in enumerate(found) if pixels is None] == list(others)
+    for number in set(range(19)) - set(others):
+        np.testing.assert_array_equal(found[number], images[number], strict=True)
+
+
+def test_settings_and_subclasses_hold_when_decoding_together():
+    class Negative(pm.Image):
+        def decode(self, raw, origin):
+            return ~super().decode(raw, origin)
+
+    data = encoded(NOISE)
+    assert Negative((12, 12)).decode_together([data]) == [None]
+    assert decode(data, (12, 12), "float32").dtype == "float32"
+    with pytest.raises(pm.SampleError, match="max_pixels"):
+        decode(data, (12, 12), max_pixels=100)
+    with pytest.raises(pm.SampleError, match="8-bit"):
+        decode(data, (12, 12), "uint16")
+
+
+def test_a_channel_skips_just_the_damaged_frames_among_sound_ones(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (60, 100, 100), "uint8")
+    files = [encoded(image) for image in images]
+    for number in (20, 41):
+        files[number] = files[number][:5000] + b"????" + files[number][5004:]
+    records = [record for n, file in enumerate(files) for record in (file, b"%d" % n)]
+    fields = {"x": pm.Image((100, 100)), "n": pm.Array((), "int64")}
+    with piped(tmp_path, train=[recordio(records)]):
+        samples = list(pm.Channel("train", fields, root=tmp_path, max_bad=2))
+    kept = [number for number in range(60) if number not in (20, 41)]
+    assert [sample["n"] for sample in samples] == kept
+    np.testing.assert_array_equal([sample["x"] for sample in samples], images[kept])
 
 
 def test_an_absurd_size_is_refused_from_the_header():

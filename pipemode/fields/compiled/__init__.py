@@ -1,0 +1,1 @@
+"""Code that Numba compiles on import, so only `fields.compiler` imports it."""
