@@ -70,7 +70,8 @@ def _temporal(features: Any, width: int) -> Any:
     # Without its contrast, a quadrant of a dull scene moves just as one of a vivid scene does.
     maps = layers.LayerNormalization((3, 4), 1e-5, center=False, scale=False)(maps - looks)
     # Motion shows as one feature taking another's place, so as an asymmetry in their correlation.
-    follows = ops.matmul(ops.swapaxes(maps[:, :count], -1, -2), maps[:, count:])
+    now, before = ops.split(maps, 2, axis=1)  # The gradients of slices take far longer.
+    follows = ops.matmul(ops.swapaxes(now, -1, -2), before)
     motion = (follows - ops.swapaxes(follows, -1, -2)) * (4 / shape[1])
     x = layers.Concatenate()(
         [layers.Flatten()(motion), layers.Flatten()(looks[:, :count] * _LOOKS_WEIGHT)]
