@@ -1,5 +1,6 @@
 """A job from its channels to its exported model."""
 
+import gc
 import logging
 import threading
 from collections.abc import Mapping
@@ -75,7 +76,11 @@ def _train(job: Job, cluster: Cluster, places: _Places, stop: threading.Event) -
     with replicas.strategy.scope():
         network = build_network(job, specs, folder)
         loop = _loop(job, network, samples, specs, replicas, policy, places, stop)
-    finished = loop.run()
+    gc.freeze()  # Or each full collection would walk all of TensorFlow, and hold up a step.
+    try:
+        finished = loop.run()
+    finally:
+        gc.unfreeze()
     if finished and cluster.is_chief:
         if replicas.distributed or policy != "float32":
             # A plain float32 copy, which any machine can serve.
