@@ -15,10 +15,14 @@ from pipemode.stages.meter import Meter
 
 FORMATS = {"RecordIO": recordio.encode, "TFRecord": tfrecord.encode}
 BLOCK_BYTES = 8_000_000
-ROUNDS = 21
-"""A run takes a fifth of a second, and where the scheduler puts its threads can halve its rate."""
+ROUNDS = 15
+"""Where the scheduler puts a run's threads can halve its rate."""
 # Mean record size: its name, records a batch, blocks a run, and the target.
-SIZES = {100: ("100 B", 1024, 2, 2), 4_000: ("4 kB", 256, 20, 1), 150_000: ("150 kB", 32, 40, 1)}
+SIZES = {100: ("100 B", 1024, 2, 2), 4_000: ("4 kB", 256, 20, 1), 150_000: ("150 kB", 32, 160, 1)}
+LARGE_CASES = {
+    "an epoch of 320 MB": {"repeat": 40},
+    "the same, and the writer leaves the pipe at 64 kB": {"repeat": 40, "enlarge": False},
+}
 
 
 def payloads(size):
@@ -57,10 +61,10 @@ def datasets(report, readers):
                 ],
                 rounds=ROUNDS,
             )
-            if size == max(SIZES):
+            for case, changes in LARGE_CASES.items() if size == max(SIZES) else ():
                 report.compare(
-                    f"PipeModeDataset, {record_format}, {name}, writer leaves the pipe at 64 kB",
-                    {side: partial(sides[side], enlarge=False) for side in ("ours", "peer")},
+                    f"PipeModeDataset, {record_format}, {name}, {case}",
+                    {side: partial(sides[side], **changes) for side in ("ours", "peer")},
                     unit="records/s",
                     ratios=[Ratio("ours", "peer")],
                     rounds=ROUNDS,
