@@ -79,7 +79,7 @@ def main():
         print("Trainer memory in MB, every tenth epoch:", *rows[9::10, 0].round().astype(int))
         for (title, unit), values in zip(MEASURES, rows.T.tolist(), strict=True):
             spans = {"epochs 21 to 40": values[20:40], "epochs 181 to 200": values[-20:]}
-            report.record(title, spans, unit=unit, ratios=[Ratio(*reversed(spans), at_most=1.1)])
+            report.record(title, spans, unit=unit, ratios=[Ratio(*reversed(spans), at_most=1.05)])
 
 
 if __name__ == "__main__":
