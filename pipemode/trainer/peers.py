@@ -31,6 +31,9 @@ class _Peer:
         while self.verdict is None and not over.wait(_PROBE_SECONDS):
             self._probe()
 
+    def hear(self) -> None:
+        self._heard, self.joined = time.monotonic(), True
+
     def suspect(self) -> None:
         """After TensorFlow has given up on some host, a short silence shows which."""
         self._timeout = min(self._timeout, _SUSPECT_SECONDS)
@@ -42,7 +45,7 @@ class _Peer:
             with socket.create_connection(self._address, 2 * _PROBE_SECONDS) as connection:
                 connection.sendall(_HTTP2_GREETING)
                 if connection.recv(1):
-                    self._heard, self.joined = time.monotonic(), True
+                    self.hear()
         except OSError as error:
             refused = isinstance(error, ConnectionRefusedError)
         silent = time.monotonic() - self._heard
@@ -68,16 +71,23 @@ def _take_back_sigterm() -> None:
 
 
 def while_peers_live(
-    work: Callable[[], T], cluster: Cluster, timeout: float, stop: threading.Event
+    work: Callable[[Callable[[], None]], T], cluster: Cluster, timeout: float, stop: threading.Event
 ) -> T:
-    """Run `work` on a thread that can be abandoned inside a collective that will never end."""
+    """Run `work` on a thread that can be abandoned inside a collective that will never end.
+
+    `work` calls its argument once all hosts have met, as one can come and go between two probes.
+    """
     peers = [_Peer(name, address, timeout) for name, address in cluster.peers.items()]
     outcome: Future[T] = Future()
     over = threading.Event()
 
+    def met() -> None:
+        for peer in peers:
+            peer.hear()
+
     def run() -> None:
         try:
-            outcome.set_result(work())
+            outcome.set_result(work(met))
         except BaseException as error:
             outcome.set_exception(error)
 

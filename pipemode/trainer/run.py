@@ -3,7 +3,7 @@
 import gc
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -54,13 +54,15 @@ def train(
     work = partial(_train, job, cluster, places, stop)
     try:
         if cluster.size == 1:
-            return work()
+            return work(lambda: None)
         return while_peers_live(work, cluster, job.train.peer_timeout, stop)
     except Stopped:
         return False
 
 
-def _train(job: Job, cluster: Cluster, places: _Places, stop: threading.Event) -> bool:
+def _train(
+    job: Job, cluster: Cluster, places: _Places, stop: threading.Event, met: Callable[[], None]
+) -> bool:
     root, folder, _ = places
     await_names(cluster, job.train.peer_timeout)
     replicas = Replicas(cluster)
@@ -70,6 +72,7 @@ def _train(job: Job, cluster: Cluster, places: _Places, stop: threading.Event) -
         for name in job.channels
     }
     specs = _specs(job, samples, replicas, stop)
+    met()
     policy = precision.dtype_policy(job, precision.capability(replicas.gpus))
     keras.config.set_dtype_policy(policy)
     keras.utils.set_random_seed(job.train.seed)
