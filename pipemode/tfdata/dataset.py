@@ -89,16 +89,18 @@ class PipeModeDataset(Native):
 
         self._epoch = epoch
         interrupts.watch()
-        records = strings.records(epoch, prefetched=benchmark_records_interval <= 0)
+        unprefetched = strings.records(epoch, prefetched=False)
         if benchmark_records_interval > 0:
             options = tf.data.Options()  # Or each line would come long before its record.
             options.experimental_optimization.inject_prefetch = False
-            records = records.with_options(options)
+            records = unprefetched.with_options(options)
+        else:
+            records = strings.records(epoch, prefetched=True)
         super().__init__(records)
         # By itself it has nothing to tune, and stopping the tuner can hold up the next epoch.
         untuned = tf.data.Options()
         untuned.autotune.enabled = False
-        self._iterated = strings.records(epoch, prefetched=False).with_options(untuned)
+        self._iterated = unprefetched.with_options(untuned)
 
     def _check(self, settings: dict[str, Any], timeout: float | None) -> None:
         mode = settings.get("TrainingInputMode")
