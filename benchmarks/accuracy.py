@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from benchmarks.compare import Ratio, Report
 from benchmarks.training import ours
 from pipemode.demo.data import write_job
-from pipemode.job.schema import TrainConfig
+from pipemode.job.train import TrainConfig
 
 GOAL = 0.45
 """Training levels off between 0.5 and 0.55, where the time of a first crossing is mostly luck."""

@@ -21,7 +21,7 @@ import pipemode as pm
 from benchmarks import frames
 from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import served
-from pipemode.job.schema import TrainConfig
+from pipemode.job.train import TrainConfig
 from pipemode.models import temporal_cnn
 from pipemode.models.network import Network
 from pipemode.runtime import malloc

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pipemode.errors import ConfigError
-from pipemode.job.schema import TrainConfig
+from pipemode.job.train import TrainConfig
 from pipemode.wording import suggest
 
 

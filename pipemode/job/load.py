@@ -125,7 +125,7 @@ def _provided(fields: Mapping[str, FieldConfig], keys: KeyPath) -> list[str]:
 
 def _used(job: Job) -> Iterator[tuple[KeyPath, str]]:
     yield from ((("inputs",), name) for name in job.input_names)
-    yield ("target",), job.target
+    yield from ((("target",), name) for name in job.target_names)
     for index, step in enumerate(job.transforms):
         if step.unbatch:
             yield ("transforms", index, "unbatch"), step.unbatch

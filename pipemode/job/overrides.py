@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from pipemode.errors import ConfigError
 from pipemode.job import bundle
-from pipemode.job.schema import Job, TrainConfig, WindowConfig
+from pipemode.job.schema import Job, WindowConfig
 from pipemode.job.section import problems_in
+from pipemode.job.train import TrainConfig
 from pipemode.wording import suggest
 
 # The SDKs and tuning jobs add these unasked, and the v2 TensorFlow estimator adds model_dir.

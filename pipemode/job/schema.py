@@ -1,11 +1,9 @@
 """The keys of a job file."""
 
-from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -22,27 +20,22 @@ from pipemode.fields import base
 from pipemode.fields.text import Text
 from pipemode.job.fields import FieldConfig
 from pipemode.job.sagemaker import SageMakerConfig
-from pipemode.job.section import KeyPath, KeyProblem, Section, problems_in
+from pipemode.job.section import (
+    Function,
+    KeyPath,
+    KeyProblem,
+    Names,
+    Section,
+    function_reference,
+    inside_folder,
+    problems_in,
+)
+from pipemode.job.train import TrainConfig
 from pipemode.wording import suggest
 
 BUILT_IN_MODELS = ("temporal_cnn", "image_cnn", "autoencoder")
 CHANNELS = ("train", "validation")
 LOCATIONS = ("manifest", "tfrecords", "files", "packed")
-
-
-def _inside_folder(path: str) -> str:
-    parts = PurePosixPath(path.replace("\\", "/"))
-    if parts.is_absolute() or ".." in parts.parts or not parts.parts:
-        where = "inside the job file's folder, since it travels with the job"
-        raise ConfigError(f"{path!r} must name something {where}", "move it there, or link to it")
-    return str(parts)
-
-
-def _function(reference: str) -> str:
-    file, _, name = reference.rpartition(":")
-    if not (file.endswith(".py") and name.isidentifier()):
-        raise ValueError(f"write a function as file.py:name, not {reference!r}")
-    return f"{_inside_folder(file)}:{name}"
 
 
 def _location(location: str) -> str:
@@ -52,9 +45,7 @@ def _location(location: str) -> str:
     return location
 
 
-Function = Annotated[str, AfterValidator(_function)]
 Location = Annotated[str, AfterValidator(_location)]
-Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 class ChannelConfig(Section):
@@ -130,40 +121,6 @@ class TransformConfig(Section):
         return self
 
 
-class EarlyStoppingConfig(Section):
-    monitor: str = "val_loss"
-    patience: NonNegativeInt = 3
-    min_delta: Annotated[float, Field(ge=0)] = 0
-    mode: Literal["auto", "min", "max"] = "auto"
-    restore_best_weights: bool = True
-
-
-class TrainConfig(Section):
-    epochs: PositiveInt = 1
-    batch_size: PositiveInt = 32
-    """Per host."""
-    seed: NonNegativeInt = 0
-    loss: str = "mse"
-    metrics: Names = Field(default_factory=list)
-    optimizer: str = "adam"
-    learning_rate: PositiveFloat = 0.001
-    learning_rate_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """What the learning rate is multiplied by after each epoch."""
-    shuffle: NonNegativeInt = 1024
-    """The shuffle buffer, in samples or windows; 0 keeps the order."""
-    run_length: PositiveInt = 16
-    share_frames: bool | None = None
-    """The default shares whenever the model and the transforms allow it."""
-    checkpoint_steps: PositiveInt = 500
-    early_stopping: EarlyStoppingConfig | None = None
-    callbacks: Function | None = None
-    """`file.py:name` of a function that returns Keras callbacks."""
-    tensorboard: bool = True
-    mixed_precision: bool | Literal["auto"] = "auto"
-    xla: bool | Literal["auto"] = "auto"
-    peer_timeout: PositiveFloat = 600
-
-
 class Job(Section):
     version: Literal[1] = 1
     name: Annotated[str, Field(min_length=1)]
@@ -172,11 +129,12 @@ class Job(Section):
     transforms: list[TransformConfig] = Field(default_factory=list)
     window: WindowConfig | None = None
     inputs: str | list[str]
-    target: str
+    target: str | list[str]
+    """With a list, even of one name, the model gives a dict by these names."""
     model: str
     """A built-in model's name, or `file.py:name`."""
     model_args: dict[str, Any] = Field(default_factory=dict)
-    assets: list[Annotated[str, AfterValidator(_inside_folder)]] = Field(default_factory=list)
+    assets: list[Annotated[str, AfterValidator(inside_folder)]] = Field(default_factory=list)
     """Files that the job's own code reads or imports, relative to the job file."""
     train: TrainConfig = Field(default_factory=TrainConfig, validate_default=True)
     sagemaker: SageMakerConfig = Field(default_factory=SageMakerConfig)
@@ -185,17 +143,26 @@ class Job(Section):
     @classmethod
     def _check_model(cls, model: str) -> str:
         if ":" in model or model.endswith(".py"):
-            return _function(model)
+            return function_reference(model)
         if model not in BUILT_IN_MODELS:
             advice = suggest(model, [*BUILT_IN_MODELS, "file.py:name"])
             raise ConfigError(f"there is no built-in model {model!r}", advice)
         return model
 
+    @field_validator("target")
+    @classmethod
+    def _check_target(cls, target: str | list[str]) -> str | list[str]:
+        if isinstance(target, list) and not 0 < len(set(target)) == len(target):
+            raise ValueError("name at least one field, and each only once")
+        return target
+
     @field_validator("train")
     @classmethod
     def _classify_by_default(cls, train: TrainConfig, info: ValidationInfo) -> TrainConfig:
         keys = info.data
-        target = _declared(keys.get("target"), keys.get("fields", {}), keys.get("transforms", []))
+        if not isinstance(name := keys.get("target"), str):
+            return train
+        target = _declared(name, keys.get("fields", {}), keys.get("transforms", []))
         if target is None or target.type != "class" or "loss" in train.model_fields_set:
             return train
         return train.model_copy(update={"loss": "sparse_categorical_crossentropy"})
@@ -254,16 +221,20 @@ class Job(Section):
         return [self.inputs] if isinstance(self.inputs, str) else self.inputs
 
     @property
-    def target_field(self) -> FieldConfig | None:
-        """None if a transform makes the target without declaring it."""
-        return _declared(self.target, self.fields, self.transforms)
+    def target_names(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target
+
+    @property
+    def target_fields(self) -> dict[str, FieldConfig | None]:
+        """None for a target that a transform makes without declaring it."""
+        return {name: _declared(name, self.fields, self.transforms) for name in self.target_names}
 
     @property
     def last_names(self) -> list[str]:
         """The fields of which a window keeps only the last frame's value."""
         if self.window is None:
             return []
-        last = [self.target] if self.window.last is None else self.window.last
+        last = self.target_names if self.window.last is None else self.window.last
         return [*last, *filter(None, [self.window.sequence])]
 
     @property
@@ -310,7 +281,7 @@ class Job(Section):
 
 
 def _declared(
-    name: Any, fields: dict[str, FieldConfig], transforms: list[TransformConfig]
+    name: str, fields: dict[str, FieldConfig], transforms: list[TransformConfig]
 ) -> FieldConfig | None:
     """The last declaration of `name`: as a stored field, an HDF5 dataset or a map's result."""
     declared = dict(fields)

@@ -1,9 +1,17 @@
 """The base of every mapping in a job file, and its mistakes in the words of whoever edits it."""
 
 import re
-from typing import Any, get_args
+from pathlib import PurePosixPath
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    model_validator,
+)
 
 from pipemode.errors import ConfigError
 from pipemode.wording import suggest
@@ -11,6 +19,25 @@ from pipemode.wording import suggest
 KeyPath = tuple[str | int, ...]
 
 _MAPPINGS = ("model_type", "model_attributes_type", "dict_type")
+
+
+def inside_folder(path: str) -> str:
+    parts = PurePosixPath(path.replace("\\", "/"))
+    if parts.is_absolute() or ".." in parts.parts or not parts.parts:
+        where = "inside the job file's folder, since it travels with the job"
+        raise ConfigError(f"{path!r} must name something {where}", "move it there, or link to it")
+    return str(parts)
+
+
+def function_reference(reference: str) -> str:
+    file, _, name = reference.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError(f"write a function as file.py:name, not {reference!r}")
+    return f"{inside_folder(file)}:{name}"
+
+
+Function = Annotated[str, AfterValidator(function_reference)]
+Names = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 class KeyProblem(ValueError):

@@ -7,8 +7,8 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.job.document import Document
-from pipemode.job.schema import TrainConfig
 from pipemode.job.section import KeyPath
+from pipemode.job.train import TrainConfig
 from pipemode.wording import plural, printable
 
 

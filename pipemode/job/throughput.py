@@ -89,7 +89,7 @@ def measure_input(job: Job, channel: str, root: Path, folder: Path, seconds: flo
         with closing(Consumer(stream, lambda batch: batch.values())) as epoch:
             while not epoch.ended:
                 if epoch.wait(POLL_SECONDS) and epoch.current:
-                    rows += len(epoch.current[job.target])
+                    rows += len(epoch.current[job.target_names[0]])
                     epoch.commit()
         for name, value in vars(epoch.meter).items():
             setattr(total, name, getattr(total, name) + value)

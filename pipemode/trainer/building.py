@@ -28,7 +28,7 @@ _BFLOAT16 = (8, 0)
 
 
 def build_network(job: Job, specs: Mapping[str, Spec], folder: Path) -> Network:
-    for name in (*job.input_names, job.target):
+    for name in (*job.input_names, *job.target_names):
         if name not in specs:
             raise ConfigError(f"the samples have no field {name!r}", suggest(name, specs))
     inputs = {name: specs[name] for name in job.input_names}
@@ -40,7 +40,7 @@ def build_network(job: Job, specs: Mapping[str, Spec], folder: Path) -> Network:
         build = code.load(job.model, folder)
     _check_arguments(job, build, arguments)
     with memory_for_weights(job):
-        built = build(inputs, specs[job.target], **arguments)
+        built = build(inputs, specs[job.target_names[0]], **arguments)
         network = Network(built, inputs, framed_names(job, specs))
         network.model()  # Layers that have not been called yet make their weights now.
     return network

@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.job import code
-from pipemode.job.schema import EarlyStoppingConfig, Job
+from pipemode.job.schema import Job
+from pipemode.job.train import EarlyStoppingConfig
 
 log = logging.getLogger("pipemode")
 

@@ -30,7 +30,7 @@ def output_activation(loss: str) -> str | None:
 
 def class_count(job: Job) -> int | None:
     """How many values the model gives for a `class` target, if the loss wants one for each."""
-    field, loss = job.target_field, job.train.loss
+    field, loss = job.target_fields[job.target_names[0]], job.train.loss
     wanted = is_sparse(loss) or output_activation(loss) == "softmax"
     return len(field.names) if wanted and field and field.type == "class" else None
 
@@ -62,7 +62,7 @@ class Objective:
                 f"the model gives {output.shape[-1]} values for {classes} classes",
                 f"give one value for each name of the field {job.target!r}",
             )
-        missing = getattr(job.target_field, "missing", False)
+        missing = getattr(job.target_fields[job.target_names[0]], "missing", False)
         self._known = Known(loss, self._sparse) if missing else None
         self.loss = keras.metrics.Mean(name="loss")
         self.metrics = {name: _metric(name, loss) for name in metrics if name != "loss"}

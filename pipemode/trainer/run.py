@@ -83,7 +83,7 @@ def train(
                 keras.config.set_dtype_policy("float32")
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
-            export(network, job.target, root / "model")
+            export(network, job.target_names[0], root / "model")
             log.info("exported 1/saved_model.pb and model.keras")
         replicas.vote([0])  # No host leaves before the first has finished writing.
         return finished
@@ -128,6 +128,8 @@ def _specs(
     specs = {name: Spec(tuple(shape), dtype) for name, (shape, dtype) in found.items()}
     if "validation" in samples:
         # Without a look at a sample, which would leave the pipe open and unread for an epoch.
-        used = {name: specs[name] for name in (*job.input_names, job.target) if name in specs}
+        used = {
+            name: specs[name] for name in (*job.input_names, *job.target_names) if name in specs
+        }
         require_same_specs(used, plan_of(samples["validation"]).known_specs())
     return specs

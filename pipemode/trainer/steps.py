@@ -61,13 +61,13 @@ class Steps:
     def __init__(
         self, job: Job, network: Network, specs: Mapping[str, Spec], replicas: Replicas
     ) -> None:
-        self._network, self._target_name, self._replicas = network, job.target, replicas
+        self._network, self._target_name, self._replicas = network, job.target_names[0], replicas
         self.model = model = network.model()
         if not model.trainable_weights:
             raise ConfigError(f"the model {job.model} has no trainable weights", "unfreeze a layer")
         train = job.train
         warn_if_compiled(job, network)
-        self.objective = Objective(job, model.output, specs[job.target])
+        self.objective = Objective(job, model.output, specs[job.target_names[0]])
         optimizer = by_name(keras.optimizers, train.optimizer, "optimizer")
         optimizer.learning_rate = train.learning_rate
         # Compiling gives callbacks their `model.optimizer`, and adds loss scaling for float16.
@@ -91,7 +91,7 @@ class Steps:
 
         self.shared = shares_frames(job, network)
         self.xla = uses_xla(job, replicas.capability, network.inputs)
-        self.specs = used = {name: specs[name] for name in (*job.input_names, job.target)}
+        self.specs = used = {name: specs[name] for name in (*job.input_names, *job.target_names)}
         framed = used.keys() & framed_names(job, specs) if self.shared else set()
         self.feeder = Feeder(used, framed, replicas.devices, pad=self.xla)
         self._gradients = self._gradients_of

@@ -170,7 +170,7 @@ def _expected(job: Job, name: str, objects: Objects) -> Expected:
     sequence = None if job.has_stored_sequences else job.sequence_name(name)
     return Expected(
         fields,
-        labels=[job.target] if job.target not in job.input_names else [],
+        labels=[target for target in job.target_names if target not in job.input_names],
         sequence=sequence if sequence in fields else None,
         window=windowing(job),
         objects=objects,
