@@ -3,7 +3,14 @@
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field as Key
-from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
@@ -15,6 +22,7 @@ from pipemode.fields.text import MAX_DEPTH, Bytes, Json, Text
 from pipemode.fields.video.field import MAX_PIXELS as MAX_VIDEO_PIXELS
 from pipemode.fields.video.field import Video
 from pipemode.job.section import Section
+from pipemode.wording import excerpt
 
 
 class _FieldSection(Section):
@@ -42,11 +50,19 @@ class ImageConfig(_FieldSection):
     type: Literal["image"]
     shape: tuple[PositiveInt | None, ...]
     dtype: str = "uint8"
-    resize: bool = False
+    resize: bool | Literal["fast"] = False
     indices: bool = False
     max_pixels: PositiveInt = MAX_PIXELS
     crop: tuple[NonNegativeInt, ...] | None = None
     sequence: bool = False
+
+    @field_validator("resize", mode="wrap")
+    @classmethod
+    def _one_complaint(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError(f"must be true, false or fast, not {excerpt(value)}") from None
 
     @property
     def holds_sequence(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import PIL.Image
@@ -12,10 +12,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from pipemode.errors import ConfigError, SampleError, is_whole, whole
 from pipemode.fields.array import Shape, cast, check_bytes, checked_dtype, checked_shape
-from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes
+from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes, image_format
 from pipemode.fields.image.formats import read_picture, read_pictures
+from pipemode.fields.image.jpeg import Wanted, read_reduced_jpeg
 from pipemode.fields.image.picture import MAX_PIXELS, Picture, TooLarge, check_size
 from pipemode.fields.image.png import read_plain_pngs
+from pipemode.fields.image.resizing import nearest, resized
 from pipemode.fields.raw import raw_values
 from pipemode.wording import excerpt, plural
 
@@ -33,14 +35,15 @@ class Image(Field):
 
     Colour is RGB, and grey expands to it; alpha is dropped; no gamma is applied. `dtype` must
     match the stored depth, except that `float32` takes any depth, unscaled. With `resize`, other
-    sizes are scaled to the shape. With `indices`, a mask gives its palette indices, not colours.
-    Channels other than 1 or 3 are the file's bands, as stored. `crop` is (top, left, height,
-    width), and comes first. With `sequence`, each frame of a stack or an animation is a sample.
+    sizes are scaled to the shape; "fast" lets JPEG's decoder do part of that, so pixels differ
+    slightly. With `indices`, a mask gives its palette indices, not colours. Channels other than 1
+    or 3 are the file's bands, as stored. `crop` is (top, left, height, width), and comes first.
+    With `sequence`, each frame of a stack or an animation is a sample.
     """
 
     shape: Shape
     dtype: str
-    resize: bool
+    resize: bool | Literal["fast"]
     indices: bool
     max_pixels: int
     crop: tuple[int, ...] | None
@@ -50,7 +53,7 @@ class Image(Field):
         self,
         shape: Sequence[int | None],
         dtype: DTypeLike = "uint8",
-        resize: bool = False,
+        resize: bool | Literal["fast"] = False,
         *,
         indices: bool = False,
         max_pixels: int = MAX_PIXELS,
@@ -63,6 +66,8 @@ class Image(Field):
                 f"shape must be (height, width, channels) or (height, width), not {excerpt(shape)}",
                 "channels come last, and their number must be given",
             )
+        if isinstance(resize, str) and resize != "fast":
+            raise wrong(f'resize must be True, False or "fast", not {excerpt(resize)}')
         if resize and None in shape:
             raise wrong(f"resize needs a height and a width, not {shape}")
         if indices and shape[2:] not in ((), (1,)):
@@ -97,12 +102,26 @@ class Image(Field):
             return np.stack(list(self._frames(data)))
         try:
             with self._pixel_limit() as limit:
-                return self.convert(read_picture(data, limit))
+                return self._read(data, limit)
         except SampleError:
             # Bare pixels do not tell the size from which to crop.
             if self.crop or (pixels := raw_values(data, self.shape, self.dtype)) is None:
                 raise
             return pixels
+
+    def _read(self, data: bytes, limit: int) -> NDArray[Any]:
+        if reduced := self._reduced(data):
+            return self._fitted(reduced.pixels)
+        return self.convert(read_picture(data, limit))
+
+    def _reduced(self, data: bytes) -> Picture | None:
+        height, width, channels = (*self.shape, 1)[:3]
+        if self.resize != "fast" or self.indices or channels not in (1, 3):
+            return None
+        if not (height and width and image_format(data) == "JPEG"):
+            return None
+        wanted = Wanted(height, width, channels == 1, self.crop)
+        return read_reduced_jpeg(data, self.max_pixels, wanted)
 
     @property
     def expands(self) -> bool:
@@ -120,7 +139,10 @@ class Image(Field):
 
     def _frames(self, data: bytes) -> Iterator[NDArray[Any]]:
         with self._pixel_limit() as limit:
-            yield from map(self.convert, read_pictures(data, limit))
+            if image_format(data) == "JPEG":
+                yield self._read(data, limit)
+            else:
+                yield from map(self.convert, read_pictures(data, limit))
 
     @contextmanager
     def _pixel_limit(self) -> Iterator[int]:
@@ -154,6 +176,9 @@ class Image(Field):
             )
         if palette is not None and not self.indices:
             pixels = palette[pixels[..., 0]]
+        return self._fitted(pixels)
+
+    def _fitted(self, pixels: NDArray[Any]) -> NDArray[Any]:
         self._check_depth(pixels.dtype)
         colour = self.shape[2:] == (3,)
         if pixels.shape[2] == 3 and not colour:
@@ -208,7 +233,8 @@ class Image(Field):
             return pixels
         if not self.resize:
             raise self._wrong_size(*found)
-        return _resize(pixels, height, width, nearest=self.indices)
+        # Classes cannot be averaged.
+        return (nearest if self.indices else resized)(pixels, height, width)
 
     def _wrong_size(self, height: int, width: int) -> SampleError:
         return SampleError(
@@ -232,22 +258,3 @@ def _grey(pixels: NDArray[Any]) -> NDArray[Any]:
         weighted = pixels @ np.array(_LUMA, np.uint32) + 2**15
         return np.asarray(weighted >> 16, np.uint16)[..., None]
     return np.asarray(pixels @ (np.array(_LUMA) / 2**16))[..., None]
-
-
-def _resize(pixels: NDArray[Any], height: int, width: int, *, nearest: bool) -> NDArray[Any]:
-    if nearest:  # Classes cannot be averaged.
-        rows = (2 * np.arange(height) + 1) * pixels.shape[0] // (2 * height)
-        columns = (2 * np.arange(width) + 1) * pixels.shape[1] // (2 * width)
-        return np.asarray(pixels[rows[:, None], columns])
-
-    def scale(plane: NDArray[Any]) -> NDArray[Any]:
-        image = PIL.Image.fromarray(plane)
-        return np.array(image.resize((width, height), PIL.Image.Resampling.BILINEAR))
-
-    if pixels.dtype == np.uint8:
-        if pixels.shape[2] == 3:
-            return scale(pixels)
-        return np.stack([scale(plane) for plane in np.moveaxis(pixels, 2, 0)], axis=2)
-    planes = np.moveaxis(pixels.astype(np.float32), 2, 0)
-    scaled = np.stack([scale(plane) for plane in planes], axis=2)
-    return scaled if pixels.dtype.kind == "f" else np.rint(scaled).astype(pixels.dtype)

@@ -12,18 +12,14 @@ from itertools import islice
 from typing import Any
 
 import imagecodecs
-import numpy as np
-import simplejpeg
-from numpy.typing import NDArray
-from PIL import ExifTags
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
-from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from pipemode.errors import MissingExtraError, PipeModeError, SampleError
 from pipemode.fields.base import TYPE_HINT, describe, image_format
+from pipemode.fields.image.jpeg import read_jpeg
 from pipemode.fields.image.picture import (
     Picture,
     SeveralFrames,
@@ -45,9 +41,6 @@ IMAGE_SUFFIXES = frozenset({
     ".ppm", ".pgm", ".pbm", ".pnm",
 })  # fmt: skip
 """How the files that `Image` decodes are named, for whoever lists a folder."""
-
-# libjpeg only warns about these, and fills the rest of the picture with grey.
-_LOST_JPEG_DATA = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 
 
 def read_picture(data: bytes, max_pixels: int) -> Picture:
@@ -98,35 +91,6 @@ def _checked(kind: str, picture: Picture) -> Picture:
     if picture.palette is not None and int(picture.pixels.max()) >= len(picture.palette):
         raise damaged(kind, "an index lies beyond the palette")
     return picture
-
-
-def _read_jpeg(data: bytes, max_pixels: int) -> Picture:
-    image = JpegImageFile(io.BytesIO(data))
-    check_size(*image.size, max_pixels)
-    space = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}[image.mode]
-    try:
-        pixels = simplejpeg.decode_jpeg(data, space, strict=True)
-    except ValueError as error:
-        if any(sign in str(error).lower() for sign in _LOST_JPEG_DATA):
-            raise
-        pixels = None  # Cameras pad between markers, or subsample oddly; Pillow reads those.
-    if pixels is None or space == "CMYK":
-        pixels = np.atleast_3d(np.array(image.convert("RGB") if space == "CMYK" else image))
-    if "exif" in image.info:
-        pixels = _upright(pixels, image.getexif().get(ExifTags.Base.Orientation))
-    return Picture(pixels)
-
-
-def _upright(pixels: NDArray[Any], orientation: object) -> NDArray[Any]:
-    if orientation not in range(2, 9):
-        return pixels
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return np.ascontiguousarray(pixels)
 
 
 def _read_webp(data: bytes, max_pixels: int) -> Picture:
@@ -185,7 +149,7 @@ def _read_animation(opener: Callable[..., Any], data: bytes, max_pixels: int) ->
 
 _READERS: dict[str, Callable[[bytes, int], Picture]] = {
     "PNG": read_png,
-    "JPEG": _read_jpeg,
+    "JPEG": read_jpeg,
     "TIFF": read_tiff,
     "WebP": _read_webp,
     "BMP": _read_bmp,
