@@ -1,7 +1,7 @@
 """A model as a build function gives it: whole, or as a per-frame encoder and a head."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -12,6 +12,16 @@ from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.stream.stages.batch import WINDOW_INDEX
 
 FEATURES = "features"
+ENCODED = "pipemode/features"
+"""In a batch, the features that the encoder has already given."""
+
+
+class StillPair(NamedTuple):
+    """An encoder and a head for single images. The inputs in `encoded` have no frame axis."""
+
+    encoder: Any
+    head: Any
+    encoded: Collection[str]
 
 
 def _one_or_all(values: Mapping[str, Any]) -> Any:
@@ -27,6 +37,10 @@ class Network:
     """`inputs` describe one sample or window, and those in `framed` begin with a frame axis."""
 
     def __init__(self, built: Any, inputs: Mapping[str, Spec], framed: Collection[str]) -> None:
+        self.frame_axis = not isinstance(built, StillPair)
+        """Whether the encoder's inputs begin with a frame axis."""
+        if isinstance(built, StillPair):
+            built, framed = (built.encoder, built.head), built.encoded
         parts = list(built) if isinstance(built, tuple | list) else [built]
         if len(parts) not in (1, 2) or not all(isinstance(part, keras.Layer) for part in parts):
             raise ConfigError(
@@ -34,44 +48,62 @@ class Network:
                 "return a keras.Model, or a pair of them: (encoder, head)",
             )
         self.inputs = dict(inputs)
-        self._framed = [name for name in inputs if name in framed]
-        self.encoder, self._head = parts[0] if len(parts) == 2 else None, parts[-1]
-        if self.encoder is not None and not self._framed:
+        self.encoded = [name for name in inputs if name in framed]
+        """The inputs that the encoder takes, if there is one."""
+        self.encoder: Any = parts[0] if len(parts) == 2 else None
+        self._head = parts[-1]
+        if self.encoder is not None and not self.encoded:
             raise ConfigError(
                 "the model is an encoder and a head, but no input has frames",
                 "add a window to the job, or return one keras.Model",
             )
 
     def __call__(self, x: Mapping[str, Any], **training: bool) -> Any:
-        """The output for a batch, which has shared frames if it holds a `window_index`."""
+        """The output for a batch, which has shared frames if it holds a `window_index`.
+
+        It may hold `ENCODED` in place of the encoder's inputs.
+        """
         if self.encoder is None:
             return self._head(_one_or_all({name: x[name] for name in self.inputs}), **training)
-        frames = {name: x[name] for name in self._framed}
         if WINDOW_INDEX in x:
-            features = self.encoder(_one_or_all(frames), **training)
+            features = x[ENCODED] if ENCODED in x else self.encode(x, **training)
             features = ops.take(features, x[WINDOW_INDEX], axis=0)
-        else:
-            frames = {
-                name: ops.reshape(windows, (-1, *self.inputs[name].shape[1:]))
-                for name, windows in frames.items()
-            }
-            features = self.encoder(_one_or_all(frames), **training)
-            length = self.inputs[self._framed[0]].shape[0]
+        elif ENCODED in x:
+            features = x[ENCODED]
+        elif self.frame_axis:
+            frames = {n: ops.reshape(x[n], (-1, *self.frame_spec(n).shape)) for n in self.encoded}
+            features = self.encode(frames, **training)
+            length = self.inputs[self.encoded[0]].shape[0]
             features = ops.reshape(features, (-1, length, *features.shape[1:]))
-        others = {name: x[name] for name in self.inputs if name not in self._framed}
+        else:
+            features = self.encode(x, **training)
+        return self.head(features, x, **training)
+
+    def encode(self, frames: Mapping[str, Any], **training: bool) -> Any:
+        """The features of a batch of single frames."""
+        return self.encoder(_one_or_all({name: frames[name] for name in self.encoded}), **training)
+
+    def head(self, features: Any, x: Mapping[str, Any], **training: bool) -> Any:
+        """The output for a batch of features. `x` holds the inputs that are not encoded."""
+        others = {name: x[name] for name in self.inputs if name not in self.encoded}
         return self._head(_one_or_all({FEATURES: features, **others}), **training)
+
+    def frame_spec(self, name: str) -> Spec:
+        """What the encoder takes of this input for one frame."""
+        shape, dtype = self.inputs[name]
+        return Spec(shape[1:] if self.frame_axis else shape, dtype)
 
     def model(self, shared: bool = False) -> Any:
         """A new `keras.Model` on the same weights, for dense batches or for shared frames."""
         x = {}
         for name, (shape, dtype) in self.inputs.items():
             x[name] = keras.Input(
-                shape[1:] if shared and name in self._framed else shape,
+                shape[1:] if shared and name in self.encoded else shape,
                 dtype="string" if dtype in OBJECT_DTYPES else dtype,
                 name=name.replace("/", "_"),  # Keras keeps the slash for paths.
             )
         if shared:
-            length = self.inputs[self._framed[0]].shape[0]
+            length = self.inputs[self.encoded[0]].shape[0]
             x[WINDOW_INDEX] = keras.Input((length,), dtype="int32", name=WINDOW_INDEX)
         return keras.Model(_one_or_all(x), self(x))
 
@@ -89,18 +121,17 @@ class Network:
 
         This finds what a layer does in code of its own. It is True if frames cannot be made up.
         """
-        specs: dict[str, Any] = {name: self.inputs[name] for name in self._framed}
+        specs: dict[str, Any] = {name: self.frame_spec(name) for name in self.encoded}
         if self.encoder is None or any(
-            None in shape[1:] or dtype in OBJECT_DTYPES for shape, dtype in specs.values()
+            None in shape or dtype in OBJECT_DTYPES for shape, dtype in specs.values()
         ):
             return True
         draw = np.random.default_rng(0).integers
-        frames = {n: draw(2, size=(3, *s.shape[1:])).astype(s.dtype) for n, s in specs.items()}
+        frames = {n: draw(2, size=(3, *s.shape)).astype(s.dtype) for n, s in specs.items()}
         with keras.StatelessScope():
             first, second = [
-                self.encoder(
-                    _one_or_all({n: ops.take(x, rows, axis=0) for n, x in frames.items()}),
-                    training=True,
+                self.encode(
+                    {n: ops.take(x, rows, axis=0) for n, x in frames.items()}, training=True
                 )
                 for rows in ([0, 1], [0, 2])
             ]
