@@ -1,11 +1,12 @@
 """The index of packed shards: DIR/index.json, beside the DIR/shards/ that is streamed."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict
 from typing import Literal
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, ValidationError, field_serializer
 
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.storage.locations import Location, Missing
 
@@ -16,24 +17,6 @@ SEGMENT = "segment"
 _END_BYTES = 1 << 14
 
 FeatureType = Literal["bytes", "int64", "float"]
-
-
-@dataclass(frozen=True)
-class Windowing:
-    length: PositiveInt = 1
-    shift: PositiveInt = 1
-    stride: PositiveInt = 1
-
-    @property
-    def span(self) -> int:
-        """The frames from a window's first to its last."""
-        return (self.length - 1) * self.stride + 1
-
-    def count(self, frames: int) -> int:
-        return max(0, (frames - self.span) // self.shift + 1)
-
-    def __str__(self) -> str:
-        return f"length {self.length}, shift {self.shift}, stride {self.stride}"
 
 
 class Shard(BaseModel):
@@ -52,7 +35,7 @@ class Index(BaseModel):
     version: Literal[1] = 1
     features: dict[str, FeatureType]
     sequence: str | None
-    window: Windowing | None
+    window: WindowShape | None
     hosts: int
     samples: int
     """The manifest's lines. Frames that two segments share make `records` larger."""
@@ -62,6 +45,11 @@ class Index(BaseModel):
     segments: int
     windows: int
     shards: list[Shard]
+
+    @field_serializer("window")
+    def _window(self, window: WindowShape | None) -> dict[str, int] | None:
+        """`offset` and `pad` are written only if they are set."""
+        return {key: value for key, value in asdict(window).items() if value} if window else None
 
 
 def checksum(shard: Location, size: int) -> str:

@@ -79,6 +79,8 @@ def check_manifest(
     window: options.Window = None,
     shift: options.Shift = None,
     stride: options.Stride = None,
+    offset: options.Offset = 0,
+    pad: options.Pad = False,
     encoding: options.Encoding = None,
     allow: Allow = None,
     everything: Everything = False,
@@ -90,7 +92,8 @@ def check_manifest(
     from pipemode.prepare.check.report import Report
     from pipemode.prepare.manifest.fix import fix_manifest
 
-    wanted, windows = options.names(attributes), options.windowing(window, shift, stride)
+    wanted = options.names(attributes)
+    windows = options.windowing(window, shift, stride, offset, pad)
     if drop_unlabelled and not fix:
         raise ConfigError("--drop-unlabelled needs --fix OUT, as the original is never changed")
     manifest = TextFile(locate(file), encoding)

@@ -106,6 +106,8 @@ def pack(
     window: options.Window = None,
     shift: options.Shift = None,
     stride: options.Stride = None,
+    offset: options.Offset = 0,
+    pad: options.Pad = False,
     shard_mb: Annotated[
         float, typer.Option(min=1e-6, metavar="MB", help="The size to aim for, in MiB.")
     ] = 128,
@@ -127,7 +129,7 @@ def pack(
     target = locate(out)
     lines = locate(manifest or source, target.aws)
     if source.lower().endswith((".yaml", ".yml")):
-        if attributes or sequence or window or shift or stride:
+        if attributes or sequence or window or shift or stride or offset or pad:
             raise ConfigError(
                 "the job gives the attributes and the window", "leave those options out"
             )
@@ -141,7 +143,7 @@ def pack(
     elif manifest:
         raise ConfigError("--manifest goes with a job file")
     else:
-        windowing = options.windowing(window, shift, stride)
+        windowing = options.windowing(window, shift, stride, offset, pad)
         wanted = options.names(attributes)
         packing = Packing.of_manifest(TextFile(lines, encoding), wanted, sequence, windowing)
     sharding = Sharding(hosts or 1, shards, int(shard_mb * 2**20), even)
@@ -169,7 +171,9 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
     if index.short_sequences:
         lines.append(f"warning: {plural(index.short_sequences, 'sequence')} shorter than a window")
     if index.hosts > 1 and max(loads) > 1.2 * min(loads) + 1:
-        lines.append("warning: whole sequences leave the shards uneven; --even cuts them to fit")
+        padded = index.window and index.window.pad
+        remedy = "padded ones cannot be cut" if padded else "--even cuts them to fit"
+        lines.append(f"warning: whole sequences leave the shards uneven; {remedy}")
     where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * (index.hosts > 1)
     lines += ["In the job file, with the path taken from its folder:"]
     lines += [f"  {channel}: {{packed: {where}, shuffle: true{more}}}"]

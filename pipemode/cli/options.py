@@ -8,7 +8,7 @@ import typer
 from pipemode.errors import ConfigError
 
 if TYPE_CHECKING:
-    from pipemode.catalogs.pack import Windowing
+    from pipemode.catalogs.window_shape import WindowShape
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.", show_default=False)]
 Settings = Annotated[
@@ -35,6 +35,10 @@ SequenceName = Annotated[
 Window = Annotated[int | None, typer.Option(min=1, metavar="N", help="The window's length.")]
 Shift = Annotated[int | None, typer.Option(min=1, metavar="N", help="The window's shift.")]
 Stride = Annotated[int | None, typer.Option(min=1, metavar="N", help="The window's stride.")]
+Offset = Annotated[
+    int, typer.Option(metavar="N", help="Frames from the window's last to the labelled one.")
+]
+Pad = Annotated[bool, typer.Option("--pad", help="Repeat edge frames, so that each has a window.")]
 IgnoreGaps = Annotated[
     bool, typer.Option("--ignore-gaps", help="Keep each sequence whole, so windows span its holes.")
 ]
@@ -52,9 +56,13 @@ def names(listed: str | None) -> list[str]:
     return found
 
 
-def windowing(length: int | None, shift: int | None, stride: int | None) -> "Windowing | None":
-    from pipemode.catalogs.pack import Windowing
+def windowing(
+    length: int | None, shift: int | None, stride: int | None, offset: int, pad: bool
+) -> "WindowShape | None":
+    from pipemode.catalogs.window_shape import WindowShape
 
     if length is None and (shift or stride):
         raise ConfigError("--shift and --stride need --window")
-    return None if length is None else Windowing(length, shift or 1, stride or 1)
+    if length is None and (offset or pad):
+        raise ConfigError("--offset and --pad need --window")
+    return None if length is None else WindowShape(length, shift or 1, stride or 1, offset, pad)

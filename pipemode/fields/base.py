@@ -78,6 +78,11 @@ class Field(ABC):
         """Whether each stored value becomes a sequence of frames."""
         return False
 
+    @property
+    def is_random(self) -> bool:
+        """Whether `decode` draws from its `origin`, so that no cache may keep one result."""
+        return False
+
     def expand(self, name: str, raw: Raw, origin: Origin) -> Rows:
         """The samples in `raw`; used in place of `decode` when the field `expands`.
 

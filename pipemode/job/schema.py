@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from pipemode.catalogs.pack import SEGMENT
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields import base
 from pipemode.fields.text import Text
@@ -90,12 +91,18 @@ class WindowConfig(Section):
     stride: PositiveInt = 1
     sequence: str | None = None
     last: Names | None = None
-    """Fields that keep only the last frame's value. The default is the target."""
+    """Fields that keep only the labelled frame's value. The default is the target."""
+    offset: int = 0
+    pad: bool = False
+
+    @property
+    def shape(self) -> WindowShape:
+        return WindowShape(self.length, self.shift, self.stride, self.offset, self.pad)
 
     @property
     def span(self) -> int:
-        """How many consecutive frames one window reaches over."""
-        return (self.length - 1) * self.stride + 1
+        """How many consecutive frames one window and its label reach over."""
+        return self.shape.span
 
 
 class TransformConfig(Section):
@@ -247,7 +254,7 @@ class Job(Section):
         """Whether the windows overlap, and no `map` gives each window frames of its own."""
         return (
             self.window is not None
-            and self.window.shift < self.window.span
+            and self.window.shift < self.window.shape.width
             and not any(step.after_window and not step.filter for step in self.transforms)
         )
 

@@ -33,7 +33,8 @@ def samples(job: Job, channel: str, *, root: Path, folder: Path, share: Share = 
         if not step.after_window:
             stream = _transformed(stream, step, job.train.seed + number, folder)
     if window:
-        stream = stream.window(window.length, window.shift, window.stride, sequence, job.last_names)
+        sizes = window.length, window.shift, window.stride
+        stream = stream.window(*sizes, sequence, job.last_names, window.offset, window.pad)
     for number, step in enumerate(steps):
         if step.after_window:
             stream = _transformed(stream, step, job.train.seed + number, folder)

@@ -1,12 +1,11 @@
 """A job's window, and what the job does to frames before it."""
 
-from pipemode.catalogs.pack import Windowing
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.job.schema import Job
 
 
-def windowing(job: Job) -> Windowing | None:
-    window = job.window
-    return Windowing(window.length, window.shift, window.stride) if window else None
+def windowing(job: Job) -> WindowShape | None:
+    return job.window.shape if job.window else None
 
 
 def only_maps(job: Job, channel: str) -> bool:

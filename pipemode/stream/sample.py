@@ -64,20 +64,22 @@ class Sample:
 class Window(Sample):
     """Frames that are stacked only on demand, so that a buffer of windows holds each once."""
 
-    __slots__ = ("frames", "last")
+    __slots__ = ("frames", "labelled", "last")
 
-    def __init__(self, frames: tuple[Sample, ...], last: Collection[str]) -> None:
-        newest = frames[-1]
+    def __init__(self, frames: tuple[Sample, ...], last: Collection[str], labelled: Sample) -> None:
+        newest = labelled if labelled.mark > frames[-1].mark else frames[-1]
         super().__init__({}, newest.mark, newest.segment, newest.place)
         self.frames = frames
         self.last = last
+        self.labelled = labelled
+        """The frame that gives the fields in `last` their values. It may lie outside the window."""
 
     def names(self) -> Iterator[str]:
         return self.frames[-1].names()
 
     def get(self, name: str) -> Any:
         if name in self.last:
-            return self.frames[-1].get(name)
+            return self.labelled.get(name)
         return stack([frame.get(name) for frame in self.frames], name, self.place)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Raw, Spec
 from pipemode.framing.crc import crc32c
@@ -81,8 +82,7 @@ class Demand:
     share: Share = ALONE
     any_order: bool = False
     """Whether the readers of the other shares may see the data in another order."""
-    window: tuple[int, int, int] | None = None
-    """The length, shift and stride."""
+    window: WindowShape | None = None
     sequence: str | None = None
     """The stored field that names the window's sequences."""
     reshaped: bool = False

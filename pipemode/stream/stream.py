@@ -1,6 +1,7 @@
 """`Stream`: samples, and the steps that turn them into batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from pipemode.errors import ConfigError, needs_extra, whole
@@ -47,15 +48,20 @@ class Stream:
         stride: int = 1,
         sequence: str | None = None,
         last: Iterable[str] = (),
+        offset: int = 0,
+        pad: bool = False,
     ) -> "Stream":
         """Windows of `length` frames, `stride` apart, one every `shift` frames.
 
         No window crosses a change of the `sequence` field. That field and those in `last` keep
-        only the last frame's value.
+        only the value of the labelled frame, which comes `offset` frames after the window's last.
+        `pad` repeats a sequence's edge frames, so that every `shift`-th frame is a labelled one.
         """
+        if isinstance(offset, bool) or not isinstance(offset, Integral):
+            raise ConfigError(f"offset must be a whole number of frames, not {offset!r}.")
         sizes = whole("length", length), whole("shift", shift), whole("stride", stride)
         single = frozenset(_names(last) + ([sequence] if sequence else []))
-        return extended(self, Windowing(*sizes, sequence, single))
+        return extended(self, Windowing(*sizes, sequence, single, int(offset), bool(pad)))
 
     def map(
         self,

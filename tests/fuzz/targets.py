@@ -18,8 +18,9 @@ import PIL.Image
 
 from local_pipe_emulator import EmulatorError
 from local_pipe_emulator.pipes.channels import augmented_items, listed_items
-from pipemode.catalogs.pack import Windowing, read_index
+from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import PipeModeError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Origin
@@ -175,7 +176,7 @@ def png(data):
 )
 def manifests(data):
     source, out = locate(saved(data)), locate(saved(b"", "fixed"))
-    found = check_manifest(TextFile(source), window=Windowing(2), objects="none")
+    found = check_manifest(TextFile(source), window=WindowShape(2), objects="none")
     "".join(report.as_text(found)).encode()
     json.loads("".join(report.as_json([found])))
     if fix_manifest(TextFile(source), out, look=False).written:

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from pipemode.catalogs.pack import Windowing, read_index
+from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, MissingExtraError
 from pipemode.job.keras_names import unknown_names
 from pipemode.job.schema import Job
@@ -34,7 +35,7 @@ def check_manifest(
     attributes: Sequence[str] = (),
     *,
     sequence: str | None = None,
-    window: Windowing | None = None,
+    window: WindowShape | None = None,
     objects: Objects = "all",
     allow: Collection[str] = (),
 ) -> Report:

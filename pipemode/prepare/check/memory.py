@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipemode.catalogs.pack import Windowing
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES
 from pipemode.job.instances import instance
@@ -73,7 +73,7 @@ class Need:
     """One host's, where a frame is kept once however many windows hold it."""
 
     frame: int
-    window: Windowing
+    window: WindowShape
     run: int
     """How many consecutive windows stay together."""
     shuffle: int
@@ -87,7 +87,7 @@ class Need:
         train, usually = job.train, hopeful or job.model == "temporal_cnn"
         asked = usually if train.share_frames is None else train.share_frames
         run = train.run_length if job.can_share_frames and asked else 1
-        window, count = windowing(job) or Windowing(), math.inf if samples is None else samples
+        window, count = windowing(job) or WindowShape(), math.inf if samples is None else samples
         return cls(frame, window, run, train.shuffle, train.batch_size, count)
 
     @property

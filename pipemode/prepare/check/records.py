@@ -173,5 +173,6 @@ def _count(
     survey.add_expanded(identity, record.place, Finding(frames=frames, apart=True))
     if window := survey.expected.window:  # No window crosses a bad frame.
         bad = (any(finding.kind for finding in found.values()) for found in record.samples)
-        left = sum(window.count(len(list(run))) for skipped, run in groupby(bad) if not skipped)
-        survey.sequences.windows -= window.count(frames) - left
+        left = [len(list(run)) for skipped, run in groupby(bad) if not skipped]
+        survey.sequences.windows += sum(map(window.count, left)) - window.count(frames)
+        survey.sequences.padded += sum(map(window.count_padded, left)) - window.count_padded(frames)

@@ -28,11 +28,13 @@ def summarise(survey: Survey) -> Summary:
     """A figure is None where it does not apply, or was not counted."""
     expected, counted = survey.expected, survey.counted
     sequenced = expected.sequence or expected.window
+    padded = expected.window and expected.window.pad
     return {
         "attributes": list(expected.fields),
         "samples": survey.samples if counted else None,
         "sequences": len(survey.sequences) if counted and sequenced else None,
         "windows": survey.windows,
+        **({"padded_windows": survey.windows and survey.sequences.padded} if padded else {}),
         "images": {name: str(usual) for name, usual in survey.images.items()},
         "label_balance": {name: balance.counts() for name, balance in survey.balance.items()},
         "label_spread": {name: balance.spread() for name, balance in survey.balance.items()},
@@ -118,9 +120,9 @@ def verdict(reports: Sequence[Report]) -> str:
 
 
 def _figures(summary: Summary) -> Iterator[tuple[str, str]]:
-    for name in ("samples", "sequences", "windows"):
+    for name in ("samples", "sequences", "windows", "padded_windows"):
         if summary.get(name) is not None:
-            yield name, f"{summary[name]:,}"
+            yield name.replace("_", " "), f"{summary[name]:,}"
     if summary.get("steps_per_epoch") is not None:
         how = f"batches of {summary['batch_size']} on {plural(summary['hosts'], 'host')}"
         yield "steps per epoch", f"{summary['steps_per_epoch']:,} ({how})"

@@ -8,6 +8,7 @@ from itertools import chain, islice, starmap
 from pipemode.catalogs.manifest import as_sent, read_batches
 from pipemode.catalogs.pack import SEGMENT, SHARDS, Index, Shard, checksum, read_index
 from pipemode.catalogs.text import TextFile
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, SampleError, StreamError
 from pipemode.fields.text import Bytes
 from pipemode.job.schema import ChannelConfig, Job
@@ -153,12 +154,16 @@ def _window_faults(job: Job, name: str, index: Index) -> Iterator[tuple[str, str
             yield f"{cut}, and the job filters or unbatches them first", repack
         elif packed and index.records > index.samples:
             yield f"the shards repeat frames for windows of {packed}", again
-    elif packed != windowing(job):
+    elif not _suits(packed, windowing(job)):
         was, now = (f"windows of {w}" if w else "no window" for w in (packed, windowing(job)))
         yield f"the shards were packed for {was}, and the job has {now}", again
     if job.window and job.window.sequence not in (None, SEGMENT, index.sequence):
         was = f"the shards were packed by sequence {index.sequence!r}"
         yield f"{was}, and the job's window has sequence {job.window.sequence!r}", again
+
+
+def _suits(packed: WindowShape | None, wanted: WindowShape | None) -> bool:
+    return packed.cuts_like(wanted) if packed and wanted else packed == wanted
 
 
 def check_settings(job: Job, folder: Location, hosts: int) -> None:

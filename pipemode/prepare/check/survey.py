@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from pipemode.catalogs.pack import Windowing
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.fields.base import Field
 from pipemode.prepare.check.balance import Balance
 from pipemode.prepare.check.findings import Finding, Traits
@@ -23,13 +23,13 @@ QUICK_SAMPLES = 256
 class Sequences:
     """A sequence's name is None when the whole epoch is one."""
 
-    def __init__(self, window: Windowing | None, problems: Problems) -> None:
+    def __init__(self, window: WindowShape | None, problems: Problems) -> None:
         self._window, self._problems = window, problems
         self._starts: dict[str | None, Where] = {}
         self._short: dict[str | None, str] = {}
         self.scattered: set[str | None] = set()
         self._name: str | None = None
-        self._frames = self._apart = self.windows = 0
+        self._frames = self._apart = self.windows = self.padded = 0
 
     def __len__(self) -> int:
         return len(self._starts) + self._apart
@@ -76,9 +76,12 @@ class Sequences:
 
     def _count(self, frames: int) -> str | None:
         """Add the windows of a run of frames or, if it has none, say why."""
-        if self._window and frames < self._window.span:
+        if self._window is None:
+            return None
+        if not (windows := self._window.count(frames)):
             return f"has {frames} of the {self._window.span} frames that a window spans"
-        self.windows += self._window.count(frames) if self._window else 0
+        self.windows += windows
+        self.padded += self._window.count_padded(frames)
         return None
 
 
@@ -89,7 +92,7 @@ class Expected:
     labels: Collection[str] | None = None
     """None: whatever is neither the data nor the sequence."""
     sequence: str | None = None
-    window: Windowing | None = None
+    window: WindowShape | None = None
     objects: Objects = "all"
     gzip: bool = False
     """Whether the service inflates each object."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipemode.catalogs.pack import Windowing
+from pipemode.catalogs.window_shape import WindowShape
 
 _UNEVEN = 1.5
 """A sequence stays whole unless it has this many times a shard's share of the windows."""
@@ -22,7 +22,7 @@ class Segment(NamedTuple):
 
 
 def plan_shards(
-    lengths: Sequence[int], window: Windowing, shards: int, max_frames: int, *, cut: bool = True
+    lengths: Sequence[int], window: WindowShape, shards: int, max_frames: int, *, cut: bool = True
 ) -> list[Segment]:
     """Segments in the manifest's order, whose windows together are exactly the sequences'.
 
@@ -55,7 +55,7 @@ def plan_shards(
     return sorted(_dealt(segments, min(shards, sum(bool(s.windows) for s in segments) or 1)))
 
 
-def plan_even(lengths: Sequence[int], window: Windowing, shards: int) -> list[Segment]:
+def plan_even(lengths: Sequence[int], window: WindowShape, shards: int) -> list[Segment]:
     """As `plan_shards`, but cut wherever it takes for shards to differ by one window at most."""
     total = sum(map(window.count, lengths))
     segments, done = [], 0
@@ -69,7 +69,7 @@ def plan_even(lengths: Sequence[int], window: Windowing, shards: int) -> list[Se
     return segments
 
 
-def _segment(sequence: int, length: int, first: int, windows: int, window: Windowing) -> Segment:
+def _segment(sequence: int, length: int, first: int, windows: int, window: WindowShape) -> Segment:
     start = first * window.shift
     if first + windows == window.count(length):
         return Segment(sequence, start, length, windows)

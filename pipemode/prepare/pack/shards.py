@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipemode.catalogs.manifest import Row, read_batches, read_rows
-from pipemode.catalogs.pack import SEGMENT, FeatureType, Index, Shard, Windowing, checksum
+from pipemode.catalogs.pack import SEGMENT, FeatureType, Index, Shard, checksum
 from pipemode.catalogs.references import References, is_reference
 from pipemode.catalogs.text import TextFile
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing import example, tfrecord
@@ -34,7 +35,7 @@ class Packing(NamedTuple):
 
     fields: Mapping[str, Field | None]
     sequence: str | None = None
-    window: Windowing | None = None
+    window: WindowShape | None = None
     cut: bool = True
     """Whether a sequence may be cut into segments."""
     gzip: bool = False
@@ -42,7 +43,11 @@ class Packing(NamedTuple):
 
     @classmethod
     def of_manifest(
-        cls, source: TextFile, wanted: Sequence[str], sequence: str | None, window: Windowing | None
+        cls,
+        source: TextFile,
+        wanted: Sequence[str],
+        sequence: str | None,
+        window: WindowShape | None,
     ) -> "Packing":
         first = next(read_batches(source), None)
         present = usual_attributes(first.rows) if first else []
@@ -120,21 +125,24 @@ def write_pack(
 def _plan(
     source: TextFile, contents: Contents, packing: Packing, sharding: Sharding
 ) -> list[Segment]:
-    lengths, window = list(contents.lengths.values()), packing.window or Windowing()
+    lengths, window = list(contents.lengths.values()), packing.window or WindowShape()
     hosts, shards, shard_bytes, even = sharding
-    if max(lengths) < window.span:
+    # The ends of a segment would be padded as if they were a sequence's.
+    cut = packing.cut and not window.pad
+    if not window.count(max(lengths)):
         share = f"{max(lengths)} of the {window.span} frames that a window spans"
         raise source.fault(None, f"the longest sequence has {share}", "shorten the window")
     max_frames = max(1, shard_bytes // contents.frame_bytes)
-    most = sum(map(window.count, lengths)) if packing.cut else len(lengths)
+    most = sum(map(window.count, lengths)) if cut else len(lengths)
     if most < hosts:
-        what = "windows" if packing.cut else "sequences, which this job's transforms keep whole,"
+        keeper = "padding keeps" if window.pad else "this job's transforms keep"
+        what = "windows" if cut else f"sequences, which {keeper} whole,"
         raise source.fault(None, f"{most} {what} are too few for {hosts} hosts", "use fewer hosts")
     shards = shards or hosts * math.ceil(sum(lengths) / max_frames / hosts)
     shards = min(shards, most - most % hosts)
-    if even and packing.cut:
+    if even and cut:
         return plan_even(lengths, window, shards)
-    return plan_shards(lengths, window, shards, max_frames, cut=packing.cut)
+    return plan_shards(lengths, window, shards, max_frames, cut=cut)
 
 
 def _frames(source: TextFile, contents: Contents, gzip: bool) -> Iterator[Frame]:

@@ -29,14 +29,14 @@ class Pick(NamedTuple):
     seed: int | None = None
     """None picks early elements that share no frames."""
     label: str | None = None
-    """`VALUE` for the target, or `NAME=VALUE`."""
+    """`VALUE` for the first target, or `NAME=VALUE`."""
 
 
 def class_names(job: Job, channel: str, folder: Location) -> Classes:
     """From the job's class fields or else, if no transform can renumber them, from its manifest."""
     fields, found = job.stored_fields(channel), {}
     if (manifest := job.channels[channel].manifest) and not any(s.map for s in job.transforms):
-        found = read_numberings(TextFile(folder.resolve(manifest)), [job.target])
+        found = read_numberings(TextFile(folder.resolve(manifest)), job.target_names)
     for name, field in fields.items():
         if isinstance(field, Class):
             found[name] = dict(enumerate(field.names)) | {NO_CLASS: "missing"}
@@ -60,7 +60,7 @@ def picked(
 ) -> list[T]:
     """What `keep` makes of each chosen element and its number, in the channel's order."""
     window = job.window
-    unit, apart = ("windows", -(-window.span // window.shift)) if window else ("samples", 1)
+    unit, apart = ("windows", -(-window.shape.width // window.shift)) if window else ("samples", 1)
     wanted = _filter(job, pick.label, classes) if pick.label else lambda element: True
     read = 0
 
@@ -100,7 +100,7 @@ def _at_random(
 
 def _filter(job: Job, label: str, classes: Classes) -> Callable[[Element], bool]:
     name, equals, text = label.partition("=")
-    name, text = (name, text) if equals else (job.target, label)
+    name, text = (name, text) if equals else (job.target_names[0], label)
     numbers = {meaning: number for number, meaning in classes.get(name, {}).items()}
     bounds = (numbers[text],) * 2 if text in numbers else _bounds(text)
     if numbers and not bounds:

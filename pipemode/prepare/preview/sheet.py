@@ -31,7 +31,7 @@ def contact_sheet(
 ) -> tuple[bytes, int]:
     """A PNG of the elements that `pick` chooses, and how many it shows."""
     window = job.window
-    names = list(dict.fromkeys([*job.input_names, job.target]))
+    names = list(dict.fromkeys([*job.input_names, *job.target_names]))
     header = ""
 
     def card(number: int, element: Element) -> Card:

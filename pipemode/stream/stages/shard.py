@@ -68,7 +68,7 @@ def arranged(source: Source, steps: Sequence[Step]) -> tuple[Demand, list[Step]]
     stored = window.sequence if window.sequence in source.fields else None
     demand = replace(
         demand,
-        window=(window.length, window.shift, window.stride),
+        window=window.shape,
         sequence=stored,
         reshaped=any(step.count(1) is None for step in rest[:at]),
         clips_only=not (stored or source.holds_sequences),

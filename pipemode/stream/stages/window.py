@@ -1,10 +1,11 @@
 """Windows over consecutive frames."""
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby
 
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import StreamError
 from pipemode.fields.base import Spec
 from pipemode.stream.position import Pass
@@ -17,40 +18,64 @@ from pipemode.stream.step import Specs, Step, require_fields
 class Windowing(Step):
     """The windows that `tf.data` would make of each unbroken run of one sequence's frames."""
 
-    name, saved = "window", ("length", "shift", "stride", "sequence")
+    name, saved = "window", ("length", "shift", "stride", "sequence", "offset_and_pad")
 
     length: int
     shift: int
     stride: int
     sequence: str | None
     last: frozenset[str]
-    """The fields that keep only the last frame's value."""
+    """The fields that keep only the labelled frame's value."""
+    offset: int = 0
+    pad: bool = False
 
     @property
-    def span(self) -> int:
-        return (self.length - 1) * self.stride + 1
+    def shape(self) -> WindowShape:
+        return WindowShape(self.length, self.shift, self.stride, self.offset, self.pad)
+
+    @property
+    def offset_and_pad(self) -> list[int] | None:
+        """None for the defaults, which is how a state that lacks the key reads."""
+        return [self.offset, self.pad] if self.offset or self.pad else None
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Window]:
-        span, sequence, last = self.span, self.sequence, self.last
-        recent: deque[Sample] = deque(maxlen=span)
+        shape = self.shape
+        recent: deque[Sample] = deque(maxlen=shape.span)
+
+        def window(number: int, seen: int) -> Window:
+            placed = shape.place(number, seen)
+            frames = tuple([recent[at - seen] for at in placed.frames])
+            return Window(frames, self.last, recent[placed.labelled - seen])
+
+        for _, run in groupby(elements, self._run_namer(this)):
+            made, needed = 0, shape.needs(0)
+            for seen, frame in enumerate(run, 1):
+                recent.append(frame)
+                if seen == needed:
+                    yield window(made, seen)
+                    made, needed = made + 1, needed + shape.shift
+            # Padded windows that reach past the run's end are known only once it has ended.
+            yield from (window(number, seen) for number in range(made, shape.count(seen)))
+
+    def _run_namer(self, this: Pass) -> Callable[[Sample], Hashable]:
+        """A function whose result changes wherever no window may cross."""
         begun: set[Hashable] = set()
         current: Hashable = None
-        segment = seen = 0
-        for frame in elements:
-            if not recent and (absent := last - {*frame.names()}):
+
+        def name(frame: Sample) -> Hashable:
+            nonlocal current
+            if not begun and (absent := self.last - {*frame.names()}):
                 cause = f"window names {sorted(absent)}, not fields here."
                 raise StreamError(cause, place=frame.place())
-            identity = sequence_id(frame.get(sequence)) if sequence else None
-            if identity != current:
+            identity = sequence_id(frame.get(self.sequence)) if self.sequence else None
+            if identity != current or not begun:
                 if identity in begun and not this.in_segments:
                     raise scattered(frame.place(), identity)
                 begun.add(identity)
-            if identity != current or frame.segment != segment:
-                current, segment, seen = identity, frame.segment, 0
-            recent.append(frame)
-            seen += 1
-            if seen >= span and (seen - span) % self.shift == 0:
-                yield Window(tuple(islice(recent, 0, None, self.stride)), last)
+                current = identity
+            return identity, frame.segment
+
+        return name
 
     def specs(self, given: Specs) -> Specs:
         require_fields(sorted(self.last), given, "window:")
@@ -60,4 +85,4 @@ class Windowing(Step):
         }
 
     def count(self, given: int) -> int | None:
-        return None if self.sequence else max(0, (given - self.span) // self.shift + 1)
+        return None if self.sequence else self.shape.count(given)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipemode.catalogs.pack import Windowing
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.prepare.pack.plan import plan_even, plan_shards
 from pipemode.storage.locations import Location
 from tests.support.data import FIELDS, clips, elements, fails, job, jsonl, put, report, succeeds
@@ -26,7 +26,7 @@ def index(folder):
 @settings(max_examples=300)
 @given(
     st.lists(st.integers(1, 60), min_size=1, max_size=6),
-    st.builds(Windowing, st.integers(1, 5), st.integers(1, 7), st.integers(1, 3)),
+    st.builds(WindowShape, st.integers(1, 5), st.integers(1, 7), st.integers(1, 3)),
     st.integers(1, 8),
     st.integers(1, 80),
     st.booleans(),
@@ -61,6 +61,7 @@ def windows(file):
         ({"length": 3, "shift": 2, "stride": 2, "sequence": "clip"}, ("--shard-mb", 0.002)),
         ({"length": 2, "shift": 5, "sequence": "clip"}, ("--shards", 7, "--even")),
         ({"length": 8}, ("--shards", 40)),
+        ({"length": 3, "offset": 4, "sequence": "clip"}, ("--shards", 7)),
     ],
 )
 def test_shuffled_shards_give_the_manifests_windows(tmp_path, window, options):
@@ -73,6 +74,21 @@ def test_shuffled_shards_give_the_manifests_windows(tmp_path, window, options):
     assert windows(packed) == expected
     assert index(tmp_path)["segments"] > index(tmp_path)["sequences"]
     assert index(tmp_path)["windows"] == report("check", packed)[0]["windows"] == expected.total()
+
+
+def test_padded_sequences_are_packed_whole_and_their_padding_is_counted(tmp_path):
+    plain = {"length": 4, "offset": -1, "sequence": "clip"}
+    window, out = plain | {"pad": True}, tmp_path / "pack"
+    source = job(tmp_path, clips(tmp_path, {"long": 30, "short": 1}), window=window)
+    succeeds("pack", source, "--out", out, "--shards", 6, "--even")
+    packed = job(tmp_path, train=PACKED, window=window, name="packed.yaml")
+    assert windows(packed) == windows(source)
+    flags = "--window", 4, "--offset", -1, "--pad"
+    for command in [("check", packed), ("manifest", "check", tmp_path / "train.manifest", *flags)]:
+        summary, problems = report(*command)
+        assert (summary["windows"], summary["padded_windows"], problems) == (31, 4, {})
+    succeeds("pack", job(tmp_path, window=plain), "--out", out, "--shards", 6, "--overwrite")
+    assert "run pipemode pack with this job" in fails("check", packed)
 
 
 def test_sequences_stay_whole_and_hosts_get_equal_shares(tmp_path):

@@ -9,8 +9,9 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from pipemode.catalogs.pack import Windowing, read_index
+from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
+from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.job.load import load_job
 from pipemode.prepare.check import check_settings
@@ -27,7 +28,7 @@ def out(request, tmp_path):
 
 def pack(tmp_path, out, frames):
     source = TextFile(locate(put(tmp_path / "m", jsonl(clips(tmp_path, {"a": frames, "b": 6})))))
-    packing = Packing.of_manifest(source, (), None, Windowing(4))
+    packing = Packing.of_manifest(source, (), None, WindowShape(4))
     write_pack(source, out, packing, Sharding(1, 2, 2**20, False), overwrite=True)
 
 

@@ -120,7 +120,7 @@ class ManifestSource(StoredSource):
     ) -> Iterable[list[Encoded]]:
         """The runs of lines that shuffling must keep whole."""
         if demand.sequence is None:
-            if demand.clips_only and demand.window and demand.window[0] > 1:
+            if demand.clips_only and demand.window and demand.window.span > 1:
                 raise ConfigError(
                     "shuffling the lines would scatter the frames of each window",
                     "give the window a sequence that is one of the fields, or turn shuffle off",

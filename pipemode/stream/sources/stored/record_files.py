@@ -104,11 +104,9 @@ class RecordFiles:
             return
         if index.records == index.samples and any(f.holds_sequence for f in fields.values()):
             return  # Its windows lie within single records.
-        packed = index.window and (index.window.length, index.window.shift, index.window.stride)
-        cut = (
-            f"its sequences were cut for {f'windows of {index.window}' if packed else 'no window'}"
-        )
-        if demand.window and (demand.window != packed or demand.reshaped):
+        packed = index.window
+        cut = f"its sequences were cut for {f'windows of {packed}' if packed else 'no window'}"
+        if demand.window and (demand.reshaped or not (packed and packed.cuts_like(demand.window))):
             raise ConfigError(
                 f"{cut}, and other windows would be lost or doubled at the cuts",
                 "use that window with no filter or unbatch before it, or pack again for this one",
