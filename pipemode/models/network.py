@@ -24,7 +24,7 @@ class StillPair(NamedTuple):
     encoded: Collection[str]
 
 
-def _one_or_all(values: Mapping[str, Any]) -> Any:
+def one_or_all(values: Mapping[str, Any]) -> Any:
     return next(iter(values.values())) if len(values) == 1 else dict(values)
 
 
@@ -64,7 +64,7 @@ class Network:
         It may hold `ENCODED` in place of the encoder's inputs.
         """
         if self.encoder is None:
-            return self._head(_one_or_all({name: x[name] for name in self.inputs}), **training)
+            return self._head(one_or_all({name: x[name] for name in self.inputs}), **training)
         if WINDOW_INDEX in x:
             features = x[ENCODED] if ENCODED in x else self.encode(x, **training)
             features = ops.take(features, x[WINDOW_INDEX], axis=0)
@@ -81,12 +81,12 @@ class Network:
 
     def encode(self, frames: Mapping[str, Any], **training: bool) -> Any:
         """The features of a batch of single frames."""
-        return self.encoder(_one_or_all({name: frames[name] for name in self.encoded}), **training)
+        return self.encoder(one_or_all({name: frames[name] for name in self.encoded}), **training)
 
     def head(self, features: Any, x: Mapping[str, Any], **training: bool) -> Any:
         """The output for a batch of features. `x` holds the inputs that are not encoded."""
         others = {name: x[name] for name in self.inputs if name not in self.encoded}
-        return self._head(_one_or_all({FEATURES: features, **others}), **training)
+        return self._head(one_or_all({FEATURES: features, **others}), **training)
 
     def frame_spec(self, name: str) -> Spec:
         """What the encoder takes of this input for one frame."""
@@ -105,7 +105,7 @@ class Network:
         if shared:
             length = self.inputs[self.encoded[0]].shape[0]
             x[WINDOW_INDEX] = keras.Input((length,), dtype="int32", name=WINDOW_INDEX)
-        return keras.Model(_one_or_all(x), self(x))
+        return keras.Model(one_or_all(x), self(x))
 
     def batch_dependent_layers(self) -> list[str]:
         """The encoder's layers that act differently once a frame is encoded once per batch."""

@@ -1,0 +1,55 @@
+"""`encoder_head`: an encoder for each frame, and a causal head over the frames.
+
+It is made of Keras' own layers and operations, so a saved model loads without pipemode.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pipemode.errors import ConfigError, is_whole
+from pipemode.fields.base import Spec
+from pipemode.models.encoder_head.encoder import SMALL, frame_encoder
+from pipemode.models.encoder_head.head import Target, make_head
+from pipemode.models.encoder_head.inputs import sort_inputs
+from pipemode.models.encoder_head.temporal import TEMPORAL
+from pipemode.models.network import StillPair
+from pipemode.wording import suggest
+
+
+def build(
+    inputs: Mapping[str, Spec],
+    target: Spec | Mapping[str, Spec],
+    *,
+    encoder: str = SMALL,
+    frozen: bool | int | None = None,
+    stages: int | None = None,
+    head: str = "tcn",
+    width: int = 64,
+    classes: Any = None,
+    activation: Any = None,
+    framed: Collection[str] = (),
+    input_classes: Mapping[str, int] | None = None,
+    target_name: str = "",
+) -> tuple[Any, Any] | StillPair:
+    """The trainer gives the arguments from `classes` on.
+
+    With several targets, `classes` and `activation` map their names to values.
+    """
+    if not isinstance(head, str) or head not in TEMPORAL:
+        cause = f"there is no head {head!r}"
+        raise ConfigError(cause, suggest(str(head), TEMPORAL), place="model_args.head")
+    if not is_whole(width):
+        raise ConfigError(f"width is {width!r}", "give a whole number from 1", place="model_args")
+    targets: Target | dict[str, Target]
+    if isinstance(target, Spec):
+        targets = Target(target_name, target, classes, activation, target_name in framed)
+    else:
+        classes, activation = classes or {}, activation or {}
+        targets = {
+            name: Target(name, spec, classes.get(name), activation.get(name), name in framed)
+            for name, spec in target.items()
+        }
+    given = sort_inputs(inputs, framed, input_classes or {})
+    encoding, shapes = frame_encoder(given, encoder, frozen, stages)
+    pair = encoding, make_head(given, shapes, targets, head, width)
+    return pair if given.length else StillPair(*pair, list(given.per_frame))
