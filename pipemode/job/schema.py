@@ -34,7 +34,7 @@ from pipemode.job.section import (
 from pipemode.job.train import TrainConfig
 from pipemode.wording import suggest
 
-BUILT_IN_MODELS = ("temporal_cnn", "image_cnn", "autoencoder")
+BUILT_IN_MODELS = ("encoder_head", "temporal_cnn", "image_cnn", "autoencoder")
 CHANNELS = ("train", "validation")
 LOCATIONS = ("manifest", "tfrecords", "files", "packed")
 

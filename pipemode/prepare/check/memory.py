@@ -84,7 +84,7 @@ class Need:
     @classmethod
     def of(cls, job: Job, frame: int, samples: int | None, *, hopeful: bool = False) -> "Need":
         """Whether a user's model takes shared frames shows only when it is built."""
-        train, usually = job.train, hopeful or job.model == "temporal_cnn"
+        train, usually = job.train, hopeful or job.model in ("encoder_head", "temporal_cnn")
         asked = usually if train.share_frames is None else train.share_frames
         run = train.run_length if job.can_share_frames and asked else 1
         window, count = windowing(job) or WindowShape(), math.inf if samples is None else samples
