@@ -12,10 +12,10 @@ HUB = "hf://"
 CONFIG, PREPROCESSOR, TENSORS = "config.json", "preprocessor_config.json", "model.safetensors"
 
 CHANNEL = "weights"
-ENCODER = "encoder"
-"""The encoder's folder in that channel."""
-RECORD = "source-1.json"
-"""In that folder: {"source": as the job names it, "revision": ...}. The number is its version."""
+ENCODER, INIT_FROM = "encoder", "init_from/model.keras"
+"""In that channel: the encoder's folder, and an earlier run's model."""
+RECORD = "encoder.json"
+"""In the encoder's folder and a run's: {"version": 1, "source": ..., "revision": ...}."""
 
 _HUB_NAME = re.compile(r"hf://(?P<name>[\w.-]+(/[\w.-]+)?)(@(?P<revision>\S+))?")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -31,6 +31,9 @@ class Weights(NamedTuple):
         paths = [self.folder / name for name in (CONFIG, PREPROCESSOR, TENSORS)]
         return {path.name: path for path in paths if path.is_file()}
 
+    def record(self, source: str) -> str:
+        return json.dumps({"version": 1, "source": source, "revision": self.revision})
+
     def settings(self, name: str) -> dict[str, Any]:
         """What one of the JSON files holds."""
         try:
@@ -45,11 +48,17 @@ class Weights(NamedTuple):
 
 def find(source: str) -> Weights:
     """The copy that came with the running job, or else the source itself."""
-    carried = Weights(layout.data_dir(layout.base_dir()) / CHANNEL / ENCODER)
-    record = carried.settings(RECORD) if (carried.folder / RECORD).is_file() else {}
-    if record.get("source") == source:
-        return Weights(carried.folder, record["revision"])
-    return fetch(source, Path())
+    return recorded(channel_folder(layout.base_dir()) / ENCODER, source) or fetch(source, Path())
+
+
+def channel_folder(root: Path) -> Path:
+    return layout.data_dir(root) / CHANNEL
+
+
+def recorded(folder: Path, source: str) -> Weights | None:
+    """None unless the folder has a record, and that is of `source`."""
+    record = Weights(folder).settings(RECORD) if (folder / RECORD).is_file() else {}
+    return Weights(folder, record.get("revision")) if record.get("source") == source else None
 
 
 def fetch(source: str, base: Path, revision: str | None = None) -> Weights:
@@ -84,14 +93,19 @@ def _download(source: str, revision: str | None) -> Weights:
     """Into Hugging Face's own cache, which also answers when there is no network."""
     if not (parts := _HUB_NAME.fullmatch(source)):
         raise ConfigError("that is not a model's name", f"write {HUB}OWNER/NAME[@REVISION]")
-    from huggingface_hub import errors, list_repo_files, snapshot_download  # It is slow to load.
+    from huggingface_hub import errors, hf_hub_download, list_repo_files  # It is slow to load.
 
     name, revision = parts["name"], revision or parts["revision"]
     try:
-        wanted = [CONFIG, PREPROCESSOR, TENSORS]
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
-        if not all((folder / file).is_file() for file in (CONFIG, TENSORS)):
-            _require_files(list_repo_files(name, revision=folder.name))
+        for file in (CONFIG, TENSORS, PREPROCESSOR):
+            try:
+                folder = Path(hf_hub_download(name, file, revision=revision)).parent
+            except errors.EntryNotFoundError as error:
+                if file != PREPROCESSOR:  # timm's models have none.
+                    if not isinstance(error, errors.LocalEntryNotFoundError):
+                        _require_files(list_repo_files(name, revision=revision))
+                    raise
+            revision = folder.name  # The other files come from the same commit.
     except ConfigError:
         raise
     except errors.GatedRepoError:
@@ -111,4 +125,4 @@ def _download(source: str, revision: str | None) -> Weights:
         raise ConfigError(
             "cannot download it from Hugging Face", _NO_NETWORK, details=cause
         ) from error
-    return Weights(folder, folder.name)
+    return Weights(folder, revision)

@@ -9,7 +9,7 @@ from pipemode.errors import ConfigError
 from pipemode.job.schema import Job
 
 Fingerprints = Mapping[str, Mapping[str, str]]
-"""Digests by name, under `code`, `assets` and each channel's name."""
+"""Digests by name, under `code`, `assets`, `weights` and each channel's name."""
 
 METHOD = "fingerprints 1"
 """Their key in a bundle and a checkpoint. Digests that are made another way need another."""
@@ -25,6 +25,7 @@ _LIMITS = ("max_", "workers", "processes")
 _CHANGED = {
     "code": "the code in {name} has changed",
     "assets": "the asset {name} has changed",
+    "weights": "the weights that {name} names have changed",
     "train": "the {name} of channel 'train' have changed",
     "validation": "the {name} of channel 'validation' have changed",
 }
@@ -53,7 +54,7 @@ class Recipe:
             found += _differences(saved.get("ending", {}), self._ending())
         if (begun := progress["epoch"] + (progress["phase"] != "between")) > train.epochs:
             found.append(f"train.epochs is {train.epochs}, and the run has reached epoch {begun}")
-        groups = ["code", "assets"]
+        groups = ["code", "assets", "weights"]
         # Until the first pass ends, the stream's own checksum covers all that was trained on. So
         # the data after that point may be mended.
         if (progress["epoch"], progress["phase"]) != (0, "train"):
@@ -77,6 +78,7 @@ class Recipe:
             "fields": list(job.fields),
             "the number of transforms": len(job.transforms),
             "window": job.window is not None,
+            "whether train.init_from is set": bool(job.train.init_from),
             "inputs": job.input_names,
             **{key: data[key] for key in ("target", "model", "model_args")},
             **{f"train.{key}": data["train"][key] for key in sorted(_TRAIN_KEYS)},

@@ -31,6 +31,8 @@ class TrainConfig(Section):
     run_length: PositiveInt = 16
     share_frames: bool | None = None
     """The default shares whenever the model and the transforms allow it."""
+    init_from: Annotated[str, Field(min_length=1)] | None = None
+    """A run's folder or a model.tar.gz, whose weights this run starts from."""
     checkpoint_steps: PositiveInt = 500
     early_stopping: EarlyStoppingConfig | None = None
     callbacks: Function | None = None

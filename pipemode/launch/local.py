@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 
 import local_pipe_emulator as emulator
+from pipemode.catalogs import weights
 from pipemode.errors import needs_extra
 from pipemode.job.bundle import ASSETS_CHANNEL
 from pipemode.job.schema import ChannelConfig, Job
 from pipemode.launch.manifests import Shelf, delivered
-from pipemode.launch.out import begin_run
 from pipemode.launch.request import Placement
 from pipemode.launch.sources import asset_files, data_files, file_version, source_uri
 from pipemode.launch.steps import Launch
@@ -45,6 +45,8 @@ class LocalLaunch(Launch):
             except OSError:
                 shutil.copyfile(source, copy)
         uris = {ASSETS_CHANNEL: f"file://{scratch / ASSETS_CHANNEL}/"} if self.job.assets else {}
+        if self.weights.files:
+            uris[weights.CHANNEL] = f"file://{self.weights.folder}/"
         uris |= without_sidecars(self.job.channels, self.folder, scratch)
         for name, channel in self.job.channels.items():
             uris |= unpiped(name, channel, list(self.job.fields), self.location, scratch)
@@ -56,7 +58,7 @@ class LocalLaunch(Launch):
         """Train, in a container if there is an image. A failed job is a result, not an error."""
         self.out, runner = out, self.runner()
         with self.request() as request:
-            begin_run(out, self.job, restart=self.restart)
+            self.begin(out)
             return emulator.run_job(request, runner, out=out, faults=faults, log=log)
 
     def runner(self) -> emulator.ProcessRunner | emulator.DockerRunner:

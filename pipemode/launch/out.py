@@ -12,6 +12,7 @@ from typing import TextIO
 
 from ruamel.yaml import YAML
 
+from pipemode.catalogs.weights import RECORD
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.job.rerun import Recipe, refusal
 from pipemode.job.schema import Job
@@ -23,7 +24,7 @@ JOB, LOG, EARLIER = "job-as-run.yaml", "run.log", "earlier"
 # The checkpoints go last: a restart that is cut short leaves them to guard the folder.
 _OF_A_RUN = (
     *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG),
-    *("sagemaker.json", "checkpoints"),
+    *("sagemaker.json", RECORD, "checkpoints"),
 )
 _WAIT_SECONDS = 5
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from local_pipe_emulator import validate_request
+from pipemode.catalogs import weights
 from pipemode.channels.layout import manifest_channel
 from pipemode.job import bundle
 from pipemode.job.rerun import Fingerprints
@@ -18,6 +19,8 @@ from pipemode.launch.manifests import lists_objects
 from pipemode.launch.sources import source_uri
 
 Request = dict[str, Any]
+
+_MOST_METRICS = 40
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Placement:
     checkpoints: str | None = None
     """An earlier job's checkpoints, to resume from."""
     uris: Mapping[str, str] = field(default_factory=dict)
-    """Where channels have been copied to, the assets among them."""
+    """Where channels have been copied to, the assets and weights among them."""
 
 
 def build_request(
@@ -42,8 +45,7 @@ def build_request(
 ) -> Request:
     """Build the request and check it against the service's limits."""
     placement, config = placement or Placement(), job.sagemaker
-    started = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-    name = f"{name_stem(job.name)}-{started}-{secrets.token_hex(2)}"
+    name = unique_name(job.name)
     channels = [
         data_channel(
             key,
@@ -55,8 +57,9 @@ def build_request(
         for key, channel in job.channels.items()
     ]
     channels += manifest_channels(job.channels, placement.uris)
-    if assets := placement.uris.get(bundle.ASSETS_CHANNEL):
-        channels.append(_file_channel(bundle.ASSETS_CHANNEL, assets))
+    for key in (bundle.ASSETS_CHANNEL, weights.CHANNEL):
+        if uri := placement.uris.get(key):
+            channels.append(file_channel(key, uri))
     request: Request = {
         "TrainingJobName": name,
         "RoleArn": placement.role,
@@ -72,19 +75,19 @@ def build_request(
             **config.environment,
         },
         "InputDataConfig": channels,
-        "OutputDataConfig": _given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
+        "OutputDataConfig": given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
         "CheckpointConfig": {
             # Without the slash, the service restores every key that starts with these letters.
             "S3Uri": placement.checkpoints or f"{placement.output}/{name}/checkpoints/",
             "LocalPath": "/opt/ml/checkpoints",
         },
-        "ResourceConfig": _given(
+        "ResourceConfig": given(
             InstanceType=config.instance_type,
             InstanceCount=config.instance_count,
             VolumeSizeInGB=config.volume_gb,
             VolumeKmsKeyId=config.volume_kms_key,
         ),
-        **_options(config),
+        **job_options(config),
     }
     if job.train.tensorboard:
         request["TensorBoardOutputConfig"] = {
@@ -93,6 +96,11 @@ def build_request(
         }
     validate_request(request)
     return request
+
+
+def unique_name(name: str) -> str:
+    started = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    return f"{name_stem(name)}-{started}-{secrets.token_hex(2)}"
 
 
 def name_stem(name: str) -> str:
@@ -104,7 +112,7 @@ def data_channel(
     name: str, config: ChannelConfig, uri: str, attributes: list[str], seed: int
 ) -> dict[str, Any]:
     """Attribute names and wrapping follow from the job, so the reader cannot disagree."""
-    channel = _file_channel(name, uri)
+    channel = file_channel(name, uri)
     channel["InputMode"] = config.mode
     source = channel["DataSource"]["S3DataSource"]
     if config.unpiped_manifest:  # The service would shuffle and shard objects, not their lines.
@@ -129,10 +137,10 @@ def manifest_channels(
 ) -> list[dict[str, Any]]:
     """Those that bring the lines of manifests in File or FastFile mode."""
     names = [manifest_channel(name) for name, one in channels.items() if one.unpiped_manifest]
-    return [_file_channel(name, uris[name]) for name in names]
+    return [file_channel(name, uris[name]) for name in names]
 
 
-def _file_channel(name: str, uri: str) -> dict[str, Any]:
+def file_channel(name: str, uri: str) -> dict[str, Any]:
     source = {"S3DataType": "S3Prefix", "S3Uri": uri, "S3DataDistributionType": "FullyReplicated"}
     return {
         "ChannelName": name,
@@ -144,26 +152,30 @@ def _file_channel(name: str, uri: str) -> dict[str, Any]:
 
 
 def _metric_definitions(job: Job) -> list[dict[str, str]]:
+    """The service takes only so many. The job's own come first, and then validation's."""
+    own = job.sagemaker.metrics
+    ranked = sorted(job.metric_names, key=lambda name: not name.startswith("val_"))
+    kept = [name for name in ranked if name not in own][: max(_MOST_METRICS - len(own), 0)]
+    names = [name for name in job.metric_names if name in kept or name in own]
     # The leading space keeps `loss` from matching inside `val_loss`.
-    patterns = {name: f" {re.escape(name)}=([-+.0-9eE]+);" for name in job.metric_names}
-    patterns |= job.sagemaker.metrics
+    patterns = {name: f" {re.escape(name)}=([-+.0-9eE]+);" for name in names} | own
     return [{"Name": name, "Regex": pattern} for name, pattern in patterns.items()]
 
 
-def _options(config: SageMakerConfig) -> Request:
+def job_options(config: SageMakerConfig) -> Request:
     wait = config.max_wait_seconds or 2 * config.max_run_seconds
-    return _given(
-        StoppingCondition=_given(
+    return given(
+        StoppingCondition=given(
             MaxRuntimeInSeconds=config.max_run_seconds,
             MaxWaitTimeInSeconds=wait if config.spot else None,
         ),
         EnableManagedSpotTraining=config.spot,
         EnableNetworkIsolation=config.network_isolation,
         EnableInterContainerTrafficEncryption=config.encrypt_traffic,
-        VpcConfig=_given(Subnets=config.subnets, SecurityGroupIds=config.security_groups),
+        VpcConfig=given(Subnets=config.subnets, SecurityGroupIds=config.security_groups),
         Tags=[{"Key": key, "Value": value} for key, value in config.tags.items()],
     )
 
 
-def _given(**values: Any) -> dict[str, Any]:
+def given(**values: Any) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value}

@@ -6,13 +6,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from pipemode.catalogs import weights
 from pipemode.job.keras_names import unknown_names
 from pipemode.job.rerun import Recipe
 from pipemode.job.schema import Job
 from pipemode.launch.fingerprints import fingerprints
-from pipemode.launch.out import require_same_run
+from pipemode.launch.out import begin_run, require_same_run
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.sources import s3_prefixes
+from pipemode.launch.weights import StartingWeights
 from pipemode.prepare.check import check_memory, check_settings
 from pipemode.prepare.check.memory import Machine, instance_of
 from pipemode.storage.aws import Clients
@@ -36,17 +38,28 @@ class Launch(ABC):
         """The request, to print or to run. What was staged on this machine lasts for the block."""
         if checked:
             self.check()
+        earlier = None if self.restart else self.out
         with ExitStack() as stack:
             with needing_scratch_space():
-                placement = self.stage(stack.enter_context(scratch_folder()))
+                scratch = stack.enter_context(scratch_folder())
+                channel = scratch / weights.CHANNEL
+                self.weights = StartingWeights(self.job, self.location, channel, earlier)
+                placement = self.stage(scratch)
             uris = {**s3_prefixes(self.job, self.location), **placement.uris}
-            digests = fingerprints(self.job, self.location) if checked else {}
+            digests = dict(fingerprints(self.job, self.location)) if checked else {}
+            if self.weights.digests:
+                digests["weights"] = self.weights.digests
             request = build_request(self.job, self.folder, replace(placement, uris=uris), digests)
-            if self.out and not self.restart:
+            if earlier:
                 hosts = self.job.sagemaker.instance_count
-                require_same_run(self.out, Recipe(self.job, digests, hosts))
+                require_same_run(earlier, Recipe(self.job, digests, hosts))
             self.upload(request)
             yield request
+
+    def begin(self, out: Path) -> None:
+        """Record in `out` the run that the request is about to start."""
+        begin_run(out, self.job, restart=self.restart)
+        self.weights.record(out)
 
     def check(self) -> None:
         if unknown := next(unknown_names(self.job.train), None):

@@ -128,6 +128,8 @@ class Loop:
         checkpoint = self.checkpointer.latest()
         if checkpoint:
             continue_logs(self.checkpointer.callbacks, checkpoint.state["progress"]["epoch"])
+        else:
+            self.checkpointer.start_afresh()
         self._callbacks.on_train_begin()
         if checkpoint is None:
             return

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from pipemode.job.rerun import METHOD, Recipe, refusal
 from pipemode.trainer import callbacks as callback_state
 from pipemode.trainer.checkpoints import Checkpoint, Checkpoints, order
+from pipemode.trainer.pretrained import PretrainedWeights
 from pipemode.trainer.replicas import Replicas
 
 log = logging.getLogger("pipemode")
@@ -39,8 +40,13 @@ class Checkpointer:
     recipe: Recipe
     variables: Mapping[str, Sequence[Any]]
     callbacks: Sequence[Any]
+    start_afresh: Callable[[], None] = lambda: None
+    """Sets the first weights of a run that has no checkpoint."""
     _resumed: tuple[str, Mapping[str, Any]] | None = None
     """The name and state of the checkpoint that this run goes on from."""
+
+    def __post_init__(self) -> None:
+        self._pretrained = PretrainedWeights(self.variables["model"])
 
     def save(self, progress: Progress, stream: Mapping[str, Any] | None) -> None:
         """`stream` is this host's position, if the epoch's training is under way."""
@@ -61,7 +67,8 @@ class Checkpointer:
                 "numpy": [kind, np.asarray(keys).tolist(), *rest],
             },
         }
-        self.store.write(Checkpoint(state, arrays | best_weights), progress.step, progress.epoch)
+        checkpoint = self._pretrained.leave_out(Checkpoint(state, arrays | best_weights))
+        self.store.write(checkpoint, progress.step, progress.epoch)
 
     def latest(self) -> Checkpoint | None:
         """The newest checkpoint that every host has whole."""
@@ -70,7 +77,11 @@ class Checkpointer:
             checkpoint = self.store.read(name)
             if self.replicas.vote([checkpoint is None]).any() or checkpoint is None:
                 continue
-            if changes := self.recipe.changes(checkpoint.state) or self._reshaped(checkpoint):
+            if changes := (
+                self.recipe.changes(checkpoint.state)
+                or self._pretrained.put_back(checkpoint)
+                or self._reshaped(checkpoint)
+            ):
                 if not checkpoint.state["progress"]["step"]:
                     return None  # Nothing had been trained.
                 raise refusal(name, changes)

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from pipemode.trainer.callback_files import CallbackFiles
 from pipemode.trainer.callbacks import best_so_far, make_callbacks
 from pipemode.trainer.checkpoints import Checkpoints
 from pipemode.trainer.export import export
+from pipemode.trainer.init_from import load_earlier_weights
 from pipemode.trainer.loop import Loop
 from pipemode.trainer.peers import while_peers_live
 from pipemode.trainer.replicas import Replicas
@@ -68,7 +70,8 @@ def train(
             callbacks = make_callbacks(job, folder, tensorboard, steps.objective.modes)
             if files:
                 files.warn_of_strays(callbacks, root)
-            checkpointer = Checkpointer(store, replicas, recipe, steps.variables, callbacks)
+            afresh = partial(load_earlier_weights, job, network, root)
+            checkpointer = Checkpointer(store, replicas, recipe, steps.variables, callbacks, afresh)
             also = [limit.note, files.keep] if files else [limit.note]
             loop = Loop(job, replicas, steps, samples, checkpointer, stop, also)
         finished = loop.run(policy)

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from local_pipe_emulator import LocalStore
+from pipemode.catalogs import weights
 from pipemode.errors import ConfigError
 from pipemode.job.bundle import ASSETS_CHANNEL
 from pipemode.job.schema import Job
 from pipemode.launch.manifests import Shelf, delivered
 from pipemode.launch.request import name_stem
 from pipemode.launch.sources import asset_files, data_files, file_version, source_uri
+from pipemode.launch.weights import StartingWeights
 from pipemode.storage.aws import Clients
 from pipemode.storage.locations import is_s3, locate
 from pipemode.storage.text import open_text
@@ -54,8 +56,13 @@ class Staging:
         if job.assets:
             self._add_folder(ASSETS_CHANNEL, asset_files(job, folder))
 
-    def _add_folder(self, channel: str, files: Mapping[str, Path]) -> None:
-        identity = [
+    def add_weights(self, starting: StartingWeights) -> None:
+        if starting.files:
+            # By content, as each launch writes the small files and unpacks the model anew.
+            self._add_folder(weights.CHANNEL, starting.files, starting.identity)
+
+    def _add_folder(self, channel: str, files: Mapping[str, Path], identity: object = None) -> None:
+        identity = identity or [
             (name, *file_version(path, f"channel {channel!r}")) for name, path in files.items()
         ]
         folder = f"{channel}-{self._digest(identity)}"

@@ -13,7 +13,6 @@ from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.staging import Staging
 from pipemode.launch.aws.training_job import RUNNING, TrainingJob
 from pipemode.launch.aws.transfer import upload
-from pipemode.launch.out import begin_run
 from pipemode.launch.request import Placement, Request
 from pipemode.launch.sources import files_under
 from pipemode.launch.steps import Launch
@@ -54,6 +53,7 @@ class DryRun(Launch):
 
     def stage(self, scratch: Path) -> Placement:
         self.staging = Staging(self.job, self.folder, self.placement.output, scratch, self.account)
+        self.staging.add_weights(self.weights)
         return replace(self.placement, uris=self.staging.uris)
 
 
@@ -92,7 +92,7 @@ class Submission(Upload):
 
     def upload(self, request: Request) -> None:
         super().upload(request)
-        begin_run(self.out, self.job, restart=self.restart)
+        self.begin(self.out)
         remote = S3Location(request["CheckpointConfig"]["S3Uri"], self.account)
         files = files_under(self.out / "checkpoints")
         in_s3 = self.earlier and next(remote.objects(), None)

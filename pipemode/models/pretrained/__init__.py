@@ -36,6 +36,12 @@ def backbone(
         model = _build(weights, frame, frozen, stages)
     except ConfigError as error:
         raise error.at(f"encoder {source}") from error.__cause__
+    log.info(
+        "encoder %s%s gives %s features for a frame",
+        source,
+        f" (revision {weights.revision})" if weights.revision else "",
+        "×".join(map(str, model.output_shape[1:])),
+    )
     return model
 
 
@@ -43,15 +49,18 @@ def _build(weights: Weights, frame: Spec, frozen: bool | int, stages: int | None
     config, tensors = weights.settings(CONFIG), Tensors(weights)
     try:
         design = _design(config, tensors)
-        mean, spread = _normalisation(config, weights)
-    except (KeyError, TypeError, ZeroDivisionError) as error:
+        with np.errstate(all="raise"):
+            scale, offset = _normalisation(config, weights)
+    except ConfigError:
+        raise
+    except (KeyError, TypeError, ValueError, ArithmeticError) as error:
         cause = f"its settings are incomplete or wrong ({type(error).__name__}: {error})"
         raise ConfigError(cause, "copy its JSON files from the model again") from None
     tensors.require_all_used()
     kept, fixed = _counts(len(design.stages), frozen, stages)
 
     x = frames = keras.Input(frame.shape, dtype=frame.dtype, name="frames")
-    x = _normalised(x, frame, mean, spread)
+    x = _normalised(x, frame, scale, offset)
     ends = []
     for stage in design.stages[:kept]:
         ends.append(x := stage(x))
@@ -101,24 +110,29 @@ def _check_frame(frame: Spec) -> None:
 
 
 def _normalisation(config: dict[str, Any], weights: Weights) -> tuple[Any, Any]:
-    """The mean and spread that the encoder takes from RGB values between 0 and 1."""
+    """The scale and offset that the encoder expects of RGB values between 0 and 1."""
     if timm := config.get("pretrained_cfg"):
-        return np.broadcast_to(timm["mean"], 3), np.broadcast_to(timm["std"], 3)
+        return _scale_and_offset(1, timm["mean"], timm["std"])
     given = weights.settings(PREPROCESSOR)
     white = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
     normalises = given.get("do_normalize", True)
     mean, spread = (given["image_mean"], given["image_std"]) if normalises else (0, 1)
-    return np.broadcast_to(mean, 3) / white, np.broadcast_to(spread, 3) / white
+    return _scale_and_offset(white, mean, spread)
 
 
-def _normalised(x: Any, frame: Spec, mean: Any, spread: Any) -> Any:
+def _scale_and_offset(white: float, mean: Any, spread: Any) -> tuple[Any, Any]:
+    mean, spread = np.broadcast_to(mean, 3), np.broadcast_to(spread, 3)
+    return white / spread, -mean / spread
+
+
+def _normalised(x: Any, frame: Spec, scale: Any, offset: Any) -> Any:
     """In float32 under mixed precision too, which has no room for 16-bit values."""
     x = keras.ops.cast(x, "float32")
     if len(frame.shape) == 2:
         x = keras.ops.expand_dims(x, -1)
     if x.shape[-1] == 1:
         x = keras.ops.repeat(x, 3, axis=-1)
-    scale, offset = 1 / (_WHITE[frame.dtype] * spread), -mean / spread
+    scale = scale / _WHITE[frame.dtype]
     return keras.layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32", name="pixels")(
         x
     )

@@ -30,20 +30,18 @@ class Tensors:
 
     def __init__(self, weights: Weights) -> None:
         try:
-            self._file: Any = safe_open(weights.folder / TENSORS, "numpy")
+            file: Any = safe_open(weights.folder / TENSORS, "numpy")
         except (SafetensorError, OSError) as error:
             raise ConfigError(
                 f"cannot read {TENSORS} ({error})",
                 "download it again; a clone made without Git LFS holds only a pointer to it",
             ) from None
+        self._file = file
         # With a classifier, transformers puts the encoder under its family's name.
         self._unused = {
             name.removeprefix("resnet.").removeprefix("vit.").removeprefix("dinov2."): name
-            for name in self._file.keys()  # noqa: SIM118
+            for name in file.keys()  # noqa: SIM118
         }
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._unused
 
     def take(self, name: str, *shape: int | None) -> Any:
         """As float32. None in `shape` stands for any size."""

@@ -23,8 +23,10 @@ class _Names(NamedTuple):
     last_norm: str = "layernorm"
     block: str = "encoder.layer"
     norms: tuple[str, str] = ("layernorm_before", "layernorm_after")
-    attention: tuple[str, ...] = tuple(
-        f"attention.attention.{n}" for n in ("query", "key", "value")
+    attention: tuple[str, ...] = (
+        "attention.attention.query",
+        "attention.attention.key",
+        "attention.attention.value",
     )
     """One name, if the three are saved as one tensor."""
     attention_output: str = "attention.output.dense"
