@@ -28,6 +28,17 @@ def one_or_all(values: Mapping[str, Any]) -> Any:
     return next(iter(values.values())) if len(values) == 1 else dict(values)
 
 
+def keras_inputs(specs: Mapping[str, Spec]) -> dict[str, Any]:
+    return {
+        name: keras.Input(
+            shape,
+            dtype="string" if dtype in OBJECT_DTYPES else dtype,
+            name=name.replace("/", "_"),  # Keras keeps the slash for paths.
+        )
+        for name, (shape, dtype) in specs.items()
+    }
+
+
 def _layers(*parts: Any) -> list[Any]:
     """Every layer in them, at any depth. Keras' public `layers` stops at a custom layer."""
     return [layer for part in parts if part is not None for layer in part._flatten_layers()]
@@ -95,13 +106,8 @@ class Network:
 
     def model(self, shared: bool = False) -> Any:
         """A new `keras.Model` on the same weights, for dense batches or for shared frames."""
-        x = {}
-        for name, (shape, dtype) in self.inputs.items():
-            x[name] = keras.Input(
-                shape[1:] if shared and name in self.encoded else shape,
-                dtype="string" if dtype in OBJECT_DTYPES else dtype,
-                name=name.replace("/", "_"),  # Keras keeps the slash for paths.
-            )
+        frames = {name: self.frame_spec(name) for name in self.encoded if shared}
+        x = keras_inputs(self.inputs | frames)
         if shared:
             length = self.inputs[self.encoded[0]].shape[0]
             x[WINDOW_INDEX] = keras.Input((length,), dtype="int32", name=WINDOW_INDEX)

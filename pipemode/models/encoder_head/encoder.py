@@ -12,7 +12,7 @@ from keras import layers, ops
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.models.encoder_head.inputs import Inputs
-from pipemode.models.network import one_or_all
+from pipemode.models.network import keras_inputs, one_or_all
 from pipemode.models.parts import first_dtype, pixels
 from pipemode.models.pretrained import backbone
 
@@ -31,9 +31,7 @@ def frame_encoder(
 ) -> tuple[Any, Shapes]:
     """With the shape of each input's part of the vector: a camera's map, or its own numbers."""
     _check(source, frozen, stages)
-    frames = {
-        name: keras.Input(spec.shape, dtype=spec.dtype) for name, spec in inputs.per_frame.items()
-    }
+    frames = keras_inputs(inputs.per_frame)
     parts = dict(frames)
     for number, name in enumerate(inputs.cameras):
         spec = inputs.per_frame[name]
@@ -41,7 +39,7 @@ def frame_encoder(
             model = _small(spec)
         else:
             model = backbone(source, spec, frozen=frozen is None or frozen, stages=stages)
-        model.name = f"camera_{number}"
+        model.name = f"backbone_{number}"
         parts[name] = _pooled(model(frames[name]))
     shapes = {name: tuple(part.shape[1:]) for name, part in parts.items()}
     # In float32 under mixed precision too, as the numbers are not standardised yet.

@@ -15,7 +15,7 @@ from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.models.encoder_head.encoder import Shapes
 from pipemode.models.encoder_head.inputs import Inputs
 from pipemode.models.encoder_head.temporal import TEMPORAL
-from pipemode.models.network import FEATURES, one_or_all
+from pipemode.models.network import FEATURES, keras_inputs, one_or_all
 from pipemode.models.standardise import in_target_units, standardised
 
 
@@ -31,8 +31,8 @@ def make_head(
     inputs: Inputs, shapes: Shapes, targets: Target | dict[str, Target], temporal: str, width: int
 ) -> Any:
     length, sizes = inputs.length or 1, [math.prod(shape) for shape in shapes.values()]
-    given = {FEATURES: keras.Input((length, sum(sizes)) if inputs.length else (sum(sizes),))}
-    given |= {n: keras.Input(spec.shape, dtype=spec.dtype) for n, spec in inputs.per_sample.items()}
+    encoded = Spec((length, sum(sizes)) if inputs.length else (sum(sizes),), "float32")
+    given = keras_inputs({FEATURES: encoded, **inputs.per_sample})
 
     features = ops.reshape(given[FEATURES], (-1, length, sum(sizes)))
     cuts = list(accumulate(sizes))[:-1]
