@@ -5,16 +5,18 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pipemode.errors import Stopped
+from pipemode.stream.cache.step import Caching, Samples, Upstream
 from pipemode.stream.decoding.samples import samples
 from pipemode.stream.decoding.shares import own_share
 from pipemode.stream.position import START, Meter, Pass, Position
 from pipemode.stream.sample import Sample
-from pipemode.stream.source import Encoded, Groups, Seekable, Source
+from pipemode.stream.source import ALONE, Demand, Encoded, Groups, Seekable, Source
 from pipemode.stream.stages.shard import arranged
-from pipemode.stream.step import Step
+from pipemode.stream.step import Specs, Step
 from pipemode.stream.threads import Stop
 
 log = logging.getLogger("pipemode")
@@ -25,8 +27,8 @@ Element = tuple[Any, Position]
 class _Opened:
     """An epoch that is being read, with what a look at its shapes has taken from it."""
 
-    def __init__(self, source: Source, epoch: int) -> None:
-        self.epoch, self.stop, self.meter = epoch, Stop(), Meter()
+    def __init__(self, source: Source, epoch: int, meter: Meter) -> None:
+        self.epoch, self.stop, self.meter = epoch, Stop(), meter
         self.groups = source.read(epoch, self.stop, self.meter)
         self._kept: list[list[Encoded]] = []
 
@@ -72,16 +74,9 @@ class Epochs:
 
     def peek(self, steps: Sequence[Step], stop: threading.Event | None) -> bool:
         """Pull one element through `steps`, keeping what was read. False if there is none."""
-        opened = self._opened = self._opened or _Opened(self.source, self.upcoming.epoch)
-        opened.stop.parents = (stop,)
-        this = Pass(opened.epoch, Stop(stop), Meter(), peeking=True, host=self.host)
-        try:
-            with self._pipeline(steps, opened.peek(), opened.stop, this) as elements:
-                return next(elements, None) is not None
-        except BaseException:
-            if opened.groups.gi_frame is None:  # type: ignore[attr-defined]
-                self._opened = None  # The read itself failed: what is left must not pass as whole.
-            raise
+        this = Pass(self.upcoming.epoch, Stop(stop), Meter(), peeking=True, host=self.host)
+        with self._pipeline(steps, arranged(self.source, steps)[0], this) as elements:
+            return next(elements, None) is not None
 
     def begin(
         self, steps: Sequence[Step], finish: Callable[[Sample], Any], stop: Stop
@@ -92,34 +87,65 @@ class Epochs:
 
     @contextmanager
     def _pipeline(
-        self, steps: Sequence[Step], groups: Groups, reading: Stop, this: Pass
+        self, steps: Sequence[Step], demand: Demand, this: Pass
     ) -> Iterator[Iterator[Sample]]:
+        """The elements that come out of `steps`. After a cache, the source may stay unopened."""
+        elements: Any
+        if cache := next((step for step in steps if isinstance(step, Caching)), None):
+            before, after = steps[: (at := steps.index(cache))], steps[at + 1 :]
+            upstream = Upstream(
+                demand,
+                partial(self._through, before, demand),
+                partial(specs_after, self.source, before),
+                lambda: length_after(self.source, before) if demand.share == ALONE else None,
+            )
+            elements, steps = cache.serve(upstream, after, this)
+        else:
+            elements = self._peeked(this) if this.peeking else self._read(demand, this)
         with ExitStack() as stack:
-            elements: Any = samples(self.source, groups, reading, this)
             stack.callback(elements.close)
             for step in steps:
                 elements = step.apply(elements, this)
                 stack.callback(elements.close)
             yield elements
 
-    def _produce(
-        self, steps: Sequence[Step], finish: Callable[[Sample], Any], start: Position, stop: Stop
-    ) -> Generator[Element, None, None]:
-        opened, self._opened = self._opened or _Opened(self.source, start.epoch), None
-        opened.stop.parents = (stop,)
-        self.meter = opened.meter
-        saved = start.history
-        history = replace(saved, skipped=[*saved.skipped], rewritten={*saved.rewritten})
-        demand, running = arranged(self.source, steps)
-        this = Pass(start.epoch, stop, opened.meter, history, start.mark.number)
-        this.host, this.replayed_digest = self.host or demand.share.host, start.mark.digest
+    def _through(self, steps: Sequence[Step], demand: Demand, this: Pass) -> Samples:
+        with self._pipeline(steps, demand, this) as elements:
+            yield from elements
+
+    def _peeked(self, this: Pass) -> Samples:
+        opened = self._opened = self._opened or _Opened(self.source, this.epoch, Meter())
+        opened.stop.parents = (this.stop,)
+        try:
+            yield from samples(self.source, opened.peek(), opened.stop, this)
+        except BaseException:
+            if opened.groups.gi_frame is None:  # type: ignore[attr-defined]
+                self._opened = None  # The read itself failed: what is left must not pass as whole.
+            raise
+
+    def _read(self, demand: Demand, this: Pass) -> Samples:
+        if self._opened and self._opened.epoch != this.epoch and self.source.rereadable:
+            self._opened = None
+        opened, self._opened = self._opened or _Opened(self.source, this.epoch, this.meter), None
+        opened.stop.parents = (this.stop,)
         if isinstance(self.source, Seekable):
             opened.groups.close()
             groups = self.source.read_share(demand, this, opened.stop)
         else:
             groups = own_share(self.source, opened.take(), demand, this)
+        yield from samples(self.source, groups, opened.stop, this)
+
+    def _produce(
+        self, steps: Sequence[Step], finish: Callable[[Sample], Any], start: Position, stop: Stop
+    ) -> Generator[Element, None, None]:
+        self.meter = self._opened.meter if self._opened else Meter()
+        saved = start.history
+        history = replace(saved, skipped=[*saved.skipped], rewritten={*saved.rewritten})
+        demand, running = arranged(self.source, steps)
+        this = Pass(start.epoch, stop, self.meter, history, start.mark.number)
+        this.host, this.replayed_digest = self.host or demand.share.host, start.mark.digest
         consumed, mark = 0, START
-        with self._pipeline(running, groups, opened.stop, this) as elements:
+        with self._pipeline(running, demand, this) as elements:
             for element in elements:
                 if stop.is_set():
                     raise Stopped
@@ -137,6 +163,22 @@ class Epochs:
         # The order began as it was saved and then differed, and that FIFO is spent.
         _say_reordered(start)
         yield from self._produce(steps, finish, Position(start.epoch), stop)
+
+
+def specs_after(source: Source, steps: Sequence[Step]) -> Specs | None:
+    """The specs, if they can be told without reading."""
+    specs: Specs | None = source.specs
+    for step in steps:
+        specs = None if specs is None else step.specs(specs)
+    return specs
+
+
+def length_after(source: Source, steps: Sequence[Step]) -> int | None:
+    """The number of elements, if it can be told without reading."""
+    count = None if source.max_bad else source.length()
+    for step in steps:
+        count = None if count is None else step.count(count)
+    return count
 
 
 def _say_reordered(saved: Position) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipemode.errors import ConfigError, StreamError
-from pipemode.stream.epochs import Epochs
+from pipemode.stream.epochs import Epochs, length_after, specs_after
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample
 from pipemode.stream.source import ALONE
@@ -60,10 +60,7 @@ class Plan:
 
     def known_specs(self) -> Specs | None:
         """The specs, if they can be told without reading."""
-        specs: Specs | None = self.epochs.source.specs
-        for step in self.steps:
-            specs = None if specs is None else step.specs(specs)
-        return specs
+        return specs_after(self.epochs.source, self.steps)
 
     def specs(self, stop: threading.Event | None = None) -> Specs:
         """The specs. Should that mean waiting for a sample, `stop` ends the wait."""
@@ -77,10 +74,7 @@ class Plan:
         return self.known_specs() or {}
 
     def length(self) -> int | None:
-        count = None if self.epochs.source.max_bad else self.epochs.source.length()
-        for step in self.steps:
-            count = None if count is None else step.count(count)
-        return count
+        return length_after(self.epochs.source, self.steps)
 
     def state(self, position: Position) -> dict[str, Any]:
         state = {**position.to_dict(), "steps": self._settings(), **self.epochs.source.state()}

@@ -16,12 +16,17 @@ class Meter:
     samples_read: int = 0
     samples_skipped: int = 0
     samples_filtered: int = 0
+    windows_padded: int = 0
+    samples_cached: int = 0
+    """Those of `samples_read` that came from a cache."""
     pipe_seconds: float = 0.0
     """Time for which the reader was blocked because the pipe was absent or empty."""
     starved_seconds: float = 0.0
     """Time for which the stages waited with nothing to decode."""
     decode_seconds: float = 0.0
     """Time for which the stages waited for a decoder."""
+    encode_seconds: float = 0.0
+    """Time for which the stages ran a frozen encoder, which is computing and not input."""
 
 
 _VERSION = 1

@@ -1,11 +1,13 @@
 """`Stream`: samples, and the steps that turn them into batches."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 from pipemode.errors import ConfigError, needs_extra, whole
 from pipemode.fields.base import Field, Spec
+from pipemode.stream.cache.placing import with_cache
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.call import UserFunction
 from pipemode.stream.functions.outputs import Outputs
@@ -99,6 +101,15 @@ class Stream:
         """Shuffle afresh each epoch through a buffer of `size`, keeping runs of `run` together."""
         step = Shuffling(whole("size", size), whole("seed", seed, 0), whole("run", run))
         return extended(self, step)
+
+    def cache(self, folder: str | os.PathLike[str] | None = None) -> "Stream":
+        """Keep the first whole epoch's samples on local disk, and read later epochs from there.
+
+        Windows, shuffling, batches and functions that take `rng` still run in every epoch, wherever
+        they stand. The cache is in `folder`, or among temporary files, and ends with the process.
+        """
+        epochs = self._plan.epochs
+        return Stream(Plan(epochs, tuple(with_cache(epochs.source, self._plan.steps, folder))))
 
     def shard(self, index: int, count: int, *, any_order: bool = False) -> "Stream":
         """Share number `index` of `count`: of the samples or, with a window, of whole sequences.

@@ -94,6 +94,10 @@ class Video(Field):
         )
 
     @property
+    def is_random(self) -> bool:
+        return self.frames is not None and self.sampling != "uniform"
+
+    @property
     def expands(self) -> bool:
         return self.frames is None
 

@@ -49,7 +49,7 @@ class UserFunction:
         self.function = function
         self.setup = setup
         self.name: str = getattr(function, "__name__", type(function).__name__)
-        self._takes_rng = _takes_rng(function)
+        self.takes_rng = _takes_rng(function)
         self._worker = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,7 +60,7 @@ class UserFunction:
             if not hasattr(self._worker, "state"):
                 self._worker.state = self._guarded(self.setup, f"the set-up of {self.name}()")
             arguments = (*arguments, self._worker.state)
-        keywords = {"rng": np.random.default_rng(seed)} if self._takes_rng else {}
+        keywords = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
         return self._guarded(self.function, f"{self.name}()", *arguments, **keywords)
 
     @staticmethod

@@ -1,0 +1,128 @@
+"""One pass's samples on disk, and the orders in which later epochs read them."""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from pipemode.errors import Stopped
+from pipemode.fields.base import Spec
+from pipemode.stream.cache.permutation import permutation
+from pipemode.stream.cache.table import Table
+from pipemode.stream.position import Meter, Pass
+from pipemode.stream.sample import Mark, Sample, Window
+from pipemode.stream.step import Specs, Step
+
+
+class Order(NamedTuple):
+    """A new order of everything in each epoch, which keeps runs of `run` windows together."""
+
+    seed: int
+    run: int = 1
+
+
+class Row(Sample):
+    """A cached sample. Each value is read when it is first needed, so a replay reads none."""
+
+    __slots__ = ("_table", "number")
+
+    def __init__(self, table: Table, number: int, mark: Mark, segment: int) -> None:
+        super().__init__({}, mark, segment, partial(_place, table, number))
+        self._table, self.number = table, number
+
+    def names(self) -> Iterator[str]:
+        return iter(self._table.names)
+
+    def get(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = self._table.value(self.number, name)
+        return self._values[name]
+
+
+def _place(table: Table, number: int) -> str:
+    return f"{table.others(number)[0][-1]} (cached)"
+
+
+class Contents:
+    """`filled` is the pass that brings the samples. What it learns of them is kept too."""
+
+    def __init__(self, folder: Path, specs: Specs, filled: Pass) -> None:
+        self.filled = filled
+        self.samples = Table(folder, specs)
+        self._folder = folder
+        self._windows: Table | None = None
+        self._last: Any = ()
+        self._digest = self._padded = 0
+
+    def add(self, sample: Sample) -> None:
+        self.samples.append(sample.values(), (*sample.mark, sample.segment, sample.place()))
+        self._digest = sample.mark.digest
+
+    def finish(self) -> None:
+        self.samples.finish()
+        self.filled.meter = replace(self.filled.meter)
+
+    def list_windows(self, steps: Iterable[Step]) -> None:
+        """Note the rows of each window that `steps` make."""
+        listing = Pass(0, self.filled.stop, Meter())
+        windows: Iterator[Sample] = self.in_order(listing)
+        for step in steps:
+            windows = step.apply(windows, listing)
+        self._windows = table = Table(self._folder, specs := dict[str, Spec]())
+        for window in cast(Iterable[Window], windows):
+            rows = np.array([cast(Row, row).number for row in (window.labelled, *window.frames)])
+            specs["rows"], self._last = Spec(rows.shape, rows.dtype.name), window.last
+            table.append({"rows": rows})
+        table.finish()
+        self._padded = listing.meter.windows_padded
+
+    def close(self) -> None:
+        for table in filter(None, (self.samples, self._windows)):
+            table.close()
+
+    def in_order(self, this: Pass) -> Generator[Row, None, None]:
+        """The samples as they came."""
+        self._describe(this, self.filled.history.first_digest or 0)
+        for row in range(self.samples.length):
+            if this.stop.is_set():
+                raise Stopped
+            number, digest, segment, _ = self.samples.others(row)[0]
+            yield Row(self.samples, row, Mark(number, digest), segment)
+
+    def shuffled(self, order: Order, this: Pass) -> Generator[Sample, None, None]:
+        """The windows, if they were listed, or else the samples.
+
+        Marks count the runs, and carry the checksum of the whole pass. So a saved position fits
+        only a cache that was filled again with the same data in the same order.
+        """
+        self._describe(this, self._digest)
+        this.meter.windows_padded = self._padded
+        count, run = (self._windows or self.samples).length, order.run if self._windows else 1
+        whole = count // run
+        drawn = permutation(whole, f"{order.seed}/{this.epoch}/{this.host}")
+        # A short run comes last, as later steps count off runs from the start.
+        for serial in range(-(-count // run)):
+            start, mark = next(drawn, whole) * run, Mark(serial, self._digest)
+            if self._windows:
+                yield from self._run(self._windows, range(start, min(start + run, count)), mark)
+            else:
+                yield Row(self.samples, start, mark, serial)
+
+    def _run(self, windows: Table, numbers: range, mark: Mark) -> Iterator[Window]:
+        listed = [windows.value(number, "rows").tolist() for number in numbers]
+        shared = {row: Row(self.samples, row, mark, mark.number) for row in set().union(*listed)}
+        for labelled, *frames in listed:
+            yield Window(tuple([shared[row] for row in frames]), self._last, shared[labelled])
+
+    def _describe(self, this: Pass, digest: int) -> None:
+        """Tell the steps that follow what the source would have told them."""
+        filled, meter = self.filled, this.meter
+        this.starts_with(digest)
+        this.history.skipped[:] = filled.history.skipped
+        this.history.rewritten.update(filled.history.rewritten)
+        this.in_segments, this.first_dealt = filled.in_segments, filled.first_dealt
+        meter.samples_read = meter.samples_cached = filled.meter.samples_read
+        meter.samples_skipped = filled.meter.samples_skipped

@@ -1,0 +1,140 @@
+"""Rows of named values on disk, each value read by itself. Memory does not grow with them."""
+
+import os
+import pickle
+import shutil
+import struct
+import tempfile
+import weakref
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.wording import size_text
+
+_EXTENT = struct.Struct("<QQ")
+"""Where a row's other values are, and how long their pickle is."""
+_MOST_RESERVED = 2 << 30
+_CHECKED_EVERY = 1 << 20
+
+
+class CannotStore(Exception):
+    """Its text is the reason, for the notice."""
+
+
+class _Column(NamedTuple):
+    start: int
+    shape: tuple[Any, ...]
+    dtype: np.dtype[Any]
+
+
+class Table:
+    """Append rows, call `finish`, then read them from any thread.
+
+    The files have no names, so the system removes them however the process ends, and no other
+    process can read or change them. That is also what makes pickle safe here.
+    """
+
+    def __init__(self, folder: Path, specs: Mapping[str, Spec]) -> None:
+        self._folder, self._specs = folder, specs
+        self._columns: dict[str, _Column] = {}
+        """Arrays of a fixed shape, which lie at a fixed place in each row."""
+        self._width, self._pickled, self._checked = _EXTENT.size, 0, -_CHECKED_EVERY
+        self.names: list[str] = []
+        self.length = 0
+        self._files = ExitStack()
+        self.close = weakref.finalize(self, _discard, self._files)
+
+    @property
+    def size(self) -> int:
+        return self.length * self._width + self._pickled
+
+    def append(self, values: Mapping[str, Any], note: Any = None) -> None:
+        try:
+            if not self.length:
+                self._begin(values)
+            others = _pickled(note, {n: v for n, v in values.items() if n not in self._columns})
+            self._others.write(others)
+            self._rows.write(_EXTENT.pack(self._pickled, len(others)))
+            for name, (_, shape, dtype) in self._columns.items():
+                self._rows.write(np.ascontiguousarray(values[name], dtype).reshape(shape).data)
+            self.length, self._pickled = self.length + 1, self._pickled + len(others)
+            if self.size >= self._checked + _CHECKED_EVERY:
+                self._checked = self.size
+                if self._room() < 0:
+                    raise CannotStore(f"the disk is nearly full after {size_text(self.size)}")
+        except OSError as error:
+            raise self._failure(error) from error
+
+    def require_room(self, rows: int) -> None:
+        """Raise now if so many rows, like those so far, would not fit."""
+        needed, room = self.size * rows // self.length, self._room() + self.size
+        if needed > room:
+            raise CannotStore(f"it needs {size_text(needed)}, and there is {size_text(room)}")
+
+    def finish(self) -> None:
+        try:
+            for file in (self._rows, self._others) if self.length else ():
+                file.flush()
+        except OSError as error:
+            raise self._failure(error) from error
+
+    def value(self, row: int, name: str) -> Any:
+        if name not in self._columns:
+            return self.others(row)[1][name]
+        start, shape, dtype = self._columns[name]
+        value = np.empty(shape, dtype)
+        _read(self._rows, value, value.nbytes, row * self._width + start)
+        return value
+
+    def others(self, row: int) -> tuple[Any, dict[str, Any]]:
+        """The row's note, and its values that are not arrays of a fixed shape."""
+        start, size = _EXTENT.unpack(os.pread(self._rows.fileno(), _EXTENT.size, row * self._width))
+        _read(self._others, pickled := bytearray(size), size, start)
+        note, values = pickle.loads(pickled)
+        return note, values
+
+    def _begin(self, values: Mapping[str, Any]) -> None:
+        self._rows, self._others = (
+            self._files.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            for _ in range(2)
+        )
+        self.names = list(values)
+        for name, value in values.items():
+            shape, dtype = self._specs.get(name, Spec((), "json"))
+            if isinstance(value, np.ndarray) and dtype not in OBJECT_DTYPES and all(shape):
+                self._columns[name] = _Column(self._width, shape, value.dtype)
+                self._width += value.nbytes
+
+    def _room(self) -> int:
+        """The free bytes, less what is left for checkpoints and the model."""
+        disk = shutil.disk_usage(self._folder)
+        return disk.free - min(disk.total // 10, _MOST_RESERVED)
+
+    def _failure(self, error: OSError) -> CannotStore:
+        return CannotStore(f"writing failed after {size_text(self.size)} ({error.strerror})")
+
+
+def _pickled(*values: Any) -> bytes:
+    try:
+        return pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise CannotStore(f"a value cannot be written to disk ({error})") from error
+
+
+def _read(file: IO[bytes], into: Any, size: int, start: int) -> None:
+    done = os.preadv(file.fileno(), [into], start)
+    while done < size:  # One call reads at most 2 GiB.
+        more = os.preadv(file.fileno(), [np.frombuffer(into, np.uint8)[done:].data], start + done)
+        if not more:
+            raise OSError("the cache's file ends too soon")
+        done += more
+
+
+def _discard(files: ExitStack) -> None:
+    with suppress(OSError):  # Closing writes what is buffered, which a full disk refuses.
+        files.close()
