@@ -30,7 +30,7 @@ class EmulatorError(Exception):
 
 
 class InvalidRequest(EmulatorError):
-    """The service would refuse this CreateTrainingJob request."""
+    """The service would refuse this request."""
 
 
 class DataError(EmulatorError):

@@ -11,12 +11,13 @@ RUNNING = ("InProgress", "Stopping")
 
 
 class Refusal(Exception):
-    """Reaches the caller as botocore's ClientError with this code."""
+    """Reaches the caller as botocore's ClientError with this code, and `fields` in its response."""
 
-    def __init__(self, code: str, message: str, status: int = 400) -> None:
+    def __init__(self, code: str, message: str, status: int = 400, **fields: Any) -> None:
         super().__init__(message)
         self.code = code
         self.status = status
+        self.fields = fields
 
 
 def page(key: str, ascending: list[Params], params: Params) -> Params:

@@ -1,4 +1,4 @@
-"""CloudWatch Logs: one stream for each host of each job."""
+"""CloudWatch Logs: a stream for each host of a job, and for each endpoint."""
 
 import bisect
 import threading
@@ -7,12 +7,35 @@ from operator import itemgetter
 
 from local_pipe_emulator.aws.calls import Params, Refusal
 
-GROUP = "/aws/sagemaker/TrainingJobs"
 _PAGE = 10_000
 _time = itemgetter("timestamp")
 
 
 class Logs:
+    def __init__(self) -> None:
+        self._groups: dict[str, LogGroup] = {}
+
+    def group(self, name: str) -> "LogGroup":
+        """`name` is what follows /aws/sagemaker/. The group is made if it is missing."""
+        return self._groups.setdefault(f"/aws/sagemaker/{name}", LogGroup())
+
+    def describe_log_streams(self, params: Params) -> Params:
+        return self._find(params).describe_log_streams(params)
+
+    def get_log_events(self, params: Params) -> Params:
+        return self._find(params).get_log_events(params)
+
+    def filter_log_events(self, params: Params) -> Params:
+        return self._find(params).filter_log_events(params)
+
+    def _find(self, params: Params) -> "LogGroup":
+        name = params.get("logGroupName", params.get("logGroupIdentifier"))
+        if name not in self._groups:
+            raise Refusal("ResourceNotFoundException", "The specified log group does not exist.")
+        return self._groups[name]
+
+
+class LogGroup:
     def __init__(self) -> None:
         self._streams: dict[str, list[Params]] = {}
         self._all: list[Params] = []
@@ -32,7 +55,6 @@ class Logs:
             self._all.append({**event, "logStreamName": stream, "eventId": str(len(self._all))})
 
     def describe_log_streams(self, params: Params) -> Params:
-        _check_group(params)
         prefix = params.get("logStreamNamePrefix", "")
         names = sorted(name for name in list(self._streams) if name.startswith(prefix))
         if params.get("descending"):
@@ -40,7 +62,6 @@ class Logs:
         return {"logStreams": [{"logStreamName": name} for name in names]}
 
     def get_log_events(self, params: Params) -> Params:
-        _check_group(params)
         events = self._streams.get(params["logStreamName"])
         if events is None:
             raise Refusal("ResourceNotFoundException", "The specified log stream does not exist.")
@@ -58,7 +79,6 @@ class Logs:
         }
 
     def filter_log_events(self, params: Params) -> Params:
-        _check_group(params)
         if params.get("filterPattern"):
             raise Refusal("InvalidParameterException", "the emulator takes no filterPattern")
         low, high = _span(self._all, params, inclusive=True)
@@ -85,8 +105,3 @@ def _read_token(token: str) -> tuple[str, int]:
     if direction not in ("f", "b") or not position.isdecimal():
         raise Refusal("InvalidParameterException", "The specified nextToken is invalid.")
     return direction, int(position)
-
-
-def _check_group(params: Params) -> None:
-    if params.get("logGroupName", params.get("logGroupIdentifier")) != GROUP:
-        raise Refusal("ResourceNotFoundException", "The specified log group does not exist.")

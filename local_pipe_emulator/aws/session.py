@@ -12,8 +12,12 @@ from local_pipe_emulator.aws import sdks
 from local_pipe_emulator.aws.buckets import Buckets
 from local_pipe_emulator.aws.calls import Params, Refusal
 from local_pipe_emulator.aws.cloudwatch import Logs
+from local_pipe_emulator.aws.endpoints import Endpoints
 from local_pipe_emulator.aws.identity import Identity
+from local_pipe_emulator.aws.invocations import Invocations
+from local_pipe_emulator.aws.models import Hosting
 from local_pipe_emulator.aws.training import Training
+from local_pipe_emulator.aws.transforms import Transforms
 from local_pipe_emulator.aws.tuning import Tuning
 from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.pipes.faults import Fault
@@ -35,14 +39,14 @@ def session(
     region_name: str | None = None,
     profile_name: str | None = None,
 ) -> Any:
-    """A `boto3.Session` whose training and tuning jobs run on this machine, by default in Docker.
+    """A `boto3.Session` whose jobs and endpoints run on this machine, by default in Docker.
 
     It answers SageMaker, CloudWatch Logs, STS and IAM in process, and refuses other services.
     S3 calls go to S3, except for `buckets`, which maps bucket names to local folders, and the
     SDKs' default bucket, which is kept in `folder` (~/.cache/local_pipe_emulator).
 
-    `close()`, or the end of a `with` block, stops its running jobs. Closing the last open session
-    also undoes the changes to the SageMaker SDKs.
+    `close()`, or the end of a `with` block, stops its running jobs and its endpoints. Closing the
+    last open session also undoes the changes to the SageMaker SDKs.
     """
     import boto3
     from botocore.exceptions import UnknownRegionError
@@ -50,6 +54,7 @@ def session(
     class Session(boto3.Session, AbstractContextManager["Session"]):  # type: ignore[misc]
         def close(self) -> None:
             try:
+                hosting.shut_down()
                 tuning.shut_down()
                 training.shut_down("its session is closing")
             finally:
@@ -75,20 +80,25 @@ def session(
     except UnknownRegionError:
         partition = "aws"
     logs, identity = Logs(), Identity(partition)
+    runner = runner or DockerRunner()
+    route_logs = partial(sdks.route_logs, session=inside)
     training = Training(
-        runner or DockerRunner(),
+        runner,
         store,
         faults,
-        logs,
+        logs.group("TrainingJobs"),
         home / "work",
         region,
         partition,
-        created=lambda job: sdks.route_logs(job, inside),
+        created=route_logs,
     )
     s3 = Buckets(folders, home / "work")
     tuning = Tuning(training)
+    hosting = Hosting(runner, store, logs, region, partition, tuning.list_tags)
+    endpoints = Endpoints(hosting)
     services: dict[str, Sequence[Any]] = {
-        "sagemaker": [tuning, training],
+        "sagemaker": [hosting, endpoints, Transforms(hosting, route_logs), tuning, training],
+        "sagemaker-runtime": [Invocations(endpoints, store)],
         "logs": [logs],
         "sts": [identity],
         "iam": [identity],
@@ -148,7 +158,8 @@ def _answer(
             )
         status, body = 200, _known(call(params), model.output_shape)
     except Refusal as refusal:
-        status, body = refusal.status, {"Error": {"Code": refusal.code, "Message": str(refusal)}}
+        said = {"Code": refusal.code, "Message": str(refusal)}
+        status, body = refusal.status, {"Error": said, **refusal.fields}
     except EmulatorError as error:
         status, body = 400, {"Error": {"Code": "ValidationException", "Message": str(error)}}
     metadata = {"HTTPStatusCode": status, "HTTPHeaders": {}, "RetryAttempts": 0}

@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from local_pipe_emulator.aws.calls import RUNNING, Params, Refusal, page
-from local_pipe_emulator.aws.cloudwatch import Logs
+from local_pipe_emulator.aws.cloudwatch import LogGroup
 from local_pipe_emulator.errors import DataError, InvalidRequest
 from local_pipe_emulator.jobs.logs import JobLog
 from local_pipe_emulator.jobs.running import MAX_REASON, Job, JobResult, job_arn
@@ -42,7 +42,7 @@ class Training:
     runner: Runner
     store: Store
     faults: Sequence[Fault]
-    logs: Logs
+    logs: LogGroup
     scratch: Path
     region: str
     partition: str

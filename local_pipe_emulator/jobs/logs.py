@@ -6,7 +6,7 @@ import shutil
 import sys
 import threading
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from local_pipe_emulator.pipes.scenario import Scenario
@@ -64,21 +64,8 @@ class JobLog:
             thread.join(30)
 
     def _relay(self, host: str, output: Iterable[bytes]) -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        pending = ""
-        for data in output:
-            text = decoder.decode(data)
-            if self.columns:
-                self._write(text)
-            *lines, pending = (pending + text).split("\n")
-            if len(pending) > MAX_LINE:
-                lines, pending = [*lines, pending], ""
-            for line in lines:
-                self._take(host, line.removesuffix("\r"))
-        if pending := pending + decoder.decode(b"", final=True):
-            if self.columns:
-                self._write("\n")
-            self._take(host, pending)
+        for line in lines(output, self._write if self.columns else None):
+            self._take(host, line)
 
     def _take(self, host: str, line: str) -> None:
         if self.columns:
@@ -101,3 +88,21 @@ class JobLog:
                 with suppress(ValueError, TypeError):
                     value = float(match[1])
                     self._values[host].setdefault(name, []).append(value)
+
+
+def lines(output: Iterable[bytes], echo: Log | None = None) -> Iterator[str]:
+    """A program's output, a line at a time. `echo` gets the text as soon as it comes."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    pending = ""
+    for data in output:
+        text = decoder.decode(data)
+        if echo:
+            echo(text)
+        *ended, pending = (pending + text).split("\n")
+        if len(pending) > MAX_LINE:
+            ended, pending = [*ended, pending], ""
+        yield from (line.removesuffix("\r") for line in ended)
+    if pending := pending + decoder.decode(b"", final=True):
+        if echo:
+            echo("\n")
+        yield pending

@@ -11,11 +11,14 @@ from typing import Any
 
 from local_pipe_emulator.errors import EmulatorError, Notify
 from local_pipe_emulator.pipes.scenario import Scenario
+from local_pipe_emulator.runners import relay
 from local_pipe_emulator.runners.images import Framework, how_to_get
 from local_pipe_emulator.runners.janitor import remove_container, restore_owner
-from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program, Runner
+from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program, Runner, ServerLaunch, Stop
 
 LABEL = "local_pipe_emulator.job"
+_SERVING_PORT = 8080
+_RELAY = "/run/local-pipe"
 _NVIDIA_CONTROL = Path("/dev/nvidiactl")
 
 
@@ -24,7 +27,8 @@ class DockerRunner:
 
     `gpus=None` passes the GPUs through if the machine has any. `network` is a Docker network
     mode; by default a lone host gets the engine's default, or none if the request isolates it,
-    and several hosts share this machine's network.
+    and several hosts share this machine's network. A model's server never shares it, and
+    publishes no port.
     """
 
     def __init__(
@@ -55,19 +59,35 @@ class DockerRunner:
         with ExitStack() as stack:
             client = stack.enter_context(closing(_connect()))
             with _explained(f"cannot use the image {image}"):
-                _ensure_image(client, image, launch)
+                _ensure_image(client, image, launch.scenario.notify, launch.stop)
             stack.enter_context(launch.janitor.guarding("owner", ownership))
             stack.enter_context(launch.janitor.guarding("container", name))
             stack.callback(_clean_up, client, name, ownership, launch.scenario.notify)
             with _explained(f"Docker could not start {image}"):
-                program = self._run(client, image, name, launch)
+                options = self._options(launch) | {"image": image, "name": name}
+                program = self._run(client, options, launch.scenario.notify)
             yield program
 
-    def _run(self, client: Any, image: str, name: str, launch: Launch) -> Program:
+    @contextmanager
+    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[Program, relay.Address]]:
+        image, name = self._image or launch.image, f"{launch.name}-{secrets.token_hex(4)}"
+        (sockets := launch.root / "relay").mkdir()
+        with ExitStack() as stack:
+            client = stack.enter_context(closing(_connect()))
+            with _explained(f"cannot use the image {image}"):
+                _ensure_image(client, image, launch.notify, Stop())
+            stack.enter_context(launch.janitor.guarding("container", name))
+            stack.callback(remove_container, client, name)
+            with _explained(f"Docker could not start {image}"):
+                options = self._server_options(launch, sockets) | {"image": image, "name": name}
+                program = self._run(client, options, launch.notify)
+                program.start_relay()
+            yield program, str(sockets / "socket")
+
+    def _run(self, client: Any, options: dict[str, Any], notify: Notify) -> "_Container":
         from docker.errors import APIError
         from docker.types import DeviceRequest
 
-        options = self._options(launch) | {"image": image, "name": name}
         if _wants_gpus(self._gpus):
             devices = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
             try:
@@ -80,8 +100,8 @@ class DockerRunner:
                 )
                 if self._gpus:
                     raise lack from error
-                launch.scenario.notify(f"{lack}. This job runs on the CPU")
-                remove_container(client, name)
+                notify(f"{lack}. This job runs on the CPU")
+                remove_container(client, options["name"])
         return _Container(client.containers.create(**options))
 
     def _options(self, launch: Launch) -> dict[str, Any]:
@@ -105,6 +125,25 @@ class DockerRunner:
             "extra_hosts": dict.fromkeys(job.hosts, "127.0.0.1"),
             "labels": {LABEL: job.request["TrainingJobName"]},
             "shm_size": "2g",  # Docker's 64 MB is too little for NCCL and for worker processes.
+        }
+
+    def _server_options(self, launch: ServerLaunch, sockets: Path) -> dict[str, Any]:
+        from docker.types import Mount
+
+        # On this machine's network, the server's port would be open to other machines.
+        network = None if self._network == "host" else self._network
+        port = {"SAGEMAKER_BIND_TO_PORT": str(_SERVING_PORT)}
+        return {
+            "command": ["serve"],
+            "environment": {"PYTHONUNBUFFERED": "1", **launch.env, **self._env, **port},
+            "user": "0",
+            "mounts": [
+                Mount(f"{OPT_ML}/model", str(launch.root / "model"), "bind", read_only=True),
+                Mount(_RELAY, str(sockets), "bind"),
+            ],
+            "network_mode": "none" if launch.isolated else network,
+            "labels": {LABEL: launch.name},
+            "shm_size": "2g",
         }
 
 
@@ -151,6 +190,20 @@ class _Container:
         container.start()
         self._code: int | None = None
         threading.Thread(target=self._wait, name="emulator-wait", daemon=True).start()
+
+    def start_relay(self) -> None:
+        from docker.errors import APIError
+
+        script = Path(relay.__file__).read_text(encoding="utf-8")
+        command = ["python3", "-I", "-c", script, f"{_RELAY}/socket", str(_SERVING_PORT)]
+        with suppress(APIError):  # The container has ended, and its own log says why.
+            found = self._container.exec_run(["python3", "-V"]).exit_code == 0
+            if not found and self._container.top()["Processes"]:
+                raise EmulatorError(
+                    "the image has no python3, through which the emulator reaches its server",
+                    "install it in the image",
+                )
+            self._container.exec_run(command, detach=True)
 
     def output(self) -> Iterator[bytes]:
         with suppress(OSError), closing(self._output):
@@ -201,7 +254,7 @@ def _connect() -> Any:
         raise EmulatorError("cannot reach Docker", remedy, details=str(error)) from error
 
 
-def _ensure_image(client: Any, image: str, launch: Launch) -> None:
+def _ensure_image(client: Any, image: str, notify: Notify, stop: Stop) -> None:
     """Pull only a name that has a registry: a stranger could own a bare one on Docker Hub."""
     from docker.errors import ImageNotFound
 
@@ -211,8 +264,8 @@ def _ensure_image(client: Any, image: str, launch: Launch) -> None:
         registry, slash, _ = image.partition("/")
         if not (slash and ("." in registry or ":" in registry)):
             raise EmulatorError(f"Docker has no image {image}", how_to_get(image)) from None
-        launch.scenario.notify(f"pulling {image}")
-        with launch.stop.at_once():
+        notify(f"pulling {image}")
+        with stop.at_once():
             client.images.pull(image)
 
 

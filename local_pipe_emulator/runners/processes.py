@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,14 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from local_pipe_emulator.errors import EmulatorError
-from local_pipe_emulator.runners.janitor import kill_group
-from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program
+from local_pipe_emulator.runners.janitor import Janitor, kill_group
+from local_pipe_emulator.runners.relay import Address
+from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program, ServerLaunch
 
 
 class ProcessRunner:
     """Runs `command` once for each host, with no shell. `SAGEMAKER_BASE_DIR` is its /opt/ml.
 
-    It has the caller's environment, then the request's, then `env`.
+    It has the caller's environment, then the request's, then `env`. To host a model, it is run
+    with `serve` in the place of a last argument `train`, or else after its arguments.
     """
 
     def __init__(
@@ -39,12 +42,33 @@ class ProcessRunner:
     @contextmanager
     def start(self, launch: Launch) -> Iterator[Program]:
         _link_shared(launch)
+        with self._running(self._command, launch.root, launch.env, launch.janitor) as program:
+            yield program
+
+    @contextmanager
+    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[Program, Address]]:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        where = {"SAGEMAKER_BIND_TO_PORT": str(port), "LOCAL_PIPE_BIND_HOST": "127.0.0.1"}
+        command = [
+            *(self._command[:-1] if self._command[-1] == "train" else self._command),
+            "serve",
+        ]
+        with self._running(
+            command, launch.root, {**launch.env, **where}, launch.janitor
+        ) as program:
+            yield program, port
+
+    @contextmanager
+    def _running(
+        self, command: Sequence[str], root: Path, given: Mapping[str, str], janitor: Janitor
+    ) -> Iterator[Program]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LOCAL_PIPE_")}
-        env = {"PYTHONUNBUFFERED": "1", **inherited, **launch.env, **self._env}
+        env = {"PYTHONUNBUFFERED": "1", **inherited, **given, **self._env}
         try:
             process = subprocess.Popen(
-                self._command,
-                env={**env, "SAGEMAKER_BASE_DIR": str(launch.root)},
+                command,
+                env={**env, "SAGEMAKER_BASE_DIR": str(root)},
                 cwd=self._cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -52,9 +76,9 @@ class ProcessRunner:
                 start_new_session=True,  # Ctrl-C is ours to turn into SIGTERM.
             )
         except (OSError, ValueError) as error:
-            raise EmulatorError(f"cannot run {self._command[0]!r}: {error}") from error
+            raise EmulatorError(f"cannot run {command[0]!r}: {error}") from error
         program = _Process(process)
-        with launch.janitor.guarding("group", process.pid):
+        with janitor.guarding("group", process.pid):
             try:
                 yield program
             finally:

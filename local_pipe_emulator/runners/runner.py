@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from local_pipe_emulator.errors import Notify
 from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.runners.janitor import Janitor
+from local_pipe_emulator.runners.relay import Address
 
 OPT_ML = "/opt/ml"
 
@@ -67,6 +69,18 @@ class Launch:
     stop: Stop
 
 
+@dataclass(frozen=True)
+class ServerLaunch:
+    name: str
+    image: str
+    root: Path
+    """Stands for /opt/ml, and holds the folder `model`."""
+    env: Mapping[str, str]
+    isolated: bool
+    janitor: Janitor
+    notify: Notify
+
+
 class Program(Protocol):
     def output(self) -> Iterator[bytes]:
         """Standard output and error as they come, until the program has ended."""
@@ -85,3 +99,6 @@ class Runner(Protocol):
 
     def start(self, launch: Launch) -> AbstractContextManager[Program]:
         """Run the program during the block, and leave nothing of it afterwards."""
+
+    def start_server(self, launch: ServerLaunch) -> AbstractContextManager[tuple[Program, Address]]:
+        """The same for the program's `serve`. Only this machine can reach the address."""

@@ -117,3 +117,9 @@ def test_version_2_tunes_a_job_file(tmp_path):
 def test_version_3_tunes_too(tmp_path):
     report = json.loads(run_program("v3", "tune_v3.py", tmp_path).stdout.splitlines()[-1])
     assert report == {"best": "1", "losses": [101, 102, 103], "reached": []}
+
+
+@pytest.mark.parametrize(("sdk", "sent"), [("v2", ["[1]", "[2]", "[3]"]), ("v3", ["[1]", "[3]"])])
+def test_a_model_is_deployed_called_and_run_over_files(sdk, sent, tmp_path):
+    report = json.loads(run_program(sdk, f"host_{sdk}.py", tmp_path).stdout.splitlines()[-1])
+    assert report == {"seen": [["trained", body] for body in sent], "reached": []}

@@ -1,0 +1,179 @@
+"""SageMaker's batch transform: each object goes through a model's server, into NAME.out."""
+
+import gzip
+import io
+import json
+import threading
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
+
+from local_pipe_emulator.aws.calls import RUNNING, Params
+from local_pipe_emulator.aws.models import Hosting
+from local_pipe_emulator.errors import DataError, EmulatorError, InvalidRequest, located
+from local_pipe_emulator.hosting.payloads import payloads
+from local_pipe_emulator.hosting.server import Server
+from local_pipe_emulator.jobs.running import MAX_REASON
+from local_pipe_emulator.jobs.scratch import Scratch
+from local_pipe_emulator.pipes.channels import Channel
+from local_pipe_emulator.stores.fetching import download
+
+_DEFAULTS: Params = {"MaxPayloadInMB": 6, "BatchStrategy": "MULTI_RECORD"}
+_STRATEGIES = {"SingleRecord": "SINGLE_RECORD", "MultiRecord": "MULTI_RECORD"}
+_VARIABLES = {
+    "MaxPayloadInMB": "SAGEMAKER_MAX_PAYLOAD_IN_MB",
+    "BatchStrategy": "SAGEMAKER_BATCH_STRATEGY",
+    "MaxConcurrentTransforms": "SAGEMAKER_MAX_CONCURRENT_TRANSFORMS",
+}
+_NO_PROCESSING = {"InputFilter": "$", "OutputFilter": "$", "JoinSource": "None"}
+_MAX_MB = 100
+_SECONDS, _RETRIES = 600, 3
+
+
+class Transforms:
+    """`created` hears the name of each job that is accepted."""
+
+    def __init__(self, hosting: Hosting, created: Callable[[str], None]) -> None:
+        self._hosting, self._created = hosting, created
+        self._jobs = hosting.resources("TransformJob", "transform-job", "transform job")
+        self._stops: dict[str, threading.Event] = {}
+
+    def create_transform_job(self, params: Params) -> Params:
+        model = self._hosting.usable_model(params)
+        described = self._jobs.create(params, _check)
+        job = _Transform(described, model, self._hosting)
+        self._stops[params["TransformJobName"]] = job.stop
+        self._created(params["TransformJobName"])
+        self._hosting.in_background(job.run, job.stop)
+        return described
+
+    def describe_transform_job(self, params: Params) -> Params:
+        described = dict(self._jobs.find(params))
+        stopping = self._stops[params["TransformJobName"]].is_set()
+        if stopping and described["TransformJobStatus"] in RUNNING:
+            described["TransformJobStatus"] = "Stopping"
+        return described
+
+    def stop_transform_job(self, params: Params) -> Params:
+        if (status := self._jobs.find(params)["TransformJobStatus"]) not in RUNNING:
+            raise InvalidRequest(f"The request was rejected because the job is in status {status}.")
+        self._stops[params["TransformJobName"]].set()
+        return {}
+
+
+def _check(request: Params) -> None:
+    megabytes = request.get("MaxPayloadInMB", _DEFAULTS["MaxPayloadInMB"])
+    if megabytes * (request.get("MaxConcurrentTransforms") or 1) > _MAX_MB:
+        raise InvalidRequest(f"MaxPayloadInMB times MaxConcurrentTransforms is at most {_MAX_MB}")
+    if _NO_PROCESSING | request.get("DataProcessing", {}) != _NO_PROCESSING:
+        raise EmulatorError(
+            "the emulator does not play DataProcessing", "leave out its filters and join"
+        )
+    if request["TransformInput"]["DataSource"]["S3DataSource"]["S3DataType"] not in (
+        "S3Prefix",
+        "ManifestFile",
+    ):
+        raise InvalidRequest("a transform job reads an S3Prefix or a ManifestFile")
+
+
+class _Transform:
+    """One job. It keeps `described` up to date."""
+
+    def __init__(self, described: Params, model: Params, hosting: Hosting) -> None:
+        self.stop = threading.Event()
+        self._described, self._model, self._hosting = described, model, hosting
+        self._input, self._output = described["TransformInput"], described["TransformOutput"]
+        logs = hosting.logs.group("TransformJobs")
+        self._log = partial(logs.append, logs.create(described["TransformJobName"], "local"))
+        self._asked = {key: described[key] for key in _VARIABLES if key in described}
+        if strategy := described.get("BatchStrategy"):
+            self._asked["BatchStrategy"] = _STRATEGIES[strategy]
+        described.update(
+            TransformJobStatus="InProgress", TransformStartTime=described["CreationTime"]
+        )
+
+    def run(self) -> None:
+        ending: Params = {"TransformJobStatus": "Completed"}
+        try:
+            self._run()
+        except Exception as error:  # No caller is left to raise it to.
+            ending = {"FailureReason": str(error)[:MAX_REASON], "TransformJobStatus": "Failed"}
+        if self.stop.is_set():
+            ending = {"TransformJobStatus": "Stopped"}
+        self._described.update(ending, TransformEndTime=datetime.now(timezone.utc))
+
+    def _run(self) -> None:
+        source = {"ChannelName": "input", "DataSource": self._input["DataSource"]}
+        items = Channel(source, "File", self._hosting.store, self._log).items
+        env = {**self._described.get("Environment", {}), "SAGEMAKER_BATCH": "true"}
+        env |= {_VARIABLES[key]: str(value) for key, value in self._asked.items()}
+        failures = []
+        with self._hosting.serving(self._model, self._log, self.stop, env) as server:
+            self._hosting.in_background(partial(self._interrupt, server), self.stop)
+            settings = _DEFAULTS | _preferences(server) | self._asked
+            for item in items:
+                if self.stop.is_set():
+                    return
+                try:
+                    with located(uri := str(item.parts[0])), Scratch() as scratch:
+                        self._transform(uri, scratch, server, settings)
+                        out = f"{self._output['S3OutputPath'].rstrip('/')}/{item.name}.out"
+                        self._hosting.store.put(out, scratch / "out")
+                except DataError as error:  # The service goes on to the other objects.
+                    self._log(f"emulator: {error}")
+                    failures.append(error)
+        if failures:
+            raise EmulatorError(f"ClientError: {failures[0]}")
+
+    def _interrupt(self, server: Server) -> None:
+        """A request may take an hour, and a stop must not wait for it."""
+        while server.program.poll() is None:
+            if self.stop.wait(0.2):
+                server.program.kill()
+                return
+
+    def _transform(self, uri: str, scratch: Path, server: Server, settings: Params) -> None:
+        download([(uri, "in")], scratch, self._hosting.store)
+        opener = gzip.GzipFile if self._input.get("CompressionType") == "Gzip" else io.FileIO
+        with io.BufferedReader(opener(scratch / "in")) as file, (scratch / "out").open("wb") as out:
+            bodies = payloads(
+                file,
+                self._input.get("SplitType", "None"),
+                single=settings["BatchStrategy"] == "SINGLE_RECORD",
+                megabytes=int(settings["MaxPayloadInMB"]),
+            )
+            try:
+                for body in bodies:
+                    out.write(answer := self._invoke(server, body))
+                    if self._output.get("AssembleWith") == "Line" and not answer.endswith(b"\n"):
+                        out.write(b"\n")
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise DataError(f"it is not a whole gzip file ({error})") from error
+
+    def _invoke(self, server: Server, body: bytes) -> bytes:
+        client = self._described.get("ModelClientConfig", {})
+        named = {
+            "Content-Type": self._input.get("ContentType"),
+            "Accept": self._output.get("Accept"),
+        }
+        headers = {name: value for name, value in named.items() if value}
+        for _ in range(1 + client.get("InvocationsMaxRetries", _RETRIES)):
+            answer = server.invoke(
+                body, headers, client.get("InvocationsTimeoutInSeconds", _SECONDS)
+            )
+            if answer.ok:
+                return answer.body
+            if 400 <= answer.status < 500:
+                break
+        raise DataError(f"Bad HTTP status received from algorithm: {answer.status}: {answer.text}")
+
+
+def _preferences(server: Server) -> Params:
+    """What the server asks for, if it has the optional route."""
+    answer = server.get("/execution-parameters")
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(answer.body)) if answer.ok else {}
+    return {}

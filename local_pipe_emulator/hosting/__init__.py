@@ -1,0 +1,1 @@
+"""A model behind `docker run IMAGE serve`: its server, and the requests of a batch transform."""
