@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from local_pipe_emulator.aws.calls import RUNNING, Params
 from local_pipe_emulator.aws.models import Hosting
@@ -65,7 +66,7 @@ class Transforms:
 
 
 def _check(request: Params) -> None:
-    megabytes = request.get("MaxPayloadInMB", _DEFAULTS["MaxPayloadInMB"])
+    megabytes: int = request.get("MaxPayloadInMB", _DEFAULTS["MaxPayloadInMB"])
     if megabytes * (request.get("MaxConcurrentTransforms") or 1) > _MAX_MB:
         raise InvalidRequest(f"MaxPayloadInMB times MaxConcurrentTransforms is at most {_MAX_MB}")
     if _NO_PROCESSING | request.get("DataProcessing", {}) != _NO_PROCESSING:
@@ -137,7 +138,9 @@ class _Transform:
 
     def _transform(self, uri: str, scratch: Path, server: Server, settings: Params) -> None:
         download([(uri, "in")], scratch, self._hosting.store)
-        opener = gzip.GzipFile if self._input.get("CompressionType") == "Gzip" else io.FileIO
+        opener: Callable[[Path], Any] = (
+            gzip.GzipFile if self._input.get("CompressionType") == "Gzip" else io.FileIO
+        )
         with io.BufferedReader(opener(scratch / "in")) as file, (scratch / "out").open("wb") as out:
             bodies = payloads(
                 file,

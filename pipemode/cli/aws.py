@@ -1,7 +1,7 @@
 """The commands that talk to AWS: `attach`, `stop`, `push`, and `run --on sagemaker`."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +19,13 @@ JobName = Annotated[
 ]
 Region = Annotated[
     str | None, typer.Option("--region", metavar="REGION", help="Default: your AWS settings.")
+]
+Image = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The image, for docker or sagemaker.")
+]
+Role = Annotated[str | None, typer.Option(metavar="ARN", help="Replaces the job's sagemaker.role.")]
+Prefix = Annotated[
+    str | None, typer.Option(metavar="URI", help="Replaces the job's sagemaker.s3_prefix.")
 ]
 
 
@@ -38,7 +45,7 @@ def attach(
     account = Account(region or (receipt.region if receipt and receipt.job == name else None))
     job = TrainingJob(account, name, out)
     job.describe()  # A name that is unknown needs no word about billing.
-    with _telling_billing(job):
+    with telling_billing(job.billing):
         _follow(job)
 
 
@@ -79,7 +86,7 @@ def run_on_sagemaker(job: "Job", folder: Path, out: Path, *, detach: bool, resta
     except KeyboardInterrupt:
         note("interrupted: no job was started, and nothing is billing")
         raise typer.Exit(130) from None
-    with _telling_billing(remote):
+    with telling_billing(remote.billing):
         remote.start(request, note)
         machines = f"{config.instance_count}{' spot' * config.spot} {config.instance_type}"
         typer.echo(f"started {remote.name} on {machines} in {account.region}")
@@ -97,20 +104,27 @@ def _follow(job: "TrainingJob") -> None:
 
 
 @contextmanager
-def _telling_billing(job: "TrainingJob") -> Iterator[None]:
-    """However the block is cut short, the user learns whether the job is billing."""
+def telling_billing(billing: Callable[[], str]) -> Iterator[None]:
+    """However the block is cut short, the user learns what is billing."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
     except KeyboardInterrupt:
-        note(f"\n{job.billing()}")
+        note(f"\n{billing()}")
         raise typer.Exit(130) from None
     except ConfigError as error:
-        raise error.but(details=job.billing()) from error
+        raise error.but(details=billing()) from error
     except OSError as error:
-        raise PipeModeError(error, details=job.billing()) from error
+        raise PipeModeError(error, details=billing()) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def require_sagemaker(on: str, **options: object) -> None:
+    """Refuse any of these options that is given without --on sagemaker."""
+    for name, value in options.items():
+        if value and on != "sagemaker":
+            raise ConfigError(f"--{name.replace('_', '-')} needs --on sagemaker")
 
 
 def note(text: str) -> None:

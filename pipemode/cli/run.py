@@ -51,23 +51,17 @@ def run(
         typer.Option(metavar="DIR", help="Gets model.tar.gz and checkpoints/. Reuse it to resume."),
     ] = None,
     on: Annotated[Where, typer.Option(help="Where to train.", case_sensitive=False)] = "local",
-    image: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The image, for docker or sagemaker.")
-    ] = None,
+    image: aws.Image = None,
     hosts: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Default: 1 here, instance_count on SageMaker."),
     ] = None,
     fault: Faults = None,
-    role: Annotated[
-        str | None, typer.Option(metavar="ARN", help="Replaces the job's sagemaker.role.")
-    ] = None,
+    role: aws.Role = None,
     region: Annotated[
         str | None, typer.Option(metavar="NAME", help="Replaces the job's sagemaker.region.")
     ] = None,
-    s3_prefix: Annotated[
-        str | None, typer.Option(metavar="URI", help="Replaces the job's sagemaker.s3_prefix.")
-    ] = None,
+    s3_prefix: aws.Prefix = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Submit to SageMaker, and do not wait.")
     ] = False,

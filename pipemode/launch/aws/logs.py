@@ -1,6 +1,7 @@
-"""A training job's lines in CloudWatch Logs."""
+"""A training job's lines, or an endpoint's, in CloudWatch Logs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from pipemode.launch.aws.account import Account
@@ -8,6 +9,19 @@ from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
 
 GROUP = "/aws/sagemaker/TrainingJobs"
+
+
+def last_lines(account: Account, group: str, count: int = 20) -> list[str]:
+    """Of the group's newest stream. They only explain a failure, so an error gives none."""
+    with suppress(AwsError), calling("read the log"):
+        client = account.client("logs")
+        newest = {"orderBy": "LastEventTime", "descending": True, "limit": 1}
+        for stream in client.describe_log_streams(logGroupName=group, **newest)["logStreams"][:1]:
+            page = client.get_log_events(
+                logGroupName=group, logStreamName=stream["logStreamName"], limit=count
+            )
+            return [event["message"].rstrip("\n") for event in page["events"]]
+    return []
 
 
 class JobLog:

@@ -2,20 +2,25 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 from botocore.loaders import create_loader
+from pydantic import ValidationError
 
 from pipemode.errors import ConfigError
 from pipemode.job.sagemaker import SageMakerConfig, names_registry
 from pipemode.job.schema import Job
-from pipemode.launch.aws.account import Account
+from pipemode.job.section import problems_in
+from pipemode.launch.aws.account import Account, configured_region
 from pipemode.launch.request import Placement
+from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
 from pipemode.storage.locations import is_s3, split_uri
 
 ROLE_VARIABLE = "PIPEMODE_ROLE"
+_STAND_IN_REGION = "us-east-1"
 
 
 class Partition(NamedTuple):
@@ -33,11 +38,33 @@ def partition(region: str) -> Partition:
     return Partition("aws", "amazonaws.com")
 
 
-def with_settings(job: Job, **settings: Any) -> Job:
-    """The job with those `sagemaker` keys replaced that are not None, and the default role."""
+def configured(config: SageMakerConfig, **settings: Any) -> SageMakerConfig:
+    """`config` with those keys replaced that are not None, and the default role."""
     given = {key: value for key, value in settings.items() if value is not None}
-    given["role"] = given.get("role") or job.sagemaker.role or os.environ.get(ROLE_VARIABLE) or None
-    return job.with_sagemaker(**given)
+    given["role"] = given.get("role") or config.role or os.environ.get(ROLE_VARIABLE) or None
+    keys = config.model_dump(exclude_unset=True) | given
+    try:
+        return SageMakerConfig.model_validate(keys)
+    except ValidationError as error:
+        raise problems_in(error, keys)[0].error() from None
+
+
+def with_settings(job: Job, **settings: Any) -> Job:
+    return job.model_copy(update={"sagemaker": configured(job.sagemaker, **settings)})
+
+
+def stand_ins(config: SageMakerConfig, warn: Log) -> tuple[SageMakerConfig, Account]:
+    """For a dry run, which needs no role and no region, and does not wait for S3."""
+    if not (region := configured_region(config.region)):
+        warn(f"no region is set, so {_STAND_IN_REGION} stands in")
+        region = _STAND_IN_REGION
+    if not config.role:
+        role = Placement.role.replace(":aws:", f":{partition(region).name}:")
+        warn(f"no role is set, so {role} stands in")
+        config = configured(config, role=role)
+    account = Account(region)
+    account.patient = False
+    return config, account
 
 
 def place(config: SageMakerConfig, region: str) -> Placement:
@@ -85,12 +112,13 @@ def check_image(account: Account, config: SageMakerConfig) -> None:
             raise
 
 
-def check_buckets(account: Account, job: Job, placement: Placement) -> None:
+def check_buckets(
+    account: Account, config: SageMakerConfig, placement: Placement, locations: Iterable[str]
+) -> None:
     """Make the default bucket if need be, and see that every bucket is in the job's region."""
     output, _ = split_uri(placement.output)
-    if not job.sagemaker.s3_prefix:
-        _own_bucket(account, output, _owner(job.sagemaker))
-    locations = [channel.location for channel in job.channels.values()]
+    if not config.s3_prefix:
+        _own_bucket(account, output, _owner(config))
     for bucket in {output, *(split_uri(uri)[0] for uri in locations if is_s3(uri))}:
         status, region = _head(account, bucket)
         if status == 404:

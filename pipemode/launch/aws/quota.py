@@ -1,4 +1,4 @@
-"""The account's quota of training instances, which for GPUs often starts at 0."""
+"""The account's quota of instances, which for GPUs often starts at 0."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,9 +11,10 @@ from pipemode.launch.aws.account import Account
 from pipemode.storage.aws import AwsError, calling
 
 
-def check_quota(account: Account, config: SageMakerConfig) -> None:
+def check_quota(account: Account, config: SageMakerConfig, usage: str | None = None) -> None:
     """Refuse a job that the quota rules out. If it cannot be read, the service will decide."""
-    name = f"{config.instance_type} for {'spot ' * config.spot}training job usage"
+    usage = usage or f"{'spot ' * config.spot}training job usage"
+    name = f"{config.instance_type} for {usage}"
     quota = _find(account, name)
     if quota and quota["Value"] < config.instance_count:
         raise ConfigError(

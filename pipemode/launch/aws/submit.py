@@ -6,8 +6,8 @@ from pathlib import Path
 from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError
 from pipemode.job.schema import Job
-from pipemode.launch.aws.account import Account, configured_region
-from pipemode.launch.aws.placement import check_buckets, check_image, check_role, partition, place
+from pipemode.launch.aws.account import Account
+from pipemode.launch.aws.placement import check_buckets, check_image, check_role, place, stand_ins
 from pipemode.launch.aws.quota import check_quota
 from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.staging import Staging
@@ -19,8 +19,6 @@ from pipemode.launch.steps import Launch
 from pipemode.prepare.check import quick_check
 from pipemode.progress import Log
 from pipemode.storage.locations import S3Location
-
-_STAND_IN_REGION = "us-east-1"
 
 
 class DryRun(Launch):
@@ -66,7 +64,8 @@ class Upload(DryRun):
 
     def upload(self, request: Request) -> None:
         validate_request(request, local=False)
-        check_buckets(self.account, self.job, self.placement)
+        locations = [channel.location for channel in self.job.channels.values()]
+        check_buckets(self.account, self.job.sagemaker, self.placement, locations)
         if self.staging.files:
             root = S3Location(self.staging.root, self.account)
             upload(self.staging.files, root, self.job.sagemaker.kms_key, self.log)
@@ -115,13 +114,5 @@ class Submission(Upload):
 
 def dry_run(job: Job, folder: Path, out: Path | None, warn: Log, restart: bool = False) -> DryRun:
     """It needs no role and no region, for local data no credentials, and does not wait for S3."""
-    if not (region := configured_region(job.sagemaker.region)):
-        warn(f"no region is set, so {_STAND_IN_REGION} stands in")
-        region = _STAND_IN_REGION
-    if not job.sagemaker.role:
-        role = Placement.role.replace(":aws:", f":{partition(region).name}:")
-        warn(f"no role is set, so {role} stands in")
-        job = job.with_sagemaker(role=role)
-    account = Account(region)
-    account.patient = False
-    return DryRun(job, folder, account, warn, out, restart)
+    config, account = stand_ins(job.sagemaker, warn)
+    return DryRun(job.model_copy(update={"sagemaker": config}), folder, account, warn, out, restart)
