@@ -18,7 +18,14 @@ from pipemode.wording import printable, suggest
 
 _MAX_SHOWN = 20
 # Read as numbers and written back, a tag such as 1.10 or 007 would change.
-_VERBATIM = ("name", "inputs", "target", "sagemaker.tags", "sagemaker.environment")
+_VERBATIM = (
+    "name",
+    "inputs",
+    "target",
+    "train.sample_weight",
+    "sagemaker.tags",
+    "sagemaker.environment",
+)
 
 
 class ChannelsFile(Section):
@@ -126,6 +133,8 @@ def _provided(fields: Mapping[str, FieldConfig], keys: KeyPath) -> list[str]:
 def _used(job: Job) -> Iterator[tuple[KeyPath, str]]:
     yield from ((("inputs",), name) for name in job.input_names)
     yield from ((("target",), name) for name in job.target_names)
+    if job.train.sample_weight:
+        yield ("train", "sample_weight"), job.train.sample_weight
     for index, step in enumerate(job.transforms):
         if step.unbatch:
             yield ("transforms", index, "unbatch"), step.unbatch

@@ -18,6 +18,11 @@ _TRAIN_KEYS = {
     *("batch_size", "seed", "loss", "metrics", "optimizer", "learning_rate"),
     *("learning_rate_decay", "shuffle"),
 }
+_LATER_TRAIN_KEYS: dict[str, Any] = {
+    "loss_weights": {},
+    **dict.fromkeys(("class_weight", "sample_weight", "schedule")),
+}
+"""With the values that a checkpoint which lacks them was trained with."""
 _ENDING_KEYS = ("early_stopping", "callbacks")
 """These may change while there is training left for them to act on."""
 _LIMITS = ("max_", "workers", "processes")
@@ -49,7 +54,8 @@ class Recipe:
     def changes(self, saved: Mapping[str, Any]) -> list[str]:
         """What stands in the way of going on from the checkpoint whose state is `saved`."""
         progress, train = saved["progress"], self.job.train
-        found = list(_differences(saved["settings"], self._settings()))
+        later = {f"train.{key}": value for key, value in _LATER_TRAIN_KEYS.items()}
+        found = list(_differences(later | saved["settings"], self._settings()))
         if progress["stopped_early"] or progress["epoch"] >= train.epochs:
             found += _differences(saved.get("ending", {}), self._ending())
         if (begun := progress["epoch"] + (progress["phase"] != "between")) > train.epochs:
@@ -81,8 +87,13 @@ class Recipe:
             "whether train.init_from is set": bool(job.train.init_from),
             "inputs": job.input_names,
             **{key: data[key] for key in ("target", "model", "model_args")},
-            **{f"train.{key}": data["train"][key] for key in sorted(_TRAIN_KEYS)},
+            **{
+                f"train.{key}": data["train"][key]
+                for key in sorted({*_TRAIN_KEYS, *_LATER_TRAIN_KEYS})
+            },
         }
+        if (schedule := job.train.schedule) and schedule.decay and not schedule.decay_steps:
+            settings["train.epochs, over which the learning rate decays,"] = job.train.epochs
         if self.policy:
             settings["train.share_frames"] = self.shared
             settings["train.run_length"] = job.train.run_length if self.shared else None

@@ -31,7 +31,8 @@ from pipemode.job.section import (
     inside_folder,
     problems_in,
 )
-from pipemode.job.train import TrainConfig
+from pipemode.job.targets import Target, default_loss, targets_of
+from pipemode.job.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
 BUILT_IN_MODELS = ("encoder_head", "temporal_cnn", "image_cnn", "autoencoder")
@@ -165,14 +166,19 @@ class Job(Section):
 
     @field_validator("train")
     @classmethod
-    def _classify_by_default(cls, train: TrainConfig, info: ValidationInfo) -> TrainConfig:
+    def _loss_by_type(cls, train: TrainConfig, info: ValidationInfo) -> TrainConfig:
         keys = info.data
-        if not isinstance(name := keys.get("target"), str):
+        if "loss" in train.model_fields_set or "target" not in keys:
             return train
-        target = _declared(name, keys.get("fields", {}), keys.get("transforms", []))
-        if target is None or target.type != "class" or "loss" in train.model_fields_set:
-            return train
-        return train.model_copy(update={"loss": "sparse_categorical_crossentropy"})
+        target, declaring = keys["target"], (keys.get("fields", {}), keys.get("transforms", []))
+        if isinstance(target, list):
+            losses = {name: default_loss(_declared(name, *declaring)) for name in target}
+            return train.model_copy(update={"loss": losses})
+        field = _declared(target, *declaring)
+        # For the other models, a single target that is no class is a regression.
+        if field and (field.type == "class" or keys.get("model") == "encoder_head"):
+            return train.model_copy(update={"loss": default_loss(field)})
+        return train
 
     @model_validator(mode="after")
     def _check_channels(self) -> "Job":
@@ -194,9 +200,11 @@ class Job(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_early_stopping(self) -> "Job":
-        stopping = self.train.early_stopping
-        if stopping and stopping.monitor not in self.metric_names:
+    def _check_reported(self) -> "Job":
+        stopping, reported = self.train.early_stopping, self.metric_names
+        if len(set(reported)) < len(reported):
+            raise KeyProblem(("target",), "two metrics would have one name", "rename a target")
+        if stopping and stopping.monitor not in reported:
             raise KeyProblem(
                 ("train", "early_stopping", "monitor"),
                 f"the job does not report {stopping.monitor!r}",
@@ -208,7 +216,8 @@ class Job(Section):
     @property
     def metric_names(self) -> list[str]:
         """What the trainer reports after each epoch."""
-        names = list(dict.fromkeys(["loss", *self.train.metrics]))
+        own = [name for t in self.targets.values() for name in (t.loss_name, *t.metrics)]
+        names = list(dict.fromkeys(["loss", *own]))
         return names + [f"val_{name}" for name in names if "validation" in self.channels]
 
     @property
@@ -218,6 +227,8 @@ class Job(Section):
             ("model",): None if self.model in BUILT_IN_MODELS else self.model,
             ("train", "callbacks"): self.train.callbacks,
         }
+        for keys, name in self.train.losses_and_metrics:
+            found[("train", *keys)] = name if is_own(name) else None
         for index, step in enumerate(self.transforms):
             for key in ("map", "filter", "setup"):
                 found["transforms", index, key] = getattr(step, key)
@@ -234,14 +245,26 @@ class Job(Section):
     @property
     def target_fields(self) -> dict[str, FieldConfig | None]:
         """None for a target that a transform makes without declaring it."""
-        return {name: _declared(name, self.fields, self.transforms) for name in self.target_names}
+        return {name: self.declared(name) for name in self.target_names}
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return targets_of(self.train, self.target_fields, listed=isinstance(self.target, list))
+
+    @property
+    def label_names(self) -> list[str]:
+        """The fields that only training needs: the targets, and their weights."""
+        return [*self.target_names, *filter(None, [self.train.sample_weight])]
+
+    def declared(self, name: str) -> FieldConfig | None:
+        return _declared(name, self.fields, self.transforms)
 
     @property
     def last_names(self) -> list[str]:
         """The fields of which a window keeps only the last frame's value."""
         if self.window is None:
             return []
-        last = self.target_names if self.window.last is None else self.window.last
+        last = self.label_names if self.window.last is None else self.window.last
         return [*last, *filter(None, [self.window.sequence])]
 
     @property

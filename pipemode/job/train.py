@@ -1,10 +1,64 @@
 """The `train` section of a job file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
-from pipemode.job.section import Function, Names, Section
+from pipemode.job.section import Function, KeyPath, KeyProblem, Section, function_reference
+
+
+def is_own(name: str) -> bool:
+    """Whether a loss or a metric is the user's `file.py:name`, and not one of Keras'."""
+    return ":" in name or name.endswith(".py")
+
+
+def _form(value: Any) -> str:
+    return "<mapping>" if isinstance(value, dict) else "<plain>"
+
+
+_Plain = TypeVar("_Plain")
+_Value = TypeVar("_Value")
+# With a discriminator, a mistake is reported for the form that was written, and not for both.
+_OrMapping = Annotated[
+    Annotated[_Plain, Tag("<plain>")] | Annotated[dict[str, _Value], Tag("<mapping>")],
+    Discriminator(_form),
+]
+_Name = Annotated[str, AfterValidator(lambda n: function_reference(n) if is_own(n) else n)]
+_Names = Annotated[list[_Name], BeforeValidator(lambda n: [n] if isinstance(n, str) else n)]
+_Balanced = Literal["balanced"]
+_Weight = Annotated[NonNegativeFloat, Field(le=1e30)]
+_ClassWeights = Annotated[
+    Annotated[_Weight, Tag("<plain>")]
+    | Annotated[_Balanced, Tag("<balanced>")]
+    | Annotated[dict[str, _Weight], Tag("<mapping>")],
+    Discriminator(lambda value: "<balanced>" if value == "balanced" else _form(value)),
+]
+"""A class's weight, or all those of one target."""
+
+
+class ScheduleConfig(Section):
+    warmup_steps: NonNegativeInt = 0
+    decay: Literal["cosine"] | None = None
+    decay_steps: PositiveInt | None = None
+    """The default decays from the end of the first epoch to the end of the last."""
+
+    @model_validator(mode="after")
+    def _check(self) -> "ScheduleConfig":
+        if self.decay_steps and not self.decay:
+            raise KeyProblem(("decay_steps",), "nothing decays", "add decay: cosine")
+        return self
 
 
 class EarlyStoppingConfig(Section):
@@ -20,9 +74,16 @@ class TrainConfig(Section):
     batch_size: PositiveInt = 32
     """Per host."""
     seed: NonNegativeInt = 0
-    loss: str = "mse"
-    metrics: Names = Field(default_factory=list)
-    optimizer: str = "adam"
+    loss: _OrMapping[_Name, _Name] = "mse"
+    """For every target, or by target. So are `metrics` and `class_weight`."""
+    loss_weights: dict[str, _Weight] = Field(default_factory=dict)
+    metrics: _OrMapping[_Names, _Names] = Field(default_factory=list)
+    class_weight: _OrMapping[_Balanced, _ClassWeights] | None = None
+    sample_weight: str | None = None
+    """A field's name."""
+    optimizer: _OrMapping[str, Any] = "adam"
+    """A name, or a mapping of `name` and Keras' arguments."""
+    schedule: ScheduleConfig | None = None
     learning_rate: PositiveFloat = 0.001
     learning_rate_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     """What the learning rate is multiplied by after each epoch."""
@@ -41,3 +102,36 @@ class TrainConfig(Section):
     mixed_precision: bool | Literal["auto"] = "auto"
     xla: bool | Literal["auto"] = "auto"
     peer_timeout: PositiveFloat = 600
+
+    @field_validator("optimizer")
+    @classmethod
+    def _check_optimizer(cls, optimizer: str | dict[str, Any]) -> str | dict[str, Any]:
+        if isinstance(optimizer, dict) and not isinstance(optimizer.get("name", ""), str):
+            raise KeyProblem(("name",), "should be an optimizer's name", "write one such as adamw")
+        if isinstance(optimizer, dict) and "learning_rate" in optimizer:
+            cause = "the optimizer does not take the rate"
+            raise KeyProblem(("learning_rate",), cause, "set train.learning_rate")
+        return optimizer
+
+    @property
+    def optimizer_name(self) -> str:
+        given = self.optimizer
+        return given if isinstance(given, str) else str(given.get("name", "adam"))
+
+    @property
+    def optimizer_arguments(self) -> dict[str, Any]:
+        given = {} if isinstance(self.optimizer, str) else self.optimizer
+        return {key: value for key, value in given.items() if key != "name"}
+
+    @property
+    def losses_and_metrics(self) -> list[tuple[KeyPath, str]]:
+        """Each one that is named, with the key in this section that holds it."""
+        found: list[tuple[KeyPath, str]] = []
+        losses = self.loss if isinstance(self.loss, dict) else {"": self.loss}
+        metrics = self.metrics if isinstance(self.metrics, dict) else {"": self.metrics}
+        for target, loss in losses.items():
+            found.append((("loss", target) if target else ("loss",), loss))
+        for target, names in metrics.items():
+            keys = ("metrics", target) if target else ("metrics",)
+            found += [((*keys, index), name) for index, name in enumerate(names)]
+        return found

@@ -18,7 +18,6 @@ from pipemode.job import code
 from pipemode.job.schema import BUILT_IN_MODELS, Job
 from pipemode.models.network import Network
 from pipemode.models.parts import fits_half_precision
-from pipemode.trainer.objective import class_count, is_sparse, output_activation
 from pipemode.wording import suggest
 
 log = logging.getLogger("pipemode")
@@ -28,19 +27,22 @@ _BFLOAT16 = (8, 0)
 
 
 def build_network(job: Job, specs: Mapping[str, Spec], folder: Path) -> Network:
-    for name in (*job.input_names, *job.target_names):
+    for name in (*job.input_names, *job.label_names):
         if name not in specs:
             raise ConfigError(f"the samples have no field {name!r}", suggest(name, specs))
     inputs = {name: specs[name] for name in job.input_names}
     arguments = dict(job.model_args)
     if job.model in BUILT_IN_MODELS:
         build = import_module(f"pipemode.models.{job.model}").build
-        _suit_the_loss(job, build, arguments)
+        _describe_the_data(job, specs, build, arguments)
     else:
         build = code.load(job.model, folder)
     _check_arguments(job, build, arguments)
+    targets = {name: specs[name] for name in job.target_names}
     with memory_for_weights(job):
-        built = build(inputs, specs[job.target_names[0]], **arguments)
+        built = build(
+            inputs, targets[job.target] if isinstance(job.target, str) else targets, **arguments
+        )
         network = Network(built, inputs, framed_names(job, specs))
         network.model()  # Layers that have not been called yet make their weights now.
     return network
@@ -71,8 +73,8 @@ def warn_if_compiled(job: Job, network: Network) -> None:
             "train.learning_rate and train.metrics in the job file.",
             job.model,
             getattr(part.loss, "name", None) or getattr(part.loss, "__name__", part.loss),
-            job.train.loss,
-            job.train.optimizer,
+            ", ".join(target.loss for target in job.targets.values()),
+            job.train.optimizer_name,
             job.train.metrics,
         )
 
@@ -92,6 +94,11 @@ def framed_names(job: Job, specs: Mapping[str, Spec]) -> set[str]:
     if job.window is None:
         return {name for name, spec in specs.items() if len(spec.shape) >= 3}
     return set(specs) - {*job.last_names, SEGMENT}
+
+
+def frames_first(job: Job, specs: Mapping[str, Spec]) -> set[str]:
+    """The fields that have a value for each frame of a window."""
+    return framed_names(job, specs) if job.window else set()
 
 
 def shares_frames(job: Job, network: Network) -> bool:
@@ -146,17 +153,45 @@ def uses_xla(job: Job, gpu: tuple[int, int] | None, inputs: Mapping[str, Spec]) 
     return bool(job.train.xla)
 
 
-def _suit_the_loss(job: Job, build: Callable[..., Any], arguments: dict[str, Any]) -> None:
-    if "classes" not in inspect.signature(build).parameters:
-        return
-    if classes := class_count(job):
-        arguments.setdefault("classes", classes)
-    if is_sparse(job.train.loss) and "classes" not in arguments:
+def _describe_the_data(
+    job: Job, specs: Mapping[str, Spec], build: Callable[..., Any], arguments: dict[str, Any]
+) -> None:
+    """Tell a built-in model what its signature asks for. `model_args` may say some of it."""
+    takes, listed = inspect.signature(build).parameters, isinstance(job.target, list)
+    if listed and "framed" not in takes:
         raise ConfigError(
-            f"with the loss {job.train.loss}, {job.model} needs the number of classes",
-            "add it to the job, as in model_args: {classes: 10}",
+            f"{job.model} predicts one target, and the job's target is a list",
+            "use model: encoder_head, or name one target without brackets",
         )
-    arguments.setdefault("activation", output_activation(job.train.loss))
+    fields = {name: job.declared(name) for name in job.input_names}
+    facts = {
+        "framed": frames_first(job, specs),
+        "target_name": None if listed else job.target,
+        "input_classes": {n: len(f.names) for n, f in fields.items() if f and f.type == "class"},
+    }
+    for key in facts.keys() & takes.keys():
+        if key in arguments:
+            raise ConfigError(f"model_args.{key} follows from the job's fields", "remove it")
+        arguments[key] = facts[key]
+    if "classes" not in takes:
+        return
+    for key in ("classes", "activation"):
+        found = {name: getattr(target, key) for name, target in job.targets.items()}
+        if not listed:
+            arguments.setdefault(key, *found.values())
+        elif isinstance(given := arguments.get(key, {}), dict) and given.keys() <= found.keys():
+            arguments[key] = found | given
+        else:
+            example = f"{{{job.target_names[0]}: ...}}"
+            cause = f"model_args.{key} must be given by target"
+            raise ConfigError(cause, f"write it as in {key}: {example}")
+    for name, target in job.targets.items():
+        if target.sparse and not (arguments["classes"][name] if listed else arguments["classes"]):
+            example = f"{{{name}: 10}}" if listed else "10"
+            raise ConfigError(
+                f"with the loss {target.loss}, {job.model} needs the number of classes",
+                f"add it to the job, as in model_args: {{classes: {example}}}",
+            )
 
 
 def _check_arguments(job: Job, build: Callable[..., Any], arguments: Mapping[str, Any]) -> None:

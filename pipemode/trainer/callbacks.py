@@ -13,6 +13,7 @@ from pipemode.errors import ConfigError
 from pipemode.job import code
 from pipemode.job.schema import Job
 from pipemode.job.train import EarlyStoppingConfig
+from pipemode.trainer.optimizer import Schedule
 
 log = logging.getLogger("pipemode")
 
@@ -85,6 +86,13 @@ def make_callbacks(
                 f"{job.train.callbacks} returns BackupAndRestore, which repeats part of an epoch",
                 "remove it, as the trainer's own checkpoints resume exactly",
             )
+    if job.train.schedule and any(
+        isinstance(callback, keras.callbacks.LearningRateScheduler) for callback in callbacks
+    ):
+        raise ConfigError(
+            f"{job.train.callbacks} returns LearningRateScheduler, and the job has train.schedule",
+            "keep one of them",
+        )
     if job.train.early_stopping:
         callbacks.append(keras.callbacks.EarlyStopping(**job.train.early_stopping.model_dump()))
     if "validation" in job.channels and not any(
@@ -94,12 +102,15 @@ def make_callbacks(
         callbacks.append(BestSoFar(stopping.monitor, stopping.mode))
     if job.train.learning_rate_decay != 1:
         callbacks.append(Decay(job.train.learning_rate_decay))
+    if job.train.schedule:
+        callbacks.append(Schedule(job.train.schedule, job.train.epochs))
     if job.train.tensorboard and tensorboard:
         callbacks.append(Scalars(tensorboard))
     for callback in callbacks:
         # Keras settles "auto" only for metrics that `compile` was given.
         if getattr(callback, "mode", None) == "auto":
-            callback.mode = modes.get(getattr(callback, "monitor", "").removeprefix("val_"), "auto")
+            monitor = getattr(callback, "monitor", "")
+            callback.mode = modes.get(monitor) or modes.get(monitor.removeprefix("val_"), "auto")
     return callbacks
 
 

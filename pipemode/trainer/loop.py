@@ -152,6 +152,7 @@ class Loop:
             self._callbacks.on_epoch_begin(progress.epoch)
         if progress.phase == "train":
             self._pass("train", progress)
+            self.steps.statistics.end_pass()
             self._require_sound_weights()
             progress.phase, self._position = "validation", None
         if "validation" in self._batches:
@@ -168,6 +169,7 @@ class Loop:
 
     def _start_counting(self) -> None:
         self.steps.objective.reset()
+        self.steps.statistics.begin_pass()
         self.progress.epoch_steps = self.progress.epoch_rows = 0
 
     def _pass(self, channel: str, done: Progress) -> dict[str, float]:
@@ -187,7 +189,7 @@ class Loop:
         ):
             self.steps.traced(training)  # While the pipe opens and the shuffle buffer fills.
             for load, total, known in self._loads(consumer, training):
-                if not known:  # A step would still move the weights, by momentum and decay.
+                if not any(known):  # A step would still move the weights, by momentum and decay.
                     unlabelled += total
                     consumer.commit()
                     continue
@@ -220,21 +222,24 @@ class Loop:
             require_same_specs(self.steps.specs, known)
         return self.steps.feeder.load(batch)
 
-    def _loads(self, consumer: Consumer[Load], training: bool) -> Iterator[tuple[Load, int, float]]:
+    def _loads(
+        self, consumer: Consumer[Load], training: bool
+    ) -> Iterator[tuple[Load, int, list[float]]]:
         """Each step's batch or filler, with all hosts' rows and known targets, while any has."""
-        restarted = False
+        restarted, idle = False, self.steps.feeder.idle
         while True:
             error = None
             try:
                 waiting = not consumer.wait(_VOTE_SECONDS)
+                load = consumer.current or idle
+                known = self.steps.known(load)
             except Exception as raised:
-                waiting, error = False, raised
-            load = consumer.current or self.steps.feeder.idle
+                waiting, error, load, known = False, raised, idle, self.steps.known(idle)
             enough = training and self._model.stop_training
-            counts = [sum(load.rows), self.steps.known(load)]
+            counts = [sum(load.rows), *known]
             flags = [waiting, self.stop.is_set(), consumer.restarted, enough, error is not None]
             votes = self.replicas.vote([*counts, *flags])
-            total, known, waiting, stop, again, enough, failed = votes.sum(axis=0)
+            total, *known, waiting, stop, again, enough, failed = votes.sum(axis=0).tolist()
             if failed:
                 host = list(self.replicas.cluster.addresses)[int(votes[:, -1].argmax())]
                 cause = f"host {host} cannot read its data"
@@ -252,9 +257,9 @@ class Loop:
                 self._start_counting()
             if not total:
                 return
-            yield load, int(total), float(known)
+            yield load, int(total), known
 
-    def _step(self, load: Load, total: int, known: float, training: bool) -> dict[str, float]:
+    def _step(self, load: Load, total: int, known: list[float], training: bool) -> dict[str, float]:
         try:
             logs = self.steps.run(load, total, training, known)
         except (tf.errors.ResourceExhaustedError, MemoryError) as error:

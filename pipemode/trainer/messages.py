@@ -72,8 +72,9 @@ def not_finite(loss: float, title: str, progress: Progress, training: bool) -> T
 
 
 def no_targets(job: Job, channel: str, epoch: int) -> TrainingError:
+    which = f"the target {job.target!r}" if isinstance(job.target, str) else "each target"
     return TrainingError(
-        f"the target {job.target!r} is missing from every {'window' if job.window else 'sample'}",
+        f"{which} is missing from every {'window' if job.window else 'sample'}",
         "check the channel's labels",
         place=f"channel {channel!r}, epoch {epoch}",
     )

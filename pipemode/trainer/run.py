@@ -25,10 +25,12 @@ from pipemode.trainer.callback_files import CallbackFiles
 from pipemode.trainer.callbacks import best_so_far, make_callbacks
 from pipemode.trainer.checkpoints import Checkpoints
 from pipemode.trainer.export import export
+from pipemode.trainer.history import write_history
 from pipemode.trainer.init_from import load_earlier_weights
 from pipemode.trainer.loop import Loop
 from pipemode.trainer.peers import while_peers_live
 from pipemode.trainer.replicas import Replicas
+from pipemode.trainer.results import Results
 from pipemode.trainer.resume import Checkpointer
 from pipemode.trainer.steps import Steps
 from pipemode.trainer.time_limit import TimeLimit
@@ -62,12 +64,14 @@ def train(
         keras.utils.set_random_seed(job.train.seed)
         with replicas.strategy.scope():
             network = build_network(job, specs, folder)
-            steps = Steps(job, network, specs, replicas)
+            steps = Steps(job, network, specs, replicas, folder)
             fingerprints = bundle.read_fingerprints(layout.hyperparameters(root))
             recipe = Recipe(job, fingerprints, cluster.size, steps.shared, policy)
             tensorboard = root / "output" / "tensorboard" if cluster.is_chief else None
             files = CallbackFiles(folder, store.folder) if job.train.callbacks else None
             callbacks = make_callbacks(job, folder, tensorboard, steps.objective.modes)
+            results = Results(steps.objective, cluster.is_chief)
+            callbacks += [steps.statistics, results]
             if files:
                 files.warn_of_strays(callbacks, root)
             afresh = partial(load_earlier_weights, job, network, root)
@@ -80,13 +84,16 @@ def train(
             if files.kept.exists():
                 log.info("the files that callbacks wrote are in checkpoints/%s", files.kept.name)
         if cluster.is_chief and (finished or (limit.reached and loop.progress.step)):
-            weights = steps.model.get_weights() if finished else _best_weights(loop, limit)
+            if finished:
+                results.say_exported(callbacks, loop.progress.epoch)
+            weights = steps.model.get_weights() if finished else _best_weights(loop, limit, results)
             if replicas.distributed or policy != "float32":
                 # A plain float32 copy, which any machine can serve.
                 keras.config.set_dtype_policy("float32")
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
             export(network, job.target_names[0], root / "model")
+            write_history(root / "model", results.rows)
             log.info("exported 1/saved_model.pb and model.keras")
         replicas.vote([0])  # No host leaves before the first has finished writing.
         return finished
@@ -97,7 +104,7 @@ def train(
         return False
 
 
-def _best_weights(loop: Loop, limit: TimeLimit) -> Any:
+def _best_weights(loop: Loop, limit: TimeLimit, results: Results) -> Any:
     """Those to export when time is up. The log says which they are."""
     best = best_so_far(loop.checkpointer.callbacks)
     which = f"the weights of step {loop.progress.step}"
@@ -111,6 +118,8 @@ def _best_weights(loop: Loop, limit: TimeLimit) -> Any:
         loop.job.train.epochs,
         which,
     )
+    if best:
+        results.warn_if_no_better(best.best_epoch + 1)
     return best.best_weights if best else loop.steps.model.get_weights()
 
 
@@ -131,8 +140,6 @@ def _specs(
     specs = {name: Spec(tuple(shape), dtype) for name, (shape, dtype) in found.items()}
     if "validation" in samples:
         # Without a look at a sample, which would leave the pipe open and unread for an epoch.
-        used = {
-            name: specs[name] for name in (*job.input_names, *job.target_names) if name in specs
-        }
+        used = {name: specs[name] for name in (*job.input_names, *job.label_names) if name in specs}
         require_same_specs(used, plan_of(samples["validation"]).known_specs())
     return specs

@@ -4,8 +4,9 @@ Each replica counts by its share of the step's real rows, on all hosts together.
 give the gradients of one large batch, and filler changes nothing, batch statistics included.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -15,6 +16,7 @@ import tensorflow as tf
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.job.schema import Job
+from pipemode.job.train import is_own
 from pipemode.models.network import Network
 from pipemode.stream.stages.batch import WINDOW_INDEX
 from pipemode.trainer import keras_private
@@ -26,7 +28,9 @@ from pipemode.trainer.building import (
     warn_if_compiled,
 )
 from pipemode.trainer.feeding import Feeder, Load
-from pipemode.trainer.objective import Objective, by_name
+from pipemode.trainer.objective.statistics import Statistics
+from pipemode.trainer.objective.total import Objective, Outcome, Share
+from pipemode.trainer.optimizer import make_optimizer
 from pipemode.trainer.replicas import Replicas
 from pipemode.trainer.seeds import HostSeeds
 
@@ -45,7 +49,7 @@ def _finite(variable: Any) -> bool:
     return "float" not in variable.dtype or bool(np.isfinite(variable.numpy()).all())
 
 
-def _traced(step: Any, signature: list[Any]) -> Any:
+def traced(step: Any, signature: list[Any]) -> Any:
     """AutoGraph takes most of the time of tracing, and only a user's `if` on a tensor needs it."""
     function = tf.function(step, signature, autograph=False)
     try:
@@ -56,22 +60,31 @@ def _traced(step: Any, signature: list[Any]) -> Any:
 
 
 class Steps:
-    """The network with its objective and optimizer. Make this in the strategy's scope."""
+    """The network with its objective and optimizer. Make this in the strategy's scope.
+
+    `fed` is what the batches hold in place of the job's inputs, if they have been encoded.
+    """
 
     def __init__(
-        self, job: Job, network: Network, specs: Mapping[str, Spec], replicas: Replicas
+        self,
+        job: Job,
+        network: Network,
+        specs: Mapping[str, Spec],
+        replicas: Replicas,
+        folder: Path,
+        fed: Mapping[str, Spec] | None = None,
     ) -> None:
-        self._network, self._target_name, self._replicas = network, job.target_names[0], replicas
+        self._network, self._label_names, self._replicas = network, job.label_names, replicas
         self.model = model = network.model()
         if not model.trainable_weights:
             raise ConfigError(f"the model {job.model} has no trainable weights", "unfreeze a layer")
-        train = job.train
         warn_if_compiled(job, network)
-        self.objective = Objective(job, model.output, specs[job.target_names[0]])
-        optimizer = by_name(keras.optimizers, train.optimizer, "optimizer")
-        optimizer.learning_rate = train.learning_rate
+        self.objective = Objective(job, model, specs, folder)
+        self.statistics = Statistics(job, model, self.objective, specs, replicas)
         # Compiling gives callbacks their `model.optimizer`, and adds loss scaling for float16.
-        model.compile(optimizer=optimizer, loss=train.loss, jit_compile=False)
+        loss = job.train.loss
+        named = loss if isinstance(loss, str) and not is_own(loss) else None
+        model.compile(optimizer=make_optimizer(job.train), loss=named, jit_compile=False)
         with memory_for_weights(job):
             model.optimizer.build(model.trainable_weights)
         seeds = [keras_private.global_seed_state()]
@@ -89,9 +102,10 @@ class Steps:
             "seeds": seeds,
         }
 
-        self.shared = shares_frames(job, network)
+        self.shared = fed is None and shares_frames(job, network)
         self.xla = uses_xla(job, replicas.capability, network.inputs)
-        self.specs = used = {name: specs[name] for name in (*job.input_names, *job.target_names)}
+        names = [*(() if fed else job.input_names), *job.label_names, *self.statistics.fields]
+        self.specs = used = {**(fed or {}), **{name: specs[name] for name in names}}
         framed = used.keys() & framed_names(job, specs) if self.shared else set()
         self.feeder = Feeder(used, framed, replicas.devices, pad=self.xla)
         self._gradients = self._gradients_of
@@ -99,35 +113,43 @@ class Steps:
             network.avoid_cudnn()
             self._gradients = tf.function(self._gradients_of, jit_compile=True, autograph=False)
         rows = tf.TensorSpec([len(replicas.devices)], tf.int32)
-        totals = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
+        totals = tf.TensorSpec([], tf.int32), tf.TensorSpec([len(job.targets)], tf.float32)
         self._signature = [self.feeder.signature, rows, *totals]
+        self._reported = [name for name in job.metric_names if name in self.objective.modes]
         self._traced: dict[bool, Any] = {}
 
     def traced(self, training: bool) -> Any:
         """The step as a graph, which is made at the first call."""
         if training not in self._traced:
             step = partial(self._on_all, self._train_one if training else self._validate_one)
-            self._traced[training] = _traced(step, self._signature)
+            self._traced[training] = traced(step, self._signature)
         return self._traced[training]
 
-    def known(self, load: Load) -> float:
-        """How many of the load's targets the loss will count."""
-        if not self.objective.masked:
-            return sum(load.rows)
+    def known(self, load: Load) -> list[float]:
+        """For each target, how many of the load's values its loss will count."""
         parts = zip(load.parts, load.rows, strict=True)
-        return sum(float(self.objective.known(self._target(part), rows)) for part, rows in parts)
+        counts = [self.objective.known(self._labels(part), rows) for part, rows in parts]
+        return [sum(own) for own in zip(*counts, strict=True)]
 
     def run(
-        self, load: Load, total: int, training: bool, known: float | None = None
+        self, load: Load, total: int, training: bool, known: Sequence[float] | None = None
     ) -> dict[str, float]:
         """Take a step, and return the epoch's metrics so far.
 
-        All hosts together have `total` rows, and `known` targets, which one host need not say.
+        All hosts together have `total` rows, and `known` values, which one host need not say.
         """
         known = self.known(load) if known is None else known
+        if training and self.statistics.counting:
+            self.statistics.count(
+                [
+                    {name: self._by_row(part, name)[:rows] for name in self.statistics.fields}
+                    for part, rows in zip(load.parts, load.rows, strict=True)
+                    if rows
+                ]
+            )
         counts = tf.constant(load.rows), tf.constant(total), tf.constant(known, tf.float32)
         results = self.traced(training)(load.parts, *counts)
-        return {name: float(results[name]) for name in ("loss", *self.objective.metrics)}
+        return dict(zip(self._reported, results.numpy().tolist(), strict=True))
 
     def spoilt(self) -> str | None:
         """What gradients that were not finite have ruined, if anything. This reads every weight."""
@@ -139,13 +161,16 @@ class Steps:
             return "float16's loss scaling has to skip step after step"
         return None
 
-    def _target(self, part: dict[str, Any]) -> Any:
-        y = part[self._target_name]
-        return tf.gather(y, part[WINDOW_INDEX]) if self._target_name in self.feeder.shared else y
+    def _by_row(self, part: dict[str, Any], name: str) -> Any:
+        shared = name in self.feeder.shared
+        return tf.gather(part[name], part[WINDOW_INDEX]) if shared else part[name]
+
+    def _labels(self, part: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._by_row(part, name) for name in self._label_names}
 
     def _forward(
-        self, part: dict[str, Any], density: Any, training: bool
-    ) -> tuple[Any, Any, dict[int, Any]]:
+        self, part: dict[str, Any], densities: dict[str, Any], training: bool
+    ) -> tuple[Any, Outcome, dict[int, Any]]:
         self._share_global_seed()
         # Assignments are collected, not made: Keras would average them over filler too.
         with keras.StatelessScope(self._seeds.own(), collect_losses=True) as scope:
@@ -153,63 +178,52 @@ class Steps:
         self._seeds.put_back(scope)
         weights = self.model.trainable_weights
         penalties = [w.regularizer(w) for w in weights if w.regularizer is not None]
-        loss = self.objective.mean_loss(self._target(part), output)
-        if self.objective.masked:
-            loss *= density
-        for penalty in (*scope.losses, *penalties):
-            loss += tf.reduce_sum(tf.cast(penalty, tf.float32))
+        loss, outcome = self.objective.judge(
+            self._labels(part), output, [*scope.losses, *penalties], densities, training
+        )
         assigned = {n: scope.get_current_value(variable) for n, variable in enumerate(self._state)}
-        return loss, output, {n: value for n, value in assigned.items() if value is not None}
-
-    def _weighing(self, part: dict[str, Any], rows: Any, total: Any, known: Any) -> tuple[Any, Any]:
-        """This replica's weight in the epoch's loss, and how densely its targets are known.
-
-        The density is relative to the whole step. It turns a share of the rows, by which penalties
-        and batch statistics count, into a share of the known targets.
-        """
-        if not self.objective.masked:
-            return tf.cast(rows, tf.float32), tf.constant(1.0)
-        weight = tf.cast(rows / total, tf.float32) * known
-        return weight, tf.math.divide_no_nan(self.objective.known(self._target(part), rows), weight)
+        return loss, outcome, {n: value for n, value in assigned.items() if value is not None}
 
     def _gradients_of(
-        self, part: dict[str, Any], share: Any, density: Any
-    ) -> tuple[Any, Any, Any, Any]:
+        self, part: dict[str, Any], fraction: Any, densities: dict[str, Any]
+    ) -> tuple[Outcome, Any, Any]:
         with tf.GradientTape() as tape:
-            loss, output, assigned = self._forward(part, density, training=True)
-            scaled = self.model.optimizer.scale_loss(loss * share)
-        return loss, output, assigned, tape.gradient(scaled, self.model.trainable_weights)
+            loss, outcome, assigned = self._forward(part, densities, training=True)
+            scaled = self.model.optimizer.scale_loss(loss * fraction)
+        return outcome, assigned, tape.gradient(scaled, self.model.trainable_weights)
 
-    def _train_one(self, part: dict[str, Any], rows: Any, total: Any, known: Any) -> dict[int, Any]:
-        share = tf.cast(rows / total, tf.float32)
-        weight, density = self._weighing(part, rows, total, known)
-        loss, output, assigned, gradients = self._gradients(part, share, density)
+    def _train_one(self, part: dict[str, Any], share: Share) -> dict[int, Any]:
+        rows, labels = share.rows, self._labels(part)
+        fraction = tf.cast(rows / share.total, tf.float32)
+        _, densities = self.objective.weighing(labels, share)
+        outcome, assigned, gradients = self._gradients(part, fraction, densities)
         if self._replicas.distributed:
-            loss, gradients = _if_real(rows, loss), [_if_real(rows, g) for g in gradients]
+            gradients = [_if_real(rows, gradient) for gradient in gradients]
             assigned = {
-                n: _if_real(rows, value * tf.cast(share, value.dtype))
+                n: _if_real(rows, value * tf.cast(fraction, value.dtype))
                 if value.dtype.is_floating
                 else value
                 for n, value in assigned.items()
             }
         self.model.optimizer.apply(gradients, self.model.trainable_weights)
-        self.objective.update(loss, weight, self._target(part), output, rows)
+        self.objective.update(labels, outcome, share, training=True)
         return dict(assigned)
 
-    def _validate_one(
-        self, part: dict[str, Any], rows: Any, total: Any, known: Any
-    ) -> dict[int, Any]:
-        weight, density = self._weighing(part, rows, total, known)
-        loss, output, _ = self._forward(part, density, training=False)
-        self.objective.update(_if_real(rows, loss), weight, self._target(part), output, rows)
+    def _validate_one(self, part: dict[str, Any], share: Share) -> dict[int, Any]:
+        labels = self._labels(part)
+        _, densities = self.objective.weighing(labels, share)
+        _, outcome, _ = self._forward(part, densities, training=False)
+        self.objective.update(labels, outcome, share, training=False)
         return {}
 
-    def _on_all(self, step: Any, parts: Any, rows: Any, *totals: Any) -> dict[str, Any]:
+    def _on_all(self, step: Any, parts: Any, rows: Any, total: Any, known: Any) -> Any:
         strategy, per_replica = self._replicas.strategy, self._replicas.per_replica
-        assigned = strategy.run(step, (per_replica(parts), per_replica(tf.unstack(rows)), *totals))
+        share = Share(per_replica(tf.unstack(rows)), total, known)
+        assigned = strategy.run(step, (per_replica(parts), share))
         for number, values in assigned.items():
             value = strategy.experimental_local_results(values)[0]
             if value.dtype.is_floating and self._replicas.distributed:
                 value = strategy.reduce("SUM", values, axis=None)
             self._state[number].assign(value)
-        return self.objective.results()
+        results = self.objective.results()
+        return tf.stack([tf.cast(results[name], tf.float32) for name in self._reported])

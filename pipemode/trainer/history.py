@@ -1,0 +1,46 @@
+"""`history.csv`: each epoch's metrics. Checkpoints keep its rows, so a restart loses none."""
+
+import csv
+import io
+import shutil
+import tarfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pipemode.storage.atomic import replacing
+from pipemode.trainer.checkpoints import Checkpoints
+
+NAME = "history.csv"
+
+
+def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """An epoch's cell is empty for a metric that it did not have, as without validation."""
+    text = io.StringIO()
+    columns = dict.fromkeys(["epoch", *(name for row in rows for name in row)])
+    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    with replacing(folder / NAME) as file:
+        file.write(text.getvalue().encode())
+
+
+def history_from_checkpoints(out: Path) -> None:
+    """Put the history in the folder of a run on this machine, however the run ended."""
+    newest = Checkpoints(out / "checkpoints").newest_state()
+    if newest and (results := newest[1]["callbacks"].get("Results()")):
+        with suppress(OSError):  # The run's own outcome matters more.
+            write_history(out, results["own"]["rows"])
+
+
+def history_from_model(out: Path) -> None:
+    """The same for a run elsewhere. The model of a script, or of an older image, has none."""
+    with (
+        suppress(OSError, KeyError, EOFError, tarfile.TarError),
+        tarfile.open(out / "model.tar.gz") as archive,
+    ):
+        member = archive.getmember(NAME)
+        if member.isfile() and (source := archive.extractfile(member)):
+            with replacing(out / NAME) as file:
+                shutil.copyfileobj(source, file)

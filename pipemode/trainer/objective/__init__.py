@@ -1,0 +1,1 @@
+"""What a job minimises and reports: its targets' losses, weights and metrics."""
