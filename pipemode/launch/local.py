@@ -19,6 +19,7 @@ from pipemode.launch.steps import Launch
 from pipemode.prepare.check.memory import Machine, this_machine
 from pipemode.progress import Log
 from pipemode.storage.locations import Location, is_s3
+from pipemode.trainer.history import history_from_checkpoints
 
 ENTRYPOINT = (sys.executable, "-m", "pipemode.runtime")
 
@@ -59,7 +60,10 @@ class LocalLaunch(Launch):
         self.out, runner = out, self.runner()
         with self.request() as request:
             self.begin(out)
-            return emulator.run_job(request, runner, out=out, faults=faults, log=log)
+            try:
+                return emulator.run_job(request, runner, out=out, faults=faults, log=log)
+            finally:
+                history_from_checkpoints(out)
 
     def runner(self) -> emulator.ProcessRunner | emulator.DockerRunner:
         if self._image is None:

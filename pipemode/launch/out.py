@@ -19,11 +19,12 @@ from pipemode.job.schema import Job
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked
 from pipemode.trainer.checkpoints import Checkpoints
+from pipemode.trainer.history import HISTORY
 
 JOB, LOG, EARLIER = "job-as-run.yaml", "run.log", "earlier"
 # The checkpoints go last: a restart that is cut short leaves them to guard the folder.
 _OF_A_RUN = (
-    *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG),
+    *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG, HISTORY),
     *("sagemaker.json", RECORD, "checkpoints"),
 )
 _WAIT_SECONDS = 5

@@ -12,7 +12,7 @@ from typing import Any
 from pipemode.storage.atomic import replacing
 from pipemode.trainer.checkpoints import Checkpoints
 
-NAME = "history.csv"
+HISTORY = "history.csv"
 
 
 def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -22,7 +22,7 @@ def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     writer = csv.DictWriter(text, list(columns), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    with replacing(folder / NAME) as file:
+    with replacing(folder / HISTORY) as file:
         file.write(text.getvalue().encode())
 
 
@@ -40,7 +40,7 @@ def history_from_model(out: Path) -> None:
         suppress(OSError, KeyError, EOFError, tarfile.TarError),
         tarfile.open(out / "model.tar.gz") as archive,
     ):
-        member = archive.getmember(NAME)
+        member = archive.getmember(HISTORY)
         if member.isfile() and (source := archive.extractfile(member)):
-            with replacing(out / NAME) as file:
+            with replacing(out / HISTORY) as file:
                 shutil.copyfileobj(source, file)

@@ -64,7 +64,7 @@ class Results(keras.callbacks.Callback):
     def warn_if_no_better(self, epoch: int) -> None:
         for target in self._no_better.get(str(epoch), ()):
             log.warning(
-                "warning: on validation, the exported model is no better than a constant at %r; "
+                "warning: on validation, this model is no better than a constant at %r; "
                 "check the labels, or try more data, more epochs or a pretrained encoder.",
                 target,
             )

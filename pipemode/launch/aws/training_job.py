@@ -16,6 +16,7 @@ from pipemode.launch.aws.transfer import Mirror, fetch, holds_files
 from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
 from pipemode.storage.locations import S3Location
+from pipemode.trainer.history import history_from_model
 
 RUNNING = ("InProgress", "Stopping")
 POLL_SECONDS = 5.0
@@ -127,6 +128,7 @@ class TrainingJob:
             model = S3Location(job["ModelArtifacts"]["S3ModelArtifacts"], self.account)
             if not fetch(model, self.out / "model.tar.gz"):
                 raise AwsError(f"the job completed, and there is no model at {model}")
+            history_from_model(self.out)
         return True
 
     def _fetch_output(self, job: dict[str, Any], log: Log) -> None:
@@ -148,7 +150,10 @@ class TrainingJob:
         if not holds_files(model):  # The service may pack an empty folder.
             return None
         path = self.out and self.out / "model.tar.gz"
-        return path if path and fetch(model, path) else str(uri)
+        if not (path and fetch(model, path)):
+            return str(uri)
+        history_from_model(path.parent)
+        return path
 
     def billing(self) -> str:
         """Whether the job is costing money, in words."""
