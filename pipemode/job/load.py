@@ -138,6 +138,8 @@ def _used(job: Job) -> Iterator[tuple[KeyPath, str]]:
     for index, step in enumerate(job.transforms):
         if step.unbatch:
             yield ("transforms", index, "unbatch"), step.unbatch
+    if job.augment:
+        yield from job.augment.named_fields()
     if job.window:
         yield from ((("window", "last"), name) for name in job.window.last or ())
         if job.window.sequence:

@@ -84,6 +84,7 @@ class Recipe:
             "fields": list(job.fields),
             "the number of transforms": len(job.transforms),
             "window": job.window is not None,
+            "augment": data["augment"],
             "whether train.init_from is set": bool(job.train.init_from),
             "inputs": job.input_names,
             **{key: data[key] for key in ("target", "model", "model_args")},

@@ -19,6 +19,7 @@ from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields import base
 from pipemode.fields.text import Text
+from pipemode.job.augment import AugmentConfig
 from pipemode.job.fields import FieldConfig
 from pipemode.job.sagemaker import SageMakerConfig
 from pipemode.job.section import (
@@ -136,6 +137,7 @@ class Job(Section):
     fields: Annotated[dict[str, FieldConfig], Field(min_length=1)]
     transforms: list[TransformConfig] = Field(default_factory=list)
     window: WindowConfig | None = None
+    augment: AugmentConfig | None = None
     inputs: str | list[str]
     target: str | list[str]
     """With a list, even of one name, the model gives a dict by these names."""
@@ -225,6 +227,7 @@ class Job(Section):
         """Every `file.py:name` in the job, by the key that holds it."""
         found: dict[KeyPath, str | None] = {
             ("model",): None if self.model in BUILT_IN_MODELS else self.model,
+            ("augment", "function"): self.augment.function if self.augment else None,
             ("train", "callbacks"): self.train.callbacks,
         }
         for keys, name in self.train.losses_and_metrics:

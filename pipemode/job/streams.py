@@ -6,6 +6,7 @@ from typing import Any
 from pipemode.channels import layout
 from pipemode.framing.records import AUTO, Limits
 from pipemode.job import code
+from pipemode.job.augmenting import augmented
 from pipemode.job.schema import Job, TransformConfig
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.plan import Plan
@@ -35,6 +36,8 @@ def samples(job: Job, channel: str, *, root: Path, folder: Path, share: Share = 
     if window:
         sizes = window.length, window.shift, window.stride
         stream = stream.window(*sizes, sequence, job.last_names, window.offset, window.pad)
+    if channel == "train":
+        stream = augmented(job, stream, folder)
     for number, step in enumerate(steps):
         if step.after_window:
             stream = _transformed(stream, step, job.train.seed + number, folder)

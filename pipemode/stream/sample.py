@@ -1,6 +1,6 @@
 """What flows between stages: samples, and the windows and batches made of them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +56,11 @@ class Sample:
     def values(self) -> dict[str, Any]:
         return {name: self.get(name) for name in self.names()}
 
+    @classmethod
+    def gather(cls, samples: Sequence["Sample"], name: str) -> list[Any]:
+        """Each one's value. Samples that work theirs out on demand may do so in parallel."""
+        return [sample.get(name) for sample in samples]
+
     def replace(self, values: dict[str, Any]) -> "Sample":
         """A sample in the same place with other values."""
         return Sample(values, self.mark, self.segment, self.place)
@@ -80,7 +85,7 @@ class Window(Sample):
     def get(self, name: str) -> Any:
         if name in self.last:
             return self.labelled.get(name)
-        return stack([frame.get(name) for frame in self.frames], name, self.place)
+        return stack(self.frames[0].gather(self.frames, name), name, self.place)
 
 
 def own_copy(value: Any) -> Any:

@@ -19,7 +19,7 @@ class Step(ABC):
     saved: ClassVar[tuple[str, ...]] = ()
     """The attributes that decide its order. A saved position holds only under the same."""
     passes_on: ClassVar[bool] = False
-    """Whether it yields the very elements that it is given, so that windows still share frames."""
+    """Whether the windows that it is given come out as windows, which still share frames."""
 
     @abstractmethod
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from pipemode.errors import ConfigError, needs_extra, whole
 from pipemode.fields.base import Field, Spec
+from pipemode.stream.augment.arguments import augmenting, before_shuffle, refuse_window_after
+from pipemode.stream.augment.changes import Role
 from pipemode.stream.cache.placing import with_cache
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.call import UserFunction
@@ -61,6 +63,7 @@ class Stream:
         """
         if isinstance(offset, bool) or not isinstance(offset, Integral):
             raise ConfigError(f"offset must be a whole number of frames, not {offset!r}.")
+        refuse_window_after(self._plan.steps)
         sizes = whole("length", length), whole("shift", shift), whole("stride", stride)
         single = frozenset(_names(last) + ([sequence] if sequence else []))
         return extended(self, Windowing(*sizes, sequence, single, int(offset), bool(pad)))
@@ -97,10 +100,47 @@ class Stream:
         rows = known[field].shape[0] if field in known and known[field].shape else None
         return extended(self, Unbatching(field, rows))
 
+    def augment(
+        self,
+        *,
+        flip: bool | Mapping[str, Any] = False,
+        crop: float = 1,
+        rotate: float = 0,
+        brightness: float = 0,
+        contrast: float = 0,
+        colour: float = 0,
+        function: Callable[..., Mapping[str, Any]] | None = None,
+        fields: Mapping[str, Role] | None = None,
+        seed: int = 0,
+    ) -> "Stream":
+        """Change frames at random. One draw serves each of `shuffle`'s runs of windows.
+
+        `flip` mirrors half of them, and may say which fields to `negate`, `swap` and `keep`.
+        `crop` is the least fraction of a side to keep, `rotate` is in degrees, and a `brightness`
+        of 0.2 is a factor from 0.8 to 1.2. `function` gets each frame's dict and, if it has the
+        parameter, an `rng` that is the same for all frames of a run. `fields` says which fields
+        are an "image", a "mask" or "fixed", where their types do not.
+        """
+        step = augmenting(
+            self._plan.steps,
+            self._plan.epochs.source.fields,
+            flip=flip,
+            crop=crop,
+            rotate=rotate,
+            brightness=brightness,
+            contrast=contrast,
+            colour=colour,
+            function=function,
+            fields=fields,
+            seed=seed,
+        )
+        return extended(self, step)
+
     def shuffle(self, size: int, seed: int = 0, run: int = 1) -> "Stream":
         """Shuffle afresh each epoch through a buffer of `size`, keeping runs of `run` together."""
         step = Shuffling(whole("size", size), whole("seed", seed, 0), whole("run", run))
-        return extended(self, step)
+        plan = Plan(self._plan.epochs, before_shuffle(self._plan.steps, step.run))
+        return Stream(plan.then(step))
 
     def cache(self, folder: str | os.PathLike[str] | None = None) -> "Stream":
         """Keep the first whole epoch's samples on local disk, and read later epochs from there.

@@ -1,6 +1,6 @@
 """Batches, dense or with each frame held once."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -38,8 +38,10 @@ class Batch(Sample):
 
     def get(self, name: str) -> Any:
         first = self.members[0]
-        if not isinstance(first, Window) or name in first.last:
+        if not isinstance(first, Window):
             return self._stack(self.members, name)
+        if name in first.last:
+            return self._stack([cast(Window, member).labelled for member in self.members], name)
         # Straight from the frames: stacking each window first would copy everything twice.
         stacked = self._stack(self._frames(), name)
         return stacked.reshape(len(self.members), len(first.frames), *stacked.shape[1:])
@@ -47,8 +49,8 @@ class Batch(Sample):
     def _frames(self) -> list[Sample]:
         return [frame for member in self.members for frame in cast(Window, member).frames]
 
-    def _stack(self, samples: Iterable[Sample], name: str) -> Any:
-        return stack([sample.get(name) for sample in samples], name, self.place, self._buffers)
+    def _stack(self, samples: Sequence[Sample], name: str) -> Any:
+        return stack(samples[0].gather(samples, name), name, self.place, self._buffers)
 
 
 class SharedBatch(Batch):
@@ -66,7 +68,7 @@ class SharedBatch(Batch):
         frames = self._frames()
         rows = {frame: row for row, frame in enumerate(dict.fromkeys(frames))}
         if name != WINDOW_INDEX:
-            return self._stack(rows, name)
+            return self._stack(list(rows), name)
         return np.array([rows[frame] for frame in frames], np.int32).reshape(len(self.members), -1)
 
 

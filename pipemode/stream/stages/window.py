@@ -44,6 +44,7 @@ class Windowing(Step):
 
         def window(number: int, seen: int) -> Window:
             placed = shape.place(number, seen)
+            this.meter.windows_padded += placed.padded
             frames = tuple([recent[at - seen] for at in placed.frames])
             return Window(frames, self.last, recent[placed.labelled - seen])
 

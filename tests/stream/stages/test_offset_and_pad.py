@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import pipemode as pm
 from pipemode.catalogs.window_shape import WindowShape
+from pipemode.stream.stream import plan_of
 from tests.support.streams import Listed, clips
 
 SIZES = st.integers(1, 4)
@@ -52,7 +53,9 @@ def test_windows_and_their_counts_follow_the_definition(lengths, shape):
         assert shape.count_padded(size) == sum(window not in whole for window in made)
         expected += [([start + min(max(n, 0), size - 1) for n in at], start + n) for at, n in made]
         start += size
-    assert pairs(windowed(labelled(*lengths), shape)) == expected
+    stream = windowed(labelled(*lengths), shape)
+    assert pairs(stream) == expected
+    assert plan_of(stream).epochs.meter.windows_padded == sum(map(shape.count_padded, lengths))
 
 
 def test_a_repeated_frame_is_shared():

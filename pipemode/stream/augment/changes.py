@@ -1,0 +1,172 @@
+"""The changes that a user asked for, and one draw of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from pipemode.errors import ConfigError, TransformError, needs_extra
+from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.stream.augment.flip import Flip
+from pipemode.stream.functions.call import UserFunction
+from pipemode.stream.functions.outputs import conform, spec_of
+from pipemode.stream.sample import own_copy
+from pipemode.wording import excerpt, suggest
+
+if TYPE_CHECKING:
+    from pipemode.stream.augment.pixels import Lighting, Movement
+
+Role = Literal["image", "mask", "fixed"]
+"""An image is moved and lit, a mask is only moved, and a fixed field is left alone."""
+
+_RANGES = {
+    "crop": (0.1, 1, "the least fraction of each side to keep"),
+    "rotate": (0, 180, "the most degrees to turn either way"),
+    "brightness": (0, 1, "the most to add to or take from a factor of 1"),
+    "contrast": (0, 1, "the most to add to or take from a factor of 1"),
+    "colour": (0, 1, "the most to add to or take from a factor of 1"),
+}
+_LEAST_SIDE = 8
+"""A smaller array is taken for a table of numbers."""
+
+
+def require_in_range(key: str, value: Any) -> None:
+    low, high, meaning = _RANGES[key]
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        cause = f"{key} must be from {low} to {high}, not {excerpt(value)}"
+        raise ConfigError(cause, f"give {meaning}")
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    flip: Flip | None
+    crop: float
+    rotate: float
+    brightness: float
+    contrast: float
+    colour: float
+    function: UserFunction | None
+    roles: Mapping[str, Role]
+    """What the user said of some fields."""
+    usual_roles: Mapping[str, Role]
+    """What their types say. A `map` may have made something else of such a field."""
+
+    def __post_init__(self) -> None:
+        for key in _RANGES:
+            require_in_range(key, getattr(self, key))
+        for name, role in self.roles.items():
+            if role not in get_args(Role):
+                cause = f"{name!r} cannot be treated as {excerpt(role)}"
+                raise ConfigError(cause, suggest(str(role), get_args(Role)))
+        with needs_extra("opencv", "augment"):
+            import pipemode.stream.augment.pixels  # noqa: F401
+
+    @property
+    def flips(self) -> bool:
+        return self.flip is not None
+
+    @property
+    def only_flips(self) -> bool:
+        """Whether a frame has just two forms."""
+        return self.flips and not (self._needs_an_image or self.function)
+
+    def draw(self, rng: np.random.Generator, flip: bool | None = None) -> "Change":
+        """One change. `flip` decides what is otherwise left to chance."""
+        from pipemode.stream.augment.pixels import Lighting, Movement
+
+        # Always the same numbers in the same order, so that one setting does not shift the others.
+        side, size, across, down, turn, *light = rng.uniform(-1, 1, 8).tolist()
+        flipped = self.flips and (side < 0 if flip is None else flip)
+        kept = 1 - (1 - self.crop) * abs(size)
+        reaches = self.brightness, self.contrast, self.colour
+        factors = (1 + reach * drawn for reach, drawn in zip(reaches, light, strict=True))
+        movement = Movement(flipped, kept, across, down, self.rotate * turn)
+        return Change(self, movement, Lighting(*factors), int(rng.integers(2**63)))
+
+    def check(self, specs: Mapping[str, Spec]) -> None:
+        """Refuse what cannot be done to a frame with these fields, or would be a guess."""
+        if self.flip:
+            self.flip.check(specs)
+        for name, role in self.roles.items():
+            if name not in specs:
+                raise ConfigError(f"there is no field {name!r} to augment", suggest(name, specs))
+            if role != "fixed" and not _is_grid(specs[name]):
+                shape, dtype = specs[name]
+                cause = f"{name!r} is {dtype} {shape}, which is no {role}"
+                raise ConfigError(cause, "take it out of augment's `fields`")
+        if self.flips or self._needs_an_image:
+            for name, spec in specs.items():
+                self._check_picture(name, spec)
+        roles = {self.role(name, len(spec.shape)) for name, spec in specs.items()}
+        if self._needs_an_image and "image" not in roles:
+            raise ConfigError("there is no image to augment", "name one, as in fields: {x: image}")
+
+    def role(self, name: str, axes: int) -> Role | None:
+        return self.roles.get(name) or (self.usual_roles.get(name) if axes > 1 else None)
+
+    @property
+    def _needs_an_image(self) -> bool:
+        return self.crop < 1 or any((self.rotate, self.brightness, self.contrast, self.colour))
+
+    def _check_picture(self, name: str, spec: Spec) -> None:
+        role, sides = self.role(name, len(spec.shape)), [size or _LEAST_SIDE for size in spec.shape]
+        if role is None and _is_grid(spec) and sorted(sides)[-2] >= _LEAST_SIDE:
+            raise ConfigError(
+                f"{name!r} has the shape {spec.shape}, so it may be a picture that must move with "
+                "the frames",
+                f"tell augment, with fields: {{{name}: image}}, mask or fixed",
+            )
+        if role in ("image", "mask") and len(sides) > 2 and sides[-3] <= 4 < min(sides[-2:]):
+            cause = f"{name!r} has the shape {spec.shape}, and augment needs channels last"
+            raise ConfigError(cause, "reorder the axes after augmenting")
+
+
+@dataclass(frozen=True)
+class Change:
+    """It does the same to every frame that it is given, and edits none. Threads share it."""
+
+    augmentation: Augmentation
+    movement: "Movement"
+    lighting: "Lighting"
+    seed: int
+    """For the user's function."""
+
+    def apply(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """All of one frame's values, changed."""
+        changed = {name: self.built_in(name, values.__getitem__) for name in values}
+        function = self.augmentation.function
+        return _through(function, changed, self.seed) if function else changed
+
+    def built_in(self, name: str, get: Callable[[str], Any]) -> Any:
+        """One of a frame's values, before the user's function. `get` gives them as they were."""
+        flip = self.augmentation.flip
+        value = flip.mirrored(name, get) if flip and self.movement.flipped else get(name)
+        role = self.augmentation.role(name, getattr(value, "ndim", 0))
+        if role == "image":
+            return self.lighting.apply(self.movement.apply(value, blend=True))
+        return self.movement.apply(value, blend=False) if role == "mask" else value
+
+
+def _is_grid(spec: Spec) -> bool:
+    return len(spec.shape) > 1 and spec.dtype not in OBJECT_DTYPES
+
+
+def _through(function: UserFunction, values: dict[str, Any], seed: int) -> dict[str, Any]:
+    returned = function({name: own_copy(value) for name, value in values.items()}, seed=(seed,))
+    if not isinstance(returned, Mapping) or returned.keys() != values.keys():
+        found = list(returned) if isinstance(returned, Mapping) else type(returned).__name__
+        raise TransformError(
+            f"{function.name}() returned {found}", "return the frame's dict, with the same keys."
+        )
+    checked = {}
+    for name, value in values.items():
+        try:
+            checked[name] = conform(returned[name], spec_of(value), cast=True)
+        except ValueError as error:
+            raise TransformError(
+                f"field {name!r} from {function.name}() {error}",
+                "keep each field's shape and dtype, and change those in a map.",
+            ) from None
+    return checked

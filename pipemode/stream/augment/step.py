@@ -1,0 +1,127 @@
+"""Augmentation as a stream's step. It only draws: pixels change when a batch asks for them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipemode.errors import TransformError
+from pipemode.fields.base import Spec
+from pipemode.stream.augment.changes import Augmentation, Change
+from pipemode.stream.functions.outputs import spec_of
+from pipemode.stream.position import Pass
+from pipemode.stream.sample import Sample, Window
+from pipemode.stream.step import Specs, Step
+from pipemode.stream.threads import worker_count
+
+_THREAD_BYTES = 1 << 19
+"""The least that is worth starting a thread to change."""
+_APART_FROM_MAPS = (1,)
+"""A map with the same seed draws other numbers."""
+
+
+class ChangedFrame(Sample):
+    """A frame under a change. Each value is worked out once, when it is first asked for."""
+
+    __slots__ = ("change", "original")
+
+    def __init__(self, original: Sample, change: Change) -> None:
+        super().__init__({}, original.mark, original.segment, original.place)
+        self.original, self.change = original, change
+
+    def names(self) -> Iterator[str]:
+        return self.original.names()
+
+    def get(self, name: str) -> Any:
+        if name in self._values:
+            return self._values[name]
+        if self.change.augmentation.function is None:
+            self._values[name] = self.change.built_in(name, self.original.get)
+        else:
+            try:
+                self._values = self.change.apply(self.original.values())
+            except TransformError as error:
+                raise error.at(self.place()) from error.__cause__
+        return self._values[name]
+
+    @classmethod
+    def gather(cls, samples: Sequence[Sample], name: str) -> list[Any]:
+        waiting = [
+            frame
+            for frame in dict.fromkeys(samples)
+            if isinstance(frame, ChangedFrame) and name not in frame._values
+        ]
+        # This also decodes a replay's frames, which is not for several threads to do.
+        work = sum(frame._work(name) for frame in waiting)
+        if (threads := min(work // _THREAD_BYTES, worker_count(), len(waiting))) > 1:
+            with ThreadPoolExecutor(threads, "pipemode-augment") as pool:
+                shares = [waiting[at::threads] for at in range(threads)]
+                list(pool.map(Sample.gather, shares, [name] * threads))
+        return Sample.gather(samples, name)
+
+    def _work(self, name: str) -> int:
+        """The bytes to change in order to get `name`."""
+        augmentation = self.change.augmentation
+        if augmentation.flip and self.change.movement.flipped:
+            name = augmentation.flip.partner(name)
+        names = self.names() if augmentation.function else [name]
+        return sum(getattr(self.original.get(each), "nbytes", 0) for each in names)
+
+
+@dataclass(frozen=True)
+class Augmenting(Step):
+    """One draw serves `run` consecutive elements, whose windows go on sharing their frames."""
+
+    name, saved, passes_on = "augment", ("seed", "run"), True
+
+    augmentation: Augmentation
+    seed: int
+    run: int
+    last: frozenset[str] | None
+    """If its elements are windows, the fields that they hold only once."""
+
+    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
+        for number, element in enumerate(elements):
+            if number == 0:
+                frame = element.labelled if isinstance(element, Window) else element
+                self._check(frame, this)
+            run, place = divmod(number, self.run)
+            if place == 0:
+                seed = np.random.SeedSequence(this.seed(self.seed, run), spawn_key=_APART_FROM_MAPS)
+                view = _View(self.augmentation.draw(np.random.default_rng(seed)))
+            if isinstance(element, Window):
+                frames = tuple([view[frame] for frame in element.frames])
+                yield Window(frames, element.last, view[element.labelled])
+            else:
+                yield view[element]
+
+    def specs(self, given: Specs) -> Specs:
+        self.augmentation.check(self._of_a_frame(given))
+        return given
+
+    def count(self, given: int) -> int:
+        return given
+
+    def _of_a_frame(self, given: Specs) -> Mapping[str, Spec]:
+        return {
+            name: spec if self.last is None or name in self.last else Spec(spec[0][1:], spec.dtype)
+            for name, spec in given.items()
+        }
+
+    def _check(self, frame: Sample, this: Pass) -> None:
+        """After a map that declares nothing, only a frame shows the fields."""
+        if frame.mark.number > this.replayed:
+            self.augmentation.check({name: spec_of(frame.get(name)) for name in frame.names()})
+
+
+class _View(dict[Sample, ChangedFrame]):
+    """A run's frames under its change, each made once."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+
+    def __missing__(self, frame: Sample) -> ChangedFrame:
+        changed = self[frame] = ChangedFrame(frame, self._change)
+        return changed
