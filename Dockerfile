@@ -5,11 +5,11 @@
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS tools
-# sagemaker-training is published as C and Python source, and the compiler stays out of the image.
+# pipemode and sagemaker-training have C to compile, and the compiler stays out of the image.
 # Debian withdraws superseded versions, so pins here would break the build within weeks.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev libpython3-dev \
+    && apt-get install -y --no-install-recommends binutils gcc libc6-dev libjpeg-dev libpython3-dev \
     && rm -rf /var/lib/apt/lists/*
 COPY container/requirements-build.txt /src/
 RUN python3 -m venv /tools \
@@ -18,9 +18,19 @@ COPY container/requirements-script.txt /src/
 RUN /tools/bin/pip wheel --no-cache-dir --no-deps --use-pep517 --wheel-dir /wheels \
     -r /src/requirements-script.txt
 
+FROM tools AS dependencies
+ARG FLAVOR=cpu
+COPY container/requirements-${FLAVOR}.txt /src/requirements.txt
+COPY container/trim.sh /src/
+# Bytecode is compiled now: a container that runs as its caller could never cache it.
+RUN python3 -m venv --without-pip /opt/venv \
+    && /tools/bin/uv pip install --no-cache --no-deps --compile-bytecode --python /opt/venv \
+        --find-links /wheels -r /src/requirements.txt \
+    && sh /src/trim.sh /tools/bin/uv /opt/venv
+
 FROM tools AS package
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml hatch_build.py README.md LICENSE ./
 COPY local_pipe_emulator local_pipe_emulator
 COPY pipemode pipemode
 RUN /tools/bin/hatchling build --target wheel
@@ -36,32 +46,28 @@ ENV PATH=/opt/venv/bin:$PATH \
     PIP_ROOT_USER_ACTION=ignore \
     PYTHONUNBUFFERED=1 \
     LANG=C.UTF-8
-COPY --from=tools /tools/bin/uv /usr/local/bin/
-COPY --from=tools /wheels /opt/pipemode/wheels
+COPY --from=tools /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
+COPY --from=dependencies /opt/venv /opt/venv
 COPY container/requirements-${FLAVOR}.txt /opt/pipemode/requirements.txt
-# Bytecode is compiled now: a container that runs as its caller could never cache it.
-RUN python3 -m venv --without-pip /opt/venv \
-    && uv pip install --no-cache --no-deps --compile-bytecode --python /opt/venv \
-        --find-links /opt/pipemode/wheels -r /opt/pipemode/requirements.txt
 
 # Declared only here, so that the images with and without it share the layer above.
 ARG KERAS2=0
 ENV TF_USE_LEGACY_KERAS=${KERAS2}
 COPY container/requirements-keras2.txt /opt/pipemode/
 RUN if [ "$KERAS2" = 1 ]; then \
-        uv pip install --no-cache --no-deps --python /opt/venv \
-            -r /opt/pipemode/requirements-keras2.txt \
-        && python -m compileall -q /opt/venv/lib/python3*/site-packages/tf_keras; \
+        pip install --no-cache-dir --no-deps -r /opt/pipemode/requirements-keras2.txt; \
     fi
 
 COPY --from=package /src/dist /opt/pipemode/dist
 # TensorFlow's own search path leaves out some of NVIDIA's wheels, so the linker is told of all.
+# The import fails the build if the C extension, which is optional elsewhere, was left out.
 RUN pip install --no-cache-dir --no-index /opt/pipemode/dist/*.whl \
     && for site in /opt/venv/lib/python3*/site-packages; do \
         echo "$site/pipemode/runtime/alias" > "$site/sagemaker_tensorflow.pth"; \
     done \
     && find /opt/venv -type d -path '*/nvidia/*/lib' > /etc/ld.so.conf.d/nvidia-wheels.conf \
-    && ldconfig
+    && ldconfig \
+    && python -c "import pipemode.native._core, pipemode.native._libjpeg"
 # Where hosts without the NVIDIA container runtime mount their driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64
 ENTRYPOINT ["python", "-m", "pipemode.runtime"]

@@ -37,15 +37,16 @@ format: $(DEV) ## Format the code, and fix what ruff can
 	$(VENV)/bin/ruff format .
 
 clean: ## Remove the environments and fetched test data; results in out/ stay
-	rm -rf .venv .envs
+	rm -rf .venv .envs pipemode/native/*.so
 
 $(UV):
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check \
 		"$$(grep -oE 'uv==[0-9.]+' pyproject.toml)"
 
-$(INSTALLED): pyproject.toml | $(UV)
-	$(UV) pip install --quiet --python $(VENV) --editable '.[all]'
+# Installing is what compiles the C extension.
+$(INSTALLED): pyproject.toml $(wildcard pipemode/native/c/*) | $(UV)
+	$(UV) pip install --quiet --python $(VENV) --reinstall-package pipemode --editable '.[all]'
 	touch $@
 
 $(DEV): $(INSTALLED)

@@ -2,11 +2,11 @@
 ARG BASE_IMAGE=python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS build
-# sagemaker-training is published as C and Python source, and the compiler stays out of the image.
+# pipemode and sagemaker-training have C to compile, and the compiler stays out of the image.
 # Debian withdraws superseded versions, so pins here would break the build within weeks.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev libpython3-dev \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libjpeg-dev libpython3-dev \
     && rm -rf /var/lib/apt/lists/*
 # Anything that pip takes. The default brings CUDA; for CPUs only, give the URL of such a wheel.
 ARG TORCH=torch==2.13.0
@@ -15,13 +15,15 @@ COPY container/requirements-cpu.txt container/requirements-script.txt /src/
 RUN python3 -m venv /opt/venv \
     && /opt/venv/bin/pip install --no-cache-dir -c /src/requirements-cpu.txt \
         "${TORCH}" -r /src/requirements-script.txt
-COPY pyproject.toml README.md LICENSE /src/
+COPY pyproject.toml hatch_build.py README.md LICENSE /src/
 COPY local_pipe_emulator /src/local_pipe_emulator
 COPY pipemode /src/pipemode
 RUN /opt/venv/bin/pip install --no-cache-dir -c /src/requirements-cpu.txt "/src[torch,hdf5,video]"
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/venv /opt/venv
+COPY --from=build /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
+RUN ldconfig && /opt/venv/bin/python -c "import pipemode.native._core, pipemode.native._libjpeg"
 # The entrypoint's check for a GPU needs TensorFlow, so PIPEMODE_ALLOW_CPU leaves it to the script.
 # PyTorch looks up the user's name for its cache, and a container that runs as its caller has none.
 ENV PATH=/opt/venv/bin:$PATH \

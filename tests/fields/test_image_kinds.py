@@ -1,7 +1,6 @@
 """Stacks, bands, crops, GIF and PPM, and what happens when a decoder of ours fails."""
 
 import io
-import sys
 
 import imagecodecs
 import numpy as np
@@ -11,8 +10,8 @@ import pytest
 import tifffile
 
 import pipemode as pm
+from pipemode import native
 from pipemode.fields.base import Origin
-from pipemode.fields.image import png
 from pipemode.fields.image.picture import warn_of_fallback
 from pipemode.job.schema import Job
 
@@ -179,7 +178,6 @@ def failing(error):
 @pytest.fixture
 def read_all(tmp_path, monkeypatch, caplog):
     """Reads good files under `max_bad`, and returns the warnings."""
-    monkeypatch.setattr(png, "compiler", png.Compiler(after_bytes=0))
     warn_of_fallback.cache_clear()
 
     def read(kind="PNG"):
@@ -192,37 +190,8 @@ def read_all(tmp_path, monkeypatch, caplog):
     return read
 
 
-@pytest.mark.parametrize("error", [OSError("no libLLVM"), MemoryError(), ImportError("NumPy")])
-def test_numba_failing_to_load_costs_no_sample(read_all, monkeypatch, error):
-    monkeypatch.setattr(png.Compiler, "_compile", failing(error))
-    (warning,) = read_all()
-    assert "Numba" in warning
-
-
-def test_numba_may_be_absent(read_all, monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
-    assert read_all() == []
-
-
-def test_compiled_code_failing_halfway_costs_no_sample(read_all, monkeypatch):
-    def unfilter(rows, height, step):
-        rows[:] = 0
-        raise SystemError
-
-    monkeypatch.setattr(png.Compiler, "_compile", lambda self: setattr(self, "_unfilter", unfilter))
-    assert len(read_all()) == 1
-
-
-def test_a_failure_in_decoding_together_leaves_the_files_to_decode_singly(monkeypatch):
-    monkeypatch.setattr(png, "compiler", png.Compiler())
-    png.compiler.decode_files = failing(MemoryError())
-    assert pm.Image((10, 12, 3)).decode_together([pillow("PNG", RGB[0])]) == [None]
-    assert png.compiler.decode_files is None
-
-
 @pytest.mark.parametrize(("kind", "codec"), [("PNG", "deflate_decode"), ("WEBP", "webp_decode")])
 def test_a_missing_codec_is_replaced_where_it_can_be(read_all, monkeypatch, kind, codec):
-    monkeypatch.setattr(png, "compiler", png.Compiler())
     monkeypatch.setattr(imagecodecs, codec, failing(ImportError(codec)))
     assert len(read_all(kind)) == 1
 
@@ -232,7 +201,7 @@ def test_a_missing_codec_is_replaced_where_it_can_be(read_all, monkeypatch, kind
     [(ImportError(), pm.MissingExtraError, "^file .*codec"), (MemoryError(), MemoryError, None)],
 )
 def test_what_this_machine_lacks_is_no_bad_sample(read_all, monkeypatch, error, raised, words):
-    monkeypatch.setattr(png, "compiler", png.Compiler())
+    monkeypatch.setattr(native, "core", None)
     monkeypatch.setattr(imagecodecs, "png_decode", failing(error))
     with pytest.raises(raised, match=words):
         read_all()

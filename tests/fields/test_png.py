@@ -11,31 +11,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipemode as pm
+from pipemode import native
 from pipemode.fields.base import Origin
-from pipemode.fields.image import png as ours
-from pipemode.fields.image.png import Compiler
 from tests.support.data import encoded
-from tests.support.needs import outside_data
+from tests.support.needs import outside_data, require
 from tests.support.pipes import piped, recordio
 
 NOISE = np.random.default_rng(0).integers(0, 256, (12, 12), "uint8")
 
 
-@pytest.fixture(scope="module")
-def compiled():
-    compiler = Compiler(after_bytes=0)
-    assert compiler.unfilter_for(1), "Numba comes with the cpu extra"
-    return compiler
-
-
 @pytest.fixture(params=["libpng", "compiled"], autouse=True)
 def unfiltering(request, monkeypatch):
-    never = Compiler(after_bytes=2**62)
-    chosen = request.getfixturevalue("compiled") if request.param == "compiled" else never
-    monkeypatch.setattr(ours, "compiler", chosen)
-
-
-pytestmark = pytest.mark.xdist_group("numba")
+    if request.param == "compiled":
+        require(native.core, "the C extension; run: make install")
+    else:
+        monkeypatch.setattr(native, "core", None)
 
 
 def decode(data, *arguments, **options):
@@ -184,8 +174,8 @@ def test_an_animation_is_refused():
 
 
 @pytest.mark.parametrize("shape", [(70, 9), (70, 9, 1), (70, 9, 3)])
-def test_plain_files_are_decoded_together_and_others_left(shape, compiled, monkeypatch):
-    monkeypatch.setattr(ours, "compiler", compiled)
+@pytest.mark.parametrize("unfiltering", ["compiled"], indirect=True)
+def test_plain_files_are_decoded_together_and_others_left(shape):
     images = np.random.default_rng(0).integers(0, 256, (19, *shape), "uint8")
     files = [encoded(image.squeeze()) for image in images]
     files[1] = with_chunk(with_chunk(files[1], b"tEXt", b"a\0b"), b"IDAT", b"") + b"trailing"

@@ -10,11 +10,12 @@ import numpy as np
 import PIL.Image
 from numpy.typing import DTypeLike, NDArray
 
+from pipemode import native
 from pipemode.errors import ConfigError, SampleError, is_whole, whole
 from pipemode.fields.array import Shape, cast, check_bytes, checked_dtype, checked_shape
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes, image_format
 from pipemode.fields.image.formats import read_picture, read_pictures
-from pipemode.fields.image.jpeg import Wanted, read_reduced_jpeg
+from pipemode.fields.image.jpeg import Recipe, Wanted, recipe_for, runs_by_recipe
 from pipemode.fields.image.picture import MAX_PIXELS, Picture, TooLarge, check_size
 from pipemode.fields.image.png import read_plain_pngs
 from pipemode.fields.image.resizing import nearest, resized
@@ -110,18 +111,19 @@ class Image(Field):
             return pixels
 
     def _read(self, data: bytes, limit: int) -> NDArray[Any]:
-        if reduced := self._reduced(data):
-            return self._fitted(reduced.pixels)
+        if self._wanted and image_format(data) == "JPEG":
+            recipe = recipe_for(data, limit, self._wanted)
+            if recipe and recipe.reduction and (pixels := next(recipe.read([data]))) is not None:
+                return self._fitted(pixels)
         return self.convert(read_picture(data, limit))
 
-    def _reduced(self, data: bytes) -> Picture | None:
+    @property
+    def _wanted(self) -> Wanted | None:
+        """What JPEG's decoder may work towards."""
         height, width, channels = (*self.shape, 1)[:3]
-        if self.resize != "fast" or self.indices or channels not in (1, 3):
-            return None
-        if not (height and width and image_format(data) == "JPEG"):
-            return None
-        wanted = Wanted(height, width, channels == 1, self.crop)
-        return read_reduced_jpeg(data, self.max_pixels, wanted)
+        if self.resize == "fast" and height and width and channels in (1, 3) and not self.indices:
+            return Wanted(height, width, channels == 1, self.crop)
+        return None
 
     @property
     def expands(self) -> bool:
@@ -144,24 +146,49 @@ class Image(Field):
             else:
                 yield from map(self.convert, read_pictures(data, limit))
 
+    @property
+    def _most_pixels(self) -> int:
+        """An image that is far too large for the shape is not decoded."""
+        height, width, channels = (*self.shape, 1)[:3]
+        if height and width and not (self.resize or self.crop):
+            return min(self.max_pixels, max(max(4, channels or 1) * height * width, _SMALL_PIXELS))
+        return self.max_pixels
+
     @contextmanager
     def _pixel_limit(self) -> Iterator[int]:
-        """An image that is far too large for the shape is not decoded."""
-        limit, (height, width, channels) = self.max_pixels, (*self.shape, 1)[:3]
-        if height and width and not (self.resize or self.crop):
-            limit = min(limit, max(max(4, channels or 1) * height * width, _SMALL_PIXELS))
         try:
-            yield limit
+            yield self._most_pixels
         except TooLarge as error:
             check_size(error.width, error.height, self.max_pixels)
             raise self._wrong_size(error.height, error.width) from None
 
     def decode_together(self, raws: Sequence[Raw]) -> Sequence[NDArray[Any] | None]:
-        sizes = tuple(filter(None, self.shape))
         # A subclass may decode in its own way.
-        plain = type(self) is Image and self.dtype == "uint8" and sizes == self.shape
-        whole_picture = not (self.crop or self.sequence) and sizes[2:] in ((), (1,), (3,))
-        if plain and whole_picture and sizes[0] * sizes[1] <= self.max_pixels:
+        if type(self) is not Image or self.sequence:
+            return super().decode_together(raws)
+        if len(raws) > 1 and not native.core:
+            native.warn_of_absence()
+        found: list[NDArray[Any] | None] = []
+        for recipe, run in runs_by_recipe(raws, self._most_pixels, self._wanted):
+            found += self._jpegs(recipe, run) if recipe else self._plain_pngs(run)
+        return found
+
+    def _jpegs(self, recipe: Recipe, files: list[bytes]) -> Iterator[NDArray[Any] | None]:
+        finished = self.dtype == "uint8" and (recipe.reduction or not self.crop)
+        for pixels in recipe.read(files):
+            if pixels is not None and not (finished and pixels.shape == self.shape):
+                try:
+                    pixels = (
+                        self._fitted(pixels) if recipe.reduction else self.convert(Picture(pixels))
+                    )
+                except SampleError:
+                    pixels = None
+            yield pixels
+
+    def _plain_pngs(self, raws: Sequence[Raw]) -> Sequence[NDArray[Any] | None]:
+        sizes = tuple(filter(None, self.shape))
+        plain = self.dtype == "uint8" and sizes == self.shape and sizes[2:] in ((), (1,), (3,))
+        if plain and not self.crop and sizes[0] * sizes[1] <= self.max_pixels:
             return read_plain_pngs(raws, sizes)
         return super().decode_together(raws)
 

@@ -1,7 +1,11 @@
 """JPEG decoding by libjpeg-turbo: whole, or at a reduced size on the way to a smaller shape."""
 
 import io
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import simplejpeg
@@ -9,8 +13,10 @@ from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL.JpegImagePlugin import JpegImageFile
 
+from pipemode import native
+from pipemode.fields.base import Raw
 from pipemode.fields.image.picture import Picture, check_size
-from pipemode.fields.image.resizing import Box, resized
+from pipemode.fields.image.resizing import Box, resized_box
 
 # libjpeg only warns about these, and fills the rest of the picture with grey.
 _LOST_DATA = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
@@ -18,6 +24,8 @@ _SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
 _DIVISORS = (8, 4, 2)
 """libjpeg can also scale by 3/8 and so on, but without SIMD, which is slower than a half."""
 _BLOCK = 8
+_CALL_BYTES = 1 << 21
+"""How much is decoded in one call, unless a single file holds more."""
 
 # The EXIF orientations that make each change to the stored pixels, in this order.
 _TRANSPOSED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
@@ -32,12 +40,55 @@ class Wanted(NamedTuple):
     crop: tuple[int, ...] | None
 
 
-class _Reduction(NamedTuple):
-    """How to get from the file to the wanted size. All is as stored, and not yet upright."""
+class Reduction(NamedTuple):
+    """How to get from the file to what is wanted. All is as stored, and not yet upright."""
 
-    decoded: tuple[int, int]
+    divisor: int
     box: Box
     size: tuple[int, int]
+
+
+class Recipe(NamedTuple):
+    """How to read the files that share a header. It only tells whether a file is sound."""
+
+    decoded: tuple[int, int, int]
+    orientation: object
+    reduction: Reduction | None
+    """If there is one, the pixels come cropped and resized."""
+
+    def read(self, files: list[bytes]) -> Iterator[NDArray[Any] | None]:
+        """Each file's upright pixels. None leaves it to `read_jpeg`, which says what is wrong."""
+        count = max(1, _CALL_BYTES // math.prod(self.decoded))
+        as_stored = not self.reduction and self.orientation not in range(2, 9)
+        for start in range(0, len(files), count):
+            decoded = self._decode(files[start : start + count])
+            yield from decoded if as_stored else map(self._finish, decoded)
+
+    def _decode(self, files: list[bytes]) -> Sequence[NDArray[Any] | None]:
+        if native.libjpeg is None:
+            return [self._decode_one(file) for file in files]
+        images = [np.empty(self.decoded, np.uint8) for _ in files]
+        done = native.libjpeg.decode(files, images, self.reduction.divisor if self.reduction else 1)
+        outcomes = zip(files, images, done, strict=True)
+        return [image if sound else self._decode_one(file) for file, image, sound in outcomes]
+
+    def _decode_one(self, file: bytes) -> NDArray[Any] | None:
+        height, width, channels = self.decoded
+        least = {"min_height": height, "min_width": width} if self.reduction else {}
+        try:
+            pixels = simplejpeg.decode_jpeg(file, "GRAY" if channels == 1 else "RGB", **least)
+        except MemoryError:
+            raise
+        except Exception:
+            return None
+        return pixels if pixels.shape == self.decoded else None
+
+    def _finish(self, pixels: NDArray[Any] | None) -> NDArray[Any] | None:
+        if pixels is None:
+            return None
+        if self.reduction:
+            pixels = resized_box(pixels, self.reduction.box, *self.reduction.size)
+        return _upright(pixels, self.orientation)
 
 
 def read_jpeg(data: bytes, max_pixels: int) -> Picture:
@@ -55,26 +106,36 @@ def read_jpeg(data: bytes, max_pixels: int) -> Picture:
     return Picture(_upright(pixels, _orientation(image)))
 
 
-def read_reduced_jpeg(data: bytes, max_pixels: int, wanted: Wanted) -> Picture | None:
-    """The image, cropped and resized. None leaves it to `read_jpeg`, which says what is wrong."""
+def recipe_for(header: bytes, max_pixels: int, wanted: Wanted | None) -> Recipe | None:
+    """None leaves the file to `read_jpeg`. Without `wanted`, the pixels are those that it gives."""
     try:
-        image = JpegImageFile(io.BytesIO(data))
-        check_size(*image.size, max_pixels)
+        image = JpegImageFile(io.BytesIO(header))
         orientation = _orientation(image)
-        reduction = _reduction(image.height, image.width, orientation, wanted)
-        if reduction is None or image.mode == "CMYK":
-            return None
-        space = "GRAY" if wanted.grey else _SPACES[image.mode]
-        height, width = reduction.decoded
-        pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
     except MemoryError:
         raise
     except Exception:
         return None
-    return Picture(_upright(resized(pixels, *reduction.size, reduction.box), orientation))
+    if image.mode == "CMYK" or image.height * image.width > max_pixels:
+        return None
+    if wanted and (reduction := _reduction(image.height, image.width, orientation, wanted)):
+        height, width = (math.ceil(side / reduction.divisor) for side in image.size[::-1])
+        return Recipe((height, width, 1 if wanted.grey else image.layers), orientation, reduction)
+    return Recipe((image.height, image.width, image.layers), orientation, None)
 
 
-def _reduction(height: int, width: int, orientation: object, wanted: Wanted) -> _Reduction | None:
+_known_recipe = lru_cache(16)(recipe_for)
+
+
+def runs_by_recipe(
+    values: Sequence[Raw], max_pixels: int, wanted: Wanted | None
+) -> Iterator[tuple[Recipe | None, list[bytes]]]:
+    """The values in runs that share a header. Reading one takes as long as a small frame does."""
+    for outline, run in groupby(values, native.core.jpeg_outline if native.core else lambda _: b""):
+        recipe = _known_recipe(outline, max_pixels, wanted) if outline else None
+        yield recipe, cast(list[bytes], list(run))
+
+
+def _reduction(height: int, width: int, orientation: object, wanted: Wanted) -> Reduction | None:
     """The smallest decoding that leaves no side shorter than is wanted, if it is not the whole."""
     turned = orientation in _TRANSPOSED
     upright = (width, height) if turned else (height, width)
@@ -91,7 +152,7 @@ def _reduction(height: int, width: int, orientation: object, wanted: Wanted) -> 
     if turned:
         top, left, rows, columns, size = left, top, columns, rows, (size[1], size[0])
     box = Box(*(edge / divisor for edge in (left, top, left + columns, top + rows)))
-    return _Reduction((-(-height // divisor), -(-width // divisor)), box, size)
+    return Reduction(divisor, box, size)
 
 
 def _orientation(image: JpegImageFile) -> object:

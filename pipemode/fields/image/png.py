@@ -1,15 +1,15 @@
 """PNG decoding, exact and strict: every chunk's CRC and the pixels' Adler-32 must hold.
 
-libdeflate inflates, several times as fast as zlib. What remains is undoing the row filters,
-which `unfilter` does for ordinary images and libpng for the rest. None of these holds the GIL.
+libdeflate inflates, several times as fast as zlib. What remains is undoing the row filters, which
+our C does for ordinary images, and libpng for the rest. Photographs are mostly Paeth rows, on
+which libpng mispredicts a branch at nearly every pixel. None of these holds the GIL.
 """
 
 import struct
-import sys
-import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import imagecodecs
@@ -17,6 +17,7 @@ import numpy as np
 from fastcrc import crc32
 from numpy.typing import NDArray
 
+from pipemode import native
 from pipemode.errors import SampleError
 from pipemode.fields.base import Raw
 from pipemode.fields.image.picture import (
@@ -45,60 +46,6 @@ _END = b"\0\0\0\0IEND\xaeB`\x82"
 _IHDR = struct.Struct(">IIBBBBB")
 _CHUNK = struct.Struct(">I4s")
 
-Unfilter = Callable[[NDArray[np.uint8], int, int], bool]
-DecodeFiles = Callable[[Sequence[bytes], tuple[int, ...]], list[NDArray[np.uint8] | None]]
-
-
-class Compiler:
-    """Puts off loading Numba, which takes a second or more, until the work shows it will pay.
-
-    Photographs are mostly Paeth rows, on which libpng mispredicts a branch at nearly every pixel.
-    The only library found to avoid that, kornia-rs, holds the GIL.
-    """
-
-    def __init__(self, after_bytes: int = 2**24) -> None:
-        self.decode_files: DecodeFiles | None = None
-        self._unfilter: Unfilter | None = None
-        self._wait = after_bytes
-        self._turn = threading.Lock()
-
-    def unfilter_for(self, size: int) -> Unfilter | None:
-        """`unfilter` as machine code that runs without the GIL, or None to use libpng."""
-        self._wait -= size
-        # The lock is never released: one thread compiles, once, and the others carry on.
-        if self._wait < 0 and self._turn.acquire(blocking=False):
-            try:
-                self._compile()
-            except Exception as error:
-                if not (isinstance(error, ModuleNotFoundError) and error.name == "numba"):
-                    self._warn(error)
-        return self._unfilter
-
-    def give_up(self, error: Exception) -> None:
-        """Compiled code has raised this. It is never the file's fault, so libpng takes over."""
-        working, self._unfilter, self.decode_files = self._unfilter, None, None
-        if working:
-            self._warn(error)
-
-    @staticmethod
-    def _warn(error: Exception) -> None:
-        warn_of_fallback("the PNG decoder that Numba compiles", excerpt(error, 200))
-
-    def _compile(self) -> None:
-        import numba
-
-        if numba.config.DISABLE_JIT or sys.byteorder != "little":
-            return
-        from pipemode.fields.image.compiled.row_filters import unfilter
-
-        self._unfilter = unfilter
-        from pipemode.fields.image.compiled.png_files import decode_files
-
-        self.decode_files = decode_files
-
-
-compiler = Compiler()
-
 
 class _Header(NamedTuple):
     width: int
@@ -125,20 +72,30 @@ def read_png(data: bytes, max_pixels: int) -> Picture:
 
 def read_plain_pngs(values: Sequence[Raw], shape: tuple[int, ...]) -> list[NDArray[Any] | None]:
     """The pixels of those values that are sound 8-bit PNG files of just this shape, or None."""
-    if (decode_files := compiler.decode_files) is None or shape[1] > _LIBPNG_SIDE:
-        return [None] * len(values)
-    start = _plain_start(shape)
+    found: list[NDArray[Any] | None] = [None] * len(values)
+    if (core := native.core) is None or shape[1] > _LIBPNG_SIDE:
+        return found
+    start, height, step = _plain_start(shape), shape[0], (*shape, 1)[2]
     files = {
         number: value
         for number, value in enumerate(values)
         if type(value) is bytes and value.startswith(start)
     }
-    try:
-        found = dict(zip(files, decode_files(list(files.values()), shape), strict=True))
-    except Exception as error:
-        compiler.give_up(error)
-        found = {}
-    return [found.get(number) for number in range(len(values))]
+    if not files:
+        return found
+    joined, end = np.empty(sum(map(len, files.values())), np.uint8).data, 0
+    inflated = {}
+    for number, size in zip(files, core.join_png_data([*files.values()], joined), strict=True):
+        try:
+            inflated[number] = _inflate(joined[end : end + size], height * (1 + shape[1] * step))
+        except (SampleError, zlib.error):
+            continue  # `read_png` says what is wrong.
+        finally:
+            end += size
+    sound = core.unfilter([*inflated.values()], height, step)
+    for number, rows in compress(inflated.items(), sound):
+        found[number] = rows[:-height].reshape(shape)
+    return found
 
 
 @lru_cache
@@ -191,7 +148,7 @@ def _filtered_size(header: _Header) -> int:
     return sum(height * (1 + (width * bits + 7) // 8) for width, height in passes if width)
 
 
-def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
+def _inflate(compressed: bytes | memoryview, size: int) -> NDArray[np.uint8]:
     if size > len(compressed) * _BEST_DEFLATE_RATIO:
         raise damaged("PNG", "too little pixel data")
     rows = np.empty(size, np.uint8)
@@ -207,7 +164,7 @@ def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
     return rows
 
 
-def _inflate_by_zlib(compressed: bytes, size: int) -> NDArray[np.uint8]:
+def _inflate_by_zlib(compressed: bytes | memoryview, size: int) -> NDArray[np.uint8]:
     inflater = zlib.decompressobj()
     rows = inflater.decompress(compressed, size + 1)
     if len(rows) != size or not inflater.eof:
@@ -219,18 +176,14 @@ def _values(header: _Header, compressed: bytes) -> NDArray[Any]:
     """The stored values, of shape (height, width, channels)."""
     shape = (header.height, header.width, _CHANNELS[header.colour])
     rows = _inflate(compressed, _filtered_size(header))
-    # `unfilter` works on at least eight rows, which for a mere strip could be gigabytes.
+    # `unfilter` works on bands of 64 rows, which for a mere strip could be gigabytes.
     strip = header.height < 8 and header.width > _LIBPNG_SIDE
-    ordinary = header.depth >= 8 and not header.interlaced and not strip
-    if ordinary and (unfilter := compiler.unfilter_for(rows.size)):
-        try:
-            if unfilter(rows, header.height, shape[2] * header.depth // 8):
-                pixels = rows[: -header.height]
-                if header.depth == 16:
-                    return pixels.view(">u2").astype(np.uint16).reshape(shape)
-                return pixels.reshape(shape)
-        except Exception as error:
-            compiler.give_up(error)
+    if native.core and header.depth >= 8 and not header.interlaced and not strip:
+        if native.core.unfilter([rows], header.height, shape[2] * header.depth // 8)[0]:
+            pixels = rows[: -header.height]
+            if header.depth == 16:
+                return pixels.view(">u2").astype(np.uint16).reshape(shape)
+            return pixels.reshape(shape)
         # Only libpng may call a file damaged, and `unfilter` has overwritten the rows.
         rows = _inflate(compressed, rows.size)
     values = _through_libpng(header, rows).reshape(shape)

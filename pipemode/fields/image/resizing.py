@@ -7,6 +7,10 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from pipemode import native
+
+_BILINEAR = PIL.Image.Resampling.BILINEAR
+
 
 class Box(NamedTuple):
     """A part of an image, whose edges may lie inside pixels."""
@@ -23,16 +27,11 @@ def nearest(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     return np.asarray(pixels[rows[:, None], columns])
 
 
-def resized(pixels: NDArray[Any], height: int, width: int, box: Box | None = None) -> NDArray[Any]:
-    """Bilinear, with antialiasing. Pixels that lie wholly outside `box` play no part."""
-    if box:
-        left, top = int(box.left), int(box.top)
-        pixels = pixels[top : math.ceil(box.bottom), left : math.ceil(box.right)]
-        box = Box(box.left - left, box.top - top, box.right - left, box.bottom - top)
+def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+    """Bilinear, with antialiasing."""
 
     def scale(plane: NDArray[Any]) -> NDArray[Any]:
-        image = PIL.Image.fromarray(plane)
-        return np.array(image.resize((width, height), PIL.Image.Resampling.BILINEAR, box))
+        return np.array(PIL.Image.fromarray(plane).resize((width, height), _BILINEAR))
 
     if pixels.dtype == np.uint8:
         if pixels.shape[2] == 3:
@@ -41,3 +40,21 @@ def resized(pixels: NDArray[Any], height: int, width: int, box: Box | None = Non
     planes = np.moveaxis(pixels.astype(np.float32), 2, 0)
     scaled = np.stack([scale(plane) for plane in planes], axis=2)
     return scaled if pixels.dtype.kind == "f" else np.rint(scaled).astype(pixels.dtype)
+
+
+def resized_box(pixels: NDArray[np.uint8], box: Box, height: int, width: int) -> NDArray[np.uint8]:
+    """As `resized`, for a part of a grey or RGB image. Pixels wholly outside it play no part.
+
+    The height changes first, which is the quicker order in C, and rounds a little differently.
+    """
+    if native.core:
+        target = np.empty((height, width, pixels.shape[2]), np.uint8)
+        native.core.resize(pixels, box, target)
+        return target
+    left, top = int(box.left), int(box.top)
+    part = pixels[top : math.ceil(box.bottom), left : math.ceil(box.right)]
+    image = PIL.Image.fromarray(part[..., 0] if part.shape[2] == 1 else part)
+    rows = (0, box.top - top, image.width, box.bottom - top)
+    columns = (box.left - left, 0, box.right - left, height)
+    image = image.resize((image.width, height), _BILINEAR, rows)
+    return np.atleast_3d(np.array(image.resize((width, height), _BILINEAR, columns)))

@@ -37,7 +37,7 @@ def pictures(folder, count, size=8):
 
 
 def test_the_extra_brings_the_fast_decoders_and_no_tensorflow():
-    assert importlib.util.find_spec("numba")
+    assert importlib.util.find_spec("pipemode.native._core")
     assert not importlib.util.find_spec("tensorflow")
 
 

@@ -1,1 +1,0 @@
-"""Code that Numba compiles on import, so only `image.png` imports it."""

@@ -1,0 +1,41 @@
+/* Work on plain memory, which knows nothing of Python. core.c checks the sizes that these take. */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+/* Compiles a function twice, and lets the loader choose by what the processor has. */
+#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones)
+#define VECTORISED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORISED
+#endif
+
+typedef enum { DONE, UNSOUND, NO_MEMORY } Outcome;
+
+typedef struct {
+    uint8_t *data;
+    size_t height, width, channels;
+} Pixels;
+
+typedef struct {
+    double left, top, right, bottom;
+} Box;
+
+/* crc.c */
+void prepare_crc(void);
+uint32_t png_crc(const uint8_t *data, size_t size);
+
+/* png.c */
+size_t join_pixel_chunks(const uint8_t *file, size_t size, uint8_t *joined);
+Outcome unfilter(uint8_t *rows, size_t height, size_t width, size_t step);
+
+/* resize.c */
+Outcome resize(Pixels source, Box box, Pixels target);
+
+/* transpose.c */
+void transpose(const uint8_t *source, size_t rows, size_t columns, uint8_t *target);
+
+/* jpeg_header.c */
+size_t outline_jpeg(const uint8_t *file, size_t size, uint8_t *outline);
