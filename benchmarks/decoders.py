@@ -51,7 +51,6 @@ def decode_all(decode, files, threads):
 def main():
     photographs, rivals = pngs(), decoders()
     files = [photographs[n % len(photographs)] for n in range(FRAMES)]
-    decode_all(rivals["pipemode"], files, 1)  # So that the compiled path is the one compared.
     for data in photographs:
         for name, decode in rivals.items():
             assert np.array_equal(np.squeeze(decode(data)), rivals["Pillow"](data)), name

@@ -13,14 +13,14 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
 
+import imagecodecs
 import numpy as np
 
 import pipemode as pm
 from benchmarks import frames
 from benchmarks.compare import Report
 from benchmarks.fifos import served
-from pipemode.fields.image import png
-from pipemode.fields.image.compiled import png_files
+from pipemode import native
 from pipemode.stream import stacking
 
 REPEAT = 50
@@ -32,7 +32,6 @@ def costs(root, shared):
     """CPU milliseconds for each frame, in each of `ROUNDS` epochs, by where they go."""
     windows = pm.Channel("train", frames.FIELDS, root=root).window(16, last=["label"])
     batches = windows.batch(BATCH, share_frames=shared)
-    png.compiler.unfilter_for(1 << 40)
     spent = defaultdict(list)
 
     def timed(part, function):
@@ -48,7 +47,9 @@ def costs(root, shared):
     runs = defaultdict(list)
     with ExitStack() as patches:
         for owner, name, part in [
-            (png_files, "_decode", "decoding, parallel"),
+            (native.core, "join_png_data", "decoding, parallel"),
+            (imagecodecs, "deflate_decode", "decoding, parallel"),
+            (native.core, "unfilter", "decoding, parallel"),
             (np, "concatenate", "copying into batches"),
             (os, "splice", "reading the pipe"),
             (os, "readv", "reading the pipe"),

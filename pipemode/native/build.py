@@ -1,4 +1,4 @@
-"""Compiling the C in `c/`: python pipemode/native/build.py [FOLDER]
+"""Compiling the C in `c/`: python -m pipemode.native.build
 
 Installing runs this too, before pipemode or its dependencies can be imported.
 """
@@ -68,4 +68,7 @@ def _compile(arguments: Sequence[str], target: Path) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(len(build(*map(Path, sys.argv[1:2]))) != len(_MODULES))
+    modules = build()
+    for module in modules:
+        print(f"built {module}")
+    sys.exit(len(modules) < len(_MODULES))

@@ -137,13 +137,12 @@ def test_alpha_is_dropped_unless_the_shape_has_room(kind):
         decode(pillow(kind, RGB[0]), (10, 12, 4))
 
 
-def test_the_crop_comes_first(monkeypatch):
+def test_the_crop_comes_first():
     data, crop = pillow("PNG", RGB[0]), (1, 2, 6, 8)
     same(decode(data, (6, 8, 3), crop=crop), RGB[0, 1:7, 2:10])
     part = PIL.Image.fromarray(RGB[0]).crop((2, 1, 10, 7))
     field = pm.Image((10, 12, 3), resize=True, crop=crop)
     same(field.decode(data, Origin()), np.array(part.resize((12, 10), PIL.Image.BILINEAR)))
-    monkeypatch.setattr(png.compiler, "decode_files", lambda files, shape: [RGB[0]])
     assert field.decode_together([data]) == [None]
     with pytest.raises(pm.SampleError, match="outside an image 10 high and 12 wide"):
         decode(data, (6, 8, 3), crop=(5, 0, 6, 8))

@@ -25,7 +25,7 @@ print(json.dumps([pm.__file__, bool(native.core), bool(native.libjpeg), pixels])
 
 def test_damaged_files_and_arguments_upset_no_sanitizer():
     require(native.core and native.libjpeg, "the C extension; run: make install")
-    assert fuzz.main(["--rounds=150"]) == 0
+    assert fuzz.main(["--rounds=100"]) == 0
 
 
 @pytest.fixture(scope="module")

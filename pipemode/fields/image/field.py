@@ -166,7 +166,7 @@ class Image(Field):
         # A subclass may decode in its own way.
         if type(self) is not Image or self.sequence:
             return super().decode_together(raws)
-        if len(raws) > 1 and not native.core:
+        if not native.core:
             native.warn_of_absence()
         found: list[NDArray[Any] | None] = []
         for recipe, run in runs_by_recipe(raws, self._most_pixels, self._wanted):

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import imagecodecs
 import numpy as np
@@ -153,7 +153,7 @@ def _inflate(compressed: bytes | memoryview, size: int) -> NDArray[np.uint8]:
         raise damaged("PNG", "too little pixel data")
     rows = np.empty(size, np.uint8)
     try:
-        inflated = imagecodecs.deflate_decode(compressed, out=rows.data)
+        inflated = imagecodecs.deflate_decode(cast(bytes, compressed), out=rows.data)
     except ImportError as error:
         warn_of_fallback("libdeflate", excerpt(error, 200))
         return _inflate_by_zlib(compressed, size)
