@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pipemode.adapters.tfdata.dataset import PipeModeDataset
     from pipemode.adapters.tfdata.function import tf_function
     from pipemode.fields.array import Array
-    from pipemode.fields.base import Spec
+    from pipemode.fields.base import Field, Spec
     from pipemode.fields.classes import Class
     from pipemode.fields.hdf5.field import Hdf5
     from pipemode.fields.image.field import Image
@@ -47,6 +47,7 @@ __all__ = [
     "Channel",
     "Class",
     "ConfigError",
+    "Field",
     "Files",
     "Hdf5",
     "Hdf5Files",
@@ -78,6 +79,7 @@ _MODULES = {
     "Bytes": "fields.text",
     "Channel": "stream.sources.channel",
     "Class": "fields.classes",
+    "Field": "fields.base",
     "Files": "stream.sources.files",
     "Hdf5": "fields.hdf5.field",
     "Hdf5Files": "stream.sources.hdf5_files",

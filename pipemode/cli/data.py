@@ -42,6 +42,7 @@ def preview(
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
     from pipemode.prepare.check import check_settings
+    from pipemode.prepare.preview.elements import shown
     from pipemode.prepare.preview.picking import Pick, class_names
     from pipemode.prepare.preview.sheet import contact_sheet
     from pipemode.wording import plural
@@ -53,14 +54,14 @@ def preview(
     pick = Pick(count or (8 if job.window else 24), seed if random else None, label)
     classes = class_names(job, channel, here)
     with serve_job(job, folder) as served:
-        elements = iter(samples(job, channel, root=Path(served.root), folder=folder))
+        elements = shown(samples(job, channel, root=Path(served.root), folder=folder))
         try:
-            png, shown = contact_sheet(job, elements, pick, size, classes)
+            png, drawn = contact_sheet(job, elements, pick, size, classes)
         finally:
-            getattr(elements, "close", lambda: None)()
+            elements.close()
     with locate(out, here.aws).created() as file:
         file.write(png)
-    typer.echo(f"drew {plural(shown, 'window' if job.window else 'sample')} in {out}")
+    typer.echo(f"drew {plural(drawn, 'window' if job.window else 'sample')} in {out}")
 
 
 def inspect(

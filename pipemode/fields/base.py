@@ -1,6 +1,6 @@
 """What every field has in common: it turns one stored value into arrays, or says what it is."""
 
-from abc import ABC, abstractmethod
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.errors import SampleError
+from pipemode.errors import ConfigError, PipeModeError, SampleError
 from pipemode.framing.detect import binary_kind, file_kind
 from pipemode.wording import excerpt
 
@@ -50,19 +50,41 @@ class Rows:
     """Whether the rows are a sequence of their own, which no window may enter or leave."""
 
 
-class Field(ABC):
-    """Turns a stored value into arrays. Fields hold no state, so threads share them."""
+class Field:
+    """Turns a stored value into arrays. Fields hold no state, so threads share them.
 
-    @abstractmethod
+    To add a format, subclass this with a `spec` and a `parse`. The other members are private: the
+    built-in fields override them, to read more than bytes or to give more than one value.
+    """
+
+    spec: Spec
+    """The shape and dtype of what `parse` returns. None stands for a size that varies."""
+
+    def parse(self, data: bytes) -> Any:
+        """The value in `data`: an array, or text if the dtype is `str`.
+
+        Whatever it raises makes the sample a bad one, which is reported with its place.
+        """
+        return self.decode(data, Origin())
+
     def specs(self, name: str) -> dict[str, Spec]:
         """What this field adds to a sample when it is declared under `name`."""
+        return {name: _own_spec(self)}
 
-    @abstractmethod
     def decode(self, raw: Raw, origin: Origin) -> Any:
         """Decode one value, or raise `SampleError` saying what is wrong and what to do.
 
         The caller adds the channel, epoch, record and field to the message.
         """
+        spec, parser = _own_spec(self), f"{type(self).__name__}.parse"
+        data = as_bytes(raw, f"bytes for {parser}")
+        try:
+            return _as_declared(self.parse(data), spec, parser)
+        except PipeModeError:
+            raise
+        except Exception as error:
+            cause = f"{parser} raised {type(error).__name__}: {excerpt(str(error), 300)}"
+            raise SampleError(f"{cause} for {describe(data)}") from error
 
     def decode_together(self, raws: Sequence[Raw]) -> Sequence[Any]:
         """What `decode` would give, wherever that is quicker for many at once; elsewhere None."""
@@ -89,6 +111,48 @@ class Field(ABC):
         The rows may be lazy, and may raise `SampleError` as they are read.
         """
         return Rows([{name: self.decode(raw, origin)}])
+
+
+def _own_spec(field: Field) -> Spec:
+    """The spec of a user's field, with its dtype by name, if the field keeps the contract."""
+    kind = type(field)
+    if kind.parse is Field.parse:
+        raise ConfigError(f"{kind.__name__} cannot read anything", "give it parse(self, data)")
+    try:
+        shape, dtype = field.spec
+        sizes = tuple(None if size is None else operator.index(size) for size in shape)
+        if dtype in OBJECT_DTYPES or np.dtype(dtype).kind in "biuf":
+            return Spec(sizes, dtype if dtype in OBJECT_DTYPES else np.dtype(dtype).name)
+    except (AttributeError, TypeError, ValueError):
+        pass
+    raise ConfigError(
+        f"{kind.__name__} does not say what it gives",
+        'set its spec, as in spec = pm.Spec((120, 160), "float32")',
+    )
+
+
+def _as_declared(value: Any, spec: Spec, parser: str) -> Any:
+    """A wrong shape may be one file's fault, so it makes a bad sample like any other."""
+    if spec.dtype in OBJECT_DTYPES:
+        if isinstance(value, {"str": str, "bytes": bytes}.get(spec.dtype, object)):
+            return value
+        found = type(value).__name__
+    else:
+        array = np.asarray(value)
+        sizes = zip(array.shape, spec.shape, strict=False)
+        fits = array.ndim == len(spec.shape) and all(b in (None, a) for a, b in sizes)
+        if fits and array.dtype.kind in "biuf":
+            with np.errstate(invalid="ignore", over="ignore"):
+                cast = array.astype(spec.dtype, order="C", copy=not array.flags.writeable)
+            # Floats may be rounded, but nothing may wrap, lose its fraction or overflow.
+            kept = np.isfinite if cast.dtype.kind == "f" else np.asarray
+            if cast.dtype == array.dtype or np.array_equal(kept(cast), kept(array)):
+                return cast
+        found = f"{array.dtype} {array.shape}"
+    raise SampleError(
+        f"{parser} returned {found}, which does not fit {spec.dtype} {spec.shape}",
+        "correct the data, or the field's spec",
+    )
 
 
 def image_format(data: bytes) -> str | None:

@@ -1,17 +1,24 @@
 """The `fields` section of a job file. A field's keys are the arguments of its class."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field as Key
 from pydantic import (
+    BaseModel,
+    ConfigDict,
     NonNegativeInt,
     PositiveInt,
+    PrivateAttr,
+    SerializeAsAny,
     ValidationError,
     ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_validator,
 )
+from pydantic import Field as Key
 
+from pipemode.errors import ConfigError, PipeModeError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
 from pipemode.fields.classes import Class
@@ -21,7 +28,8 @@ from pipemode.fields.image.picture import MAX_PIXELS
 from pipemode.fields.text import MAX_DEPTH, Bytes, Json, Text
 from pipemode.fields.video.field import MAX_PIXELS as MAX_VIDEO_PIXELS
 from pipemode.fields.video.field import Video
-from pipemode.job.section import Section
+from pipemode.job import code
+from pipemode.job.section import Function, Section
 from pipemode.wording import excerpt
 
 
@@ -140,7 +148,46 @@ class VideoConfig(_FieldSection):
         return self.frames is None
 
 
-FieldConfig = Annotated[
+class OwnConfig(BaseModel):
+    """A user's subclass of `Field`. Its other keys are the arguments of that class."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    if TYPE_CHECKING:  # As plain text, it would keep a test of `type` from telling sections apart.
+        type: Literal["file.py:Name"]
+    else:
+        type: Function
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    def find_code_in(self, folder: Path) -> None:
+        self._folder = folder.absolute()
+
+    def build(self) -> Field:
+        builds = code.load(self.type, self._folder)
+        try:
+            field = builds(**self.model_dump(exclude={"type"}))
+        except PipeModeError:
+            raise
+        except Exception as error:
+            cause = f"{self.type} raised {type(error).__name__}: {error}"
+            raise ConfigError(cause, "check the field's keys, which are its arguments") from error
+        if not isinstance(field, Field):
+            raise ConfigError(f"{self.type} is not a field", "make it a subclass of pipemode.Field")
+        return field
+
+    @property
+    def holds_sequence(self) -> bool:
+        return False
+
+
+def _or_own(keys: Any, built_in: ValidatorFunctionWrapHandler) -> Any:
+    kind = keys.get("type") if isinstance(keys, dict) else None
+    if isinstance(kind, str) and (":" in kind or kind.endswith(".py")):
+        return OwnConfig.model_validate(keys)
+    return keys if isinstance(keys, OwnConfig) else built_in(keys)
+
+
+_BuiltInConfig = Annotated[
     ImageConfig
     | ArrayConfig
     | ClassConfig
@@ -151,3 +198,7 @@ FieldConfig = Annotated[
     | VideoConfig,
     Key(discriminator="type"),
 ]
+if TYPE_CHECKING:
+    FieldConfig = _BuiltInConfig | OwnConfig
+else:  # As a member of the union, it would add its own complaint to each of the others'.
+    FieldConfig = SerializeAsAny[Annotated[_BuiltInConfig, WrapValidator(_or_own)]]

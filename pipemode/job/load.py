@@ -75,6 +75,7 @@ def load_job(path: str | os.PathLike[str], settings: Sequence[str] = ()) -> Job:
     }
     try:
         job = Job.model_validate(data)
+        job.find_code_in(Path(path).parent)
         problems = [*_unknown_names(job), *_missing_files(job, Path(path).parent)]
     except ValidationError as error:
         problems = problems_in(error, data)

@@ -1,5 +1,6 @@
 """The keys of a job file."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -20,7 +21,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields import base
 from pipemode.fields.text import Text
 from pipemode.job.augment import AugmentConfig
-from pipemode.job.fields import FieldConfig
+from pipemode.job.fields import FieldConfig, OwnConfig
 from pipemode.job.sagemaker import SageMakerConfig
 from pipemode.job.section import (
     Function,
@@ -235,7 +236,19 @@ class Job(Section):
         for index, step in enumerate(self.transforms):
             for key in ("map", "filter", "setup"):
                 found["transforms", index, key] = getattr(step, key)
+        found |= {(*keys, "type"): field.type for keys, field in self._own_fields().items()}
         return {keys: function for keys, function in found.items() if function}
+
+    def find_code_in(self, folder: Path) -> None:
+        """Say where the job's files are, which fields of the user's own need in order to build."""
+        for field in self._own_fields().values():
+            field.find_code_in(folder)
+
+    def _own_fields(self) -> dict[KeyPath, OwnConfig]:
+        found: dict[KeyPath, FieldConfig] = {("fields", n): f for n, f in self.fields.items()}
+        for index, step in enumerate(self.transforms):
+            found |= {("transforms", index, "fields", n): f for n, f in (step.fields or {}).items()}
+        return {keys: field for keys, field in found.items() if isinstance(field, OwnConfig)}
 
     @property
     def input_names(self) -> list[str]:

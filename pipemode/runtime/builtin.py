@@ -39,6 +39,7 @@ def main(stop: threading.Event) -> int:
 
     folder = root / "code"
     _fill(folder, files, layout.data_dir(root) / bundle.ASSETS_CHANNEL)
+    job.find_code_in(folder)
     os.chdir(folder)
     sys.path.insert(0, str(folder))
     with needs_extra("cpu", "training"):

@@ -19,7 +19,7 @@ from pipemode.storage.locations import Location
 from pipemode.wording import excerpt, suggest
 
 T = TypeVar("T")
-Element = Mapping[str, Any]
+Element = TypeVar("Element", bound=Mapping[str, Any])
 Classes = Mapping[str, Numbering]
 """By field."""
 
@@ -98,7 +98,7 @@ def _at_random(
     return [kept for _, kept in sorted(held.values())]
 
 
-def _filter(job: Job, label: str, classes: Classes) -> Callable[[Element], bool]:
+def _filter(job: Job, label: str, classes: Classes) -> Callable[[Mapping[str, Any]], bool]:
     name, equals, text = label.partition("=")
     name, text = (name, text) if equals else (job.target_names[0], label)
     numbers = {meaning: number for number, meaning in classes.get(name, {}).items()}
@@ -106,7 +106,7 @@ def _filter(job: Job, label: str, classes: Classes) -> Callable[[Element], bool]
     if numbers and not bounds:
         raise ConfigError(f"{name!r} has no class {excerpt(text)}", suggest(text, numbers))
 
-    def wanted(element: Element) -> bool:
+    def wanted(element: Mapping[str, Any]) -> bool:
         if name not in element:
             raise ConfigError(f"the samples have no {name!r}", suggest(name, element))
         value = np.asarray(element[name])

@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pipemode.errors import ConfigError
 from pipemode.job.schema import Job
-from pipemode.prepare.preview.picking import Classes, Element, Pick, named, picked
+from pipemode.prepare.preview.elements import Shown
+from pipemode.prepare.preview.picking import Classes, Pick, named, picked
 from pipemode.wording import printable
 
 _GAP, _MARGIN, _LINE = 2, 12, 18
@@ -27,18 +28,18 @@ class Card(NamedTuple):
 
 
 def contact_sheet(
-    job: Job, elements: Iterable[Element], pick: Pick, tile: int, classes: Classes
+    job: Job, elements: Iterable[Shown], pick: Pick, tile: int, classes: Classes
 ) -> tuple[bytes, int]:
     """A PNG of the elements that `pick` chooses, and how many it shows."""
     window = job.window
     names = list(dict.fromkeys([*job.input_names, *job.target_names]))
     header = ""
 
-    def card(number: int, element: Element) -> Card:
+    def card(number: int, element: Shown) -> Card:
         nonlocal header
         if absent := [name for name in names if name not in element]:
             raise ConfigError(f"the samples have {list(element)}, and no {absent[0]!r}")
-        header = header or ",   ".join(_spec(name, element[name]) for name in names)
+        header = header or _header(names, element)
         return _card(job, names, number, element, tile, classes)
 
     cards = picked(job, elements, pick, classes, card)
@@ -47,29 +48,47 @@ def contact_sheet(
     return png.getvalue(), len(cards)
 
 
+def _header(names: list[str], element: Shown) -> str:
+    parts = [_spec(name, element[name]) for name in names]
+    return ",   ".join(parts + ["each as stored, and below it augmented"] * bool(element.before))
+
+
 def _spec(name: str, value: Any) -> str:
     return f"{name} {value.shape} {value.dtype}" if isinstance(value, np.ndarray) else name
 
 
 def _card(
-    job: Job, names: list[str], number: int, element: Element, tile: int, classes: Classes
+    job: Job, names: list[str], number: int, element: Shown, tile: int, classes: Classes
 ) -> Card:
     window = job.window
     title = f"{'window' if window else 'sample'} {number}"
     if window and window.sequence in element:
         title += f", {window.sequence} {_words(element[str(window.sequence)])}"
-    card = Card([title], [])
+    card, before = Card([title], []), element.before
+    if element.change:
+        card.captions.extend(element.change.described())
     for name in names:
         config = job.fields.get(name)
         framed = window is not None and name not in job.last_names
         image = config is not None and config.type == "image"
-        frames = _frames(element[name], framed=framed, image=image)
-        if frames is None:
-            card.captions.append(f"{name} = {_words(named(element[name], classes.get(name)))}")
+        forms = [before[name], element[name]] if before else [element[name]]
+        drawn = [_frames(form, framed=framed, image=image) for form in forms]
+        pictures = [frames for frames in drawn if frames is not None]
+        if not pictures:
+            words = [_words(named(form, classes.get(name))) for form in forms]
+            card.captions.append(_caption(name, words, element.flipped))
             continue
-        shown = _visible(frames, indices=getattr(config, "indices", False))
-        card.strips.append([_thumbnail(frame, tile) for frame in shown])
+        # Stretched together, or a change of light would not show.
+        shown = _visible(np.stack(pictures), indices=getattr(config, "indices", False))
+        card.strips.extend([_thumbnail(frame, tile) for frame in frames] for frames in shown)
     return card
+
+
+def _caption(name: str, words: list[str], flipped: bool) -> str:
+    """A label that a flip left alone says so, as that may be a mistake."""
+    if words[0] != words[-1]:
+        return f"{name} = {words[-1]} (was {words[0]})"
+    return f"{name} = {words[0]}" + " (not changed)" * flipped
 
 
 def _words(value: Any) -> str:

@@ -1,7 +1,7 @@
 """The changes that a user asked for, and one draw of them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -138,6 +138,17 @@ class Change:
         changed = {name: self.built_in(name, values.__getitem__) for name in values}
         function = self.augmentation.function
         return _through(function, changed, self.seed) if function else changed
+
+    def described(self) -> list[str]:
+        """In a few words for what moves, and a few for light."""
+        movement, asked = self.movement, self.augmentation
+        moves = [
+            ("flipped" if movement.flipped else "not flipped") * asked.flips,
+            f"crop {movement.kept:.2f}" * (asked.crop < 1),
+            f"rotate {movement.degrees:+.1f}" * bool(asked.rotate),
+        ]
+        light = [f"{key} {by:.2f}" for key, by in asdict(self.lighting).items() if by != 1]
+        return [text for parts in (moves, light) if (text := ", ".join(filter(None, parts)))]
 
     def built_in(self, name: str, get: Callable[[str], Any]) -> Any:
         """One of a frame's values, before the user's function. `get` gives them as they were."""
