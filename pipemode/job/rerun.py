@@ -20,6 +20,8 @@ _TRAIN_KEYS = {
 }
 _LATER_TRAIN_KEYS: dict[str, Any] = {
     "loss_weights": {},
+    "cache": "auto",
+    "cache_views": 4,
     **dict.fromkeys(("class_weight", "sample_weight", "schedule")),
 }
 """With the values that a checkpoint which lacks them was trained with."""

@@ -29,6 +29,7 @@ class Shares(NamedTuple):
 
 def shares(meter: Meter, waited: float, seconds: float) -> Shares:
     """The consumer's waiting is the pipe's fault for as long as the stages had nothing to do."""
+    waited = max(0.0, waited - meter.encode_seconds)
     pipe = min(waited, meter.starved_seconds, meter.pipe_seconds)
     return Shares(pipe / seconds, (waited - pipe) / seconds, max(0.0, 1 - waited / seconds))
 
@@ -40,7 +41,8 @@ def rates(meter: Meter, seconds: float) -> str:
 
 def counts(meter: Meter) -> str:
     filtered = f", {meter.samples_filtered:,} filtered out" if meter.samples_filtered else ""
-    return f"{meter.samples_read:,} samples read, {meter.samples_skipped:,} skipped{filtered}"
+    read = "read from the cache" if meter.samples_cached else "read"
+    return f"{meter.samples_read:,} samples {read}, {meter.samples_skipped:,} skipped{filtered}"
 
 
 def hint(time_spent: Shares, seconds: float) -> str | None:

@@ -94,6 +94,9 @@ class TrainConfig(Section):
     """The default shares whenever the model and the transforms allow it."""
     init_from: Annotated[str, Field(min_length=1)] | None = None
     """A run's folder or a model.tar.gz, whose weights this run starts from."""
+    cache: bool | Literal["auto", "features", "frames"] = "auto"
+    cache_views: PositiveInt = 4
+    """How many augmented views of each sequence `features` keeps."""
     checkpoint_steps: PositiveInt = 500
     early_stopping: EarlyStoppingConfig | None = None
     callbacks: Function | None = None
@@ -102,6 +105,13 @@ class TrainConfig(Section):
     mixed_precision: bool | Literal["auto"] = "auto"
     xla: bool | Literal["auto"] = "auto"
     peer_timeout: PositiveFloat = 600
+
+    @field_validator("cache")
+    @classmethod
+    def _check_cache(cls, cache: bool | str) -> bool | str:
+        if cache is True:
+            raise KeyProblem((), "true does not say what to keep", "write features, frames or auto")
+        return cache
 
     @field_validator("optimizer")
     @classmethod

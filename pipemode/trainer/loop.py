@@ -25,7 +25,7 @@ from pipemode.stream.consumer import Consumer
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample
 from pipemode.stream.stream import Stream, plan_of
-from pipemode.trainer import keras_private, messages
+from pipemode.trainer import caching, keras_private, messages
 from pipemode.trainer.building import require_same_specs
 from pipemode.trainer.callback_files import continue_logs
 from pipemode.trainer.feeding import Load
@@ -177,6 +177,8 @@ class Loop:
         stream, training, hooks = self._batches[channel], channel == "train", self._callbacks
         begin = hooks.on_train_batch_begin if training else hooks.on_test_batch_begin
         end = hooks.on_train_batch_end if training else hooks.on_test_batch_end
+        if self.progress.epoch:
+            self._settle_cache(stream)
         if training and self._position:
             stream.load_state_dict(self._position)
         else:
@@ -215,6 +217,15 @@ class Loop:
         self._lengths[channel] = done.epoch_steps
         self._report(consumer, training, rows, time.perf_counter() - started)
         return done.logs
+
+    def _settle_cache(self, stream: Stream) -> None:
+        """Fill a cache that a restart has lost. Then all hosts read from theirs, or none does."""
+        if cache := caching.cache_of(stream):
+            with closing(
+                Consumer(caching.refilling(stream, cache), self.steps.feeder.load)
+            ) as fill:
+                next(self._loads(fill, training=False), None)  # It has none, but hosts vote.
+            caching.agree(cache, self.replicas)
 
     def _load(self, channel: str, batch: Sample) -> Load:
         if channel != "train":  # Its transforms may have shown their shapes only now.
@@ -285,7 +296,7 @@ class Loop:
             *(100 * share for share in spent),
         )
         steady = throughput.shares(meter, consumer.waited - consumer.filling, seconds)
-        if training and (hint := throughput.hint(steady, seconds)):
+        if training and not meter.samples_cached and (hint := throughput.hint(steady, seconds)):
             log.info("hint: %s", hint)
 
     @property

@@ -21,6 +21,7 @@ from pipemode.stream.plan import NothingToLearnFrom
 from pipemode.stream.source import Share
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.trainer.building import build_network, dtype_policy, require_same_specs
+from pipemode.trainer.caching import JobCache
 from pipemode.trainer.callback_files import CallbackFiles
 from pipemode.trainer.callbacks import best_so_far, make_callbacks
 from pipemode.trainer.checkpoints import Checkpoints
@@ -64,7 +65,9 @@ def train(
         keras.utils.set_random_seed(job.train.seed)
         with replicas.strategy.scope():
             network = build_network(job, specs, folder)
-            steps = Steps(job, network, specs, replicas, folder)
+            cache = JobCache.choose(job, network, samples, replicas)
+            steps = Steps(job, network, specs, replicas, folder, cache.fed(network))
+            samples = cache.streams(samples, steps.specs)
             fingerprints = bundle.read_fingerprints(layout.hyperparameters(root))
             recipe = Recipe(job, fingerprints, cluster.size, steps.shared, policy)
             tensorboard = root / "output" / "tensorboard" if cluster.is_chief else None

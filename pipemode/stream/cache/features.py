@@ -1,0 +1,177 @@
+"""Features in place of frames: a frozen encoder as a step, on one or several views of each frame.
+
+The first view's fields keep their names, and each other view has a copy of them under its own.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import Spec
+from pipemode.stream.augment.changes import Change
+from pipemode.stream.augment.step import Augmenting, ChangedFrame
+from pipemode.stream.position import Pass
+from pipemode.stream.sample import Deferred, Sample, Window
+from pipemode.stream.sequences import sequence_id
+from pipemode.stream.stacking import stack
+from pipemode.stream.stages.shuffle import groups_of
+from pipemode.stream.step import Specs, Step, require_fields
+
+_IN_A_ROW = 64
+"""Neighbours that take the same view. Where nothing is cached, other views are then not encoded."""
+
+
+def _in_view(name: str, view: int) -> str:
+    return f"{name}\0{view}" if view else name
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`encode` takes at most `batch_size` frames, and gives the field `name` for each."""
+
+    inputs: Specs
+    encode: Callable[[Mapping[str, Any]], Any]
+    name: str
+    spec: Spec
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Views:
+    """`count` draws for each sequence, made as `augmenting` would make them for a run."""
+
+    augmenting: Augmenting
+    count: int
+
+    def changes(self, sequence: int, this: Pass) -> list[Change]:
+        """Every other view is flipped, beginning with the first in every other sequence."""
+        seeds = np.random.SeedSequence(this.seed(self.augmenting.seed, sequence)).spawn(self.count)
+        return [
+            self.augmenting.augmentation.draw(
+                np.random.default_rng(seed), (sequence + view) % 2 > 0
+            )
+            for view, seed in enumerate(seeds)
+        ]
+
+
+@dataclass(frozen=True)
+class Encoding(Step):
+    """Each frame as its features and its `kept` fields. A view is encoded when it is asked for."""
+
+    name = "encode"
+
+    encoder: Encoder
+    kept: Sequence[str]
+    sequence: str | None = None
+    """The window's field. It is kept too, and looking at it encodes nothing."""
+    views: Views | None = None
+
+    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
+        names = [*self.kept, self.encoder.name]
+        for group in groups_of(self._in_every_view(elements, this), self.encoder.batch_size):
+            frames, *views = zip(*group, strict=True)
+            made = [Deferred(partial(self._columns, view, this)) for view in views]
+            for row, frame in enumerate(frames):
+                values: dict[str, Any] = {
+                    _in_view(name, view): Deferred(partial(_value, columns, name, row))
+                    for view, columns in enumerate(made)
+                    for name in names
+                }
+                if self.sequence:
+                    own = frame.get(self.sequence)
+                    values |= {_in_view(self.sequence, view): own for view in self._views}
+                yield frame.replace(values)
+
+    @property
+    def _views(self) -> range:
+        return range(self.views.count if self.views else 1)
+
+    def _in_every_view(self, frames: Iterator[Sample], this: Pass) -> Iterator[tuple[Sample, ...]]:
+        """Each frame, followed by its views."""
+        if not (views := self.views):
+            yield from ((frame, frame) for frame in frames)
+            return
+
+        def sequence_of(frame: Sample) -> Any:
+            if views.augmenting.last is None:  # With no window, each sample is drawn for.
+                return frame
+            return frame.segment, self.sequence and sequence_id(frame.get(self.sequence))
+
+        for number, (_, sequence) in enumerate(groupby(frames, sequence_of)):
+            changes = views.changes(number, this)
+            for frame in sequence:
+                yield frame, *(ChangedFrame(frame, change) for change in changes)
+
+    def _columns(self, frames: Sequence[Sample], this: Pass) -> dict[str, Any]:
+        gather, place = partial(frames[0].gather, frames), frames[0].place
+        batch = {name: stack(gather(name), name, place) for name in self.encoder.inputs}
+        started = time.perf_counter()
+        features = self.encoder.encode(batch)
+        this.meter.encode_seconds += time.perf_counter() - started
+        return {name: gather(name) for name in self.kept} | {self.encoder.name: features}
+
+    def specs(self, given: Specs) -> Specs:
+        kept = [*self.kept, *filter(None, [self.sequence])]
+        require_fields([*kept, *self.encoder.inputs], given, "the job's")
+        for name, spec in self.encoder.inputs.items():
+            if given[name] != spec:
+                raise ConfigError(
+                    f"field {name!r} is {given[name]}, and the encoder was built for {spec}",
+                    "make all channels' transforms give the same shape and dtype",
+                )
+        specs = {name: given[name] for name in kept} | {self.encoder.name: self.encoder.spec}
+        return {_in_view(name, view): specs[name] for view in self._views for name in specs}
+
+    def count(self, given: int) -> int:
+        return given
+
+
+def _value(columns: Deferred, name: str, row: int) -> Any:
+    return columns.get()[name][row]
+
+
+class _View(Sample):
+    __slots__ = ("_frame", "_view")
+
+    def __init__(self, frame: Sample, view: int) -> None:
+        super().__init__({}, frame.mark, frame.segment, frame.place)
+        self._frame, self._view = frame, view
+
+    def names(self) -> Iterator[str]:
+        return iter(_plain(self._frame.names()))
+
+    def get(self, name: str) -> Any:
+        return self._frame.get(_in_view(name, self._view))
+
+
+def _plain(names: Iterator[str] | Specs) -> list[str]:
+    return [name for name in names if "\0" not in name]
+
+
+@dataclass(frozen=True)
+class PickingViews(Step):
+    """Each window or sample in one of its views, which take turns."""
+
+    name, saved = "view", ("views",)
+
+    views: int
+
+    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
+        for number, element in enumerate(elements):
+            seen = partial(_View, view=(number // _IN_A_ROW + this.epoch) % self.views)
+            if isinstance(element, Window):
+                yield Window(tuple(map(seen, element.frames)), element.last, seen(element.labelled))
+            else:
+                yield seen(element)
+
+    def specs(self, given: Specs) -> Specs:
+        return {name: given[name] for name in _plain(given)}
+
+    def count(self, given: int) -> int:
+        return given

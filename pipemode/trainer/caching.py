@@ -1,0 +1,197 @@
+"""What `train.cache` makes of a job's streams."""
+
+import logging
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipemode.errors import ConfigError
+from pipemode.fields.base import Spec
+from pipemode.job.schema import BUILT_IN_MODELS, Job
+from pipemode.models.network import ENCODED, Network
+from pipemode.progress import Display
+from pipemode.stream.augment.step import Augmenting
+from pipemode.stream.cache.contents import Order
+from pipemode.stream.cache.features import Encoder, Encoding, PickingViews, Views
+from pipemode.stream.cache.placing import around_cache
+from pipemode.stream.cache.step import Caching
+from pipemode.stream.plan import Plan
+from pipemode.stream.position import Pass, Position
+from pipemode.stream.sample import Sample
+from pipemode.stream.stages.window import Windowing
+from pipemode.stream.step import Step
+from pipemode.stream.stream import Stream, plan_of
+from pipemode.trainer.encoding import frame_encoder
+from pipemode.trainer.replicas import Replicas
+from pipemode.wording import plural
+
+log = logging.getLogger("pipemode")
+
+_REREAD = ("train", "validation")
+_MORE_ROOM = "raise sagemaker.volume_gb, or set TMPDIR to a folder on a larger disk"
+
+
+@dataclass(frozen=True)
+class JobCache:
+    job: Job
+    kind: str | None
+    """`features`, `frames` or None."""
+    encoder: Encoder | None = None
+
+    @classmethod
+    def choose(
+        cls, job: Job, network: Network, samples: Mapping[str, Stream], replicas: Replicas
+    ) -> "JobCache":
+        wanted = job.train.cache
+        if wanted in (False, "frames"):
+            return cls(job, "frames" if wanted else None)
+        if wanted == "auto" and (job.model != "encoder_head" or network.encoder.trainable_weights):
+            return cls(job, None)
+        try:
+            _require_fixed_encoder(job, network)
+            for stream in samples.values():
+                _require_fixed_frames(plan_of(stream))
+        except ConfigError as obstacle:
+            if wanted != "auto":
+                raise obstacle.at("train.cache: features") from None
+            log.info("features are not cached: %s", obstacle.summary)
+            return cls(job, None)
+        return cls(job, "features", frame_encoder(job, network, replicas.devices))
+
+    def fed(self, network: Network) -> dict[str, Spec] | None:
+        """What batches hold in place of the job's inputs: features, and the inputs beside them."""
+        if self.encoder is None:
+            return None
+        shape, dtype = self.encoder.spec
+        features = Spec((self.job.window.length, *shape) if self.job.window else shape, dtype)
+        return {n: spec for n, spec in network.inputs.items() if n not in network.encoded} | {
+            ENCODED: features
+        }
+
+    def streams(self, samples: Mapping[str, Stream], used: Mapping[str, Spec]) -> dict[str, Stream]:
+        """`samples` with the cache in them. `used` are the fields that a step takes."""
+        if self.kind is None:
+            return dict(samples)
+        log.info("the first epoch keeps the %s on disk, and later ones open no pipe", self.kind)
+        return {name: self._cached(name, plan_of(stream), used) for name, stream in samples.items()}
+
+    def _cached(self, channel: str, plan: Plan, used: Mapping[str, Spec]) -> Stream:
+        job, train = self.job, self.job.train
+        before, after = around_cache(plan.epochs.source, plan.steps)
+        if self.encoder:
+            sequence = job.sequence_name(channel)
+            kept = [
+                n for n in dict.fromkeys([*used, *job.last_names]) if n not in (ENCODED, sequence)
+            ]
+            views = self._views(after)
+            before.append(Encoding(self.encoder, kept, sequence, views))
+            after = [
+                PickingViews(views.count) if views and step is views.augmenting else step
+                for step in after
+            ]
+        if channel in _REREAD:
+            # Frames are large, so each is read once for a run of windows.
+            order = Order(train.seed, 1 if self.encoder else train.run_length)
+            shuffled = channel == "train" and train.shuffle
+            folder, title = Path(tempfile.gettempdir()), f"the {self.kind} of channel {channel!r}"
+            before.append(Caching(folder, order if shuffled else None, title, _MORE_ROOM))
+        return Stream(Plan(plan.epochs, (*before, *after)))
+
+    def _views(self, steps: Sequence[Step]) -> Views | None:
+        augmenting = next((step for step in steps if isinstance(step, Augmenting)), None)
+        if augmenting is None:
+            return None
+        count = self.job.train.cache_views
+        if augmenting.augmentation.only_flips:
+            count = min(count, 2)  # Any more would repeat these.
+        each = "sequence" if self.job.window else "sample"
+        log.info(
+            "augmentation is cached as %s of each %s (train.cache_views)",
+            plural(count, "view"),
+            each,
+        )
+        return Views(augmenting, count)
+
+
+def _require_fixed_encoder(job: Job, network: Network) -> None:
+    otherwise = "or set train.cache to frames or false"
+    if network.encoder is None:
+        raise ConfigError("the model is not a pair", f"return (encoder, head), {otherwise}")
+    if weights := network.encoder.trainable_weights:
+        freeze = "model_args.frozen: true" if job.model in BUILT_IN_MODELS else "trainable = False"
+        raise ConfigError(
+            f"the encoder still learns ({weights[0].path}), so its features would go stale",
+            f"freeze it with {freeze}, {otherwise}",
+        )
+    if job.model in BUILT_IN_MODELS:
+        return
+    untried = any(None in network.frame_spec(name).shape for name in network.encoded)
+    layers = network.batch_dependent_layers()
+    if (untried and layers) or not network.encodes_frames_alike():
+        raise ConfigError(
+            "the encoder gives a frame other features each time, by dropout or batch statistics "
+            f"({', '.join(layers) or 'in its own code'})",
+            f"move them to the head, {otherwise}",
+        )
+
+
+def _require_fixed_frames(plan: Plan) -> None:
+    """Once frames are features, only the window can follow. Views stand in for augmentation."""
+    _, after = around_cache(plan.epochs.source, plan.steps)
+    others = [step for step in after if not isinstance(step, Windowing | Augmenting)]
+    if others and others[0] is after[0]:
+        raise ConfigError(
+            f"a {others[0].name} takes rng, so it changes the frames in every epoch",
+            "do that under augment, or set train.cache to frames or false",
+        )
+    if others:
+        raise ConfigError(
+            f"a {others[0].name} after the window needs the frames themselves",
+            "move it before the window, or set train.cache to frames or false",
+        )
+
+
+def cache_of(stream: Stream) -> Caching | None:
+    return next((step for step in plan_of(stream).steps if isinstance(step, Caching)), None)
+
+
+def refilling(stream: Stream, cache: Caching) -> Stream:
+    """A stream with no elements, whose epoch fills `cache` if a restart has left it empty."""
+    plan = plan_of(stream)
+    at = plan.steps.index(cache) + 1
+    at += isinstance(plan.steps[at], Windowing)  # The cache lists the windows that follow it.
+    plan.epochs.seek(Position())
+    return Stream(Plan(plan.epochs, (*plan.steps[:at], _Draining(cache), *plan.steps[at:])))
+
+
+def agree(cache: Caching, replicas: Replicas) -> None:
+    """Give up if any host has. All hosts must call this together.
+
+    A shuffled, sharded channel moves data between hosts in each epoch, so a host that streams
+    beside one that reads its cache would miss some. And it would set the pace anyway.
+    """
+    given_up = replicas.vote([cache.given_up])[:, 0]
+    if given_up.any():
+        host = list(replicas.cluster.addresses)[int(given_up.argmax())]
+        cache.give_up(f"host {host} has no room for its share")
+
+
+@dataclass(frozen=True)
+class _Draining(Step):
+    name = "drain"
+
+    cache: Caching
+
+    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
+        if self.cache.settled:
+            return
+        log.info("caching %s again, as a restart loses them", self.cache.title)
+        with closing(Display("caching", sys.stdout, log.info, 30)) as display:
+            for count, _ in enumerate(elements, 1):
+                if self.cache.given_up:
+                    break
+                display.show(f"{count:,} samples", None)
+        yield from ()

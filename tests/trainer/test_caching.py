@@ -1,0 +1,201 @@
+"""`train.cache`, on a user's own pair of tiny models."""
+
+import json
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from ruamel.yaml import YAML
+
+import pipemode as pm
+from pipemode.job.code import load
+from pipemode.trainer import caching, run
+from tests.support.jobs import edit, last_checkpoint, train_here
+from tests.support.running import run_local
+
+CODE = """
+import json, os, tempfile
+import keras
+from keras import layers
+
+CUE = {}
+
+def build(inputs, target, frozen=True, dropout=0.0, pair=True):
+    if CUE.get("no disk") or os.environ.get("NO_DISK_ON", "none") == host():
+        tempfile.tempdir = os.devnull
+    parts = [layers.Rescaling(1 / 255), layers.Flatten(), layers.Dropout(dropout), layers.Dense(5)]
+    encoder = keras.Sequential([keras.Input((8, 8, 1), dtype="uint8"), *parts])
+    encoder.trainable = not frozen
+    head = keras.Sequential([layers.Flatten(), layers.Dense(1)])
+    return (encoder, head) if pair else head
+
+def host():
+    root = os.environ.get("SAGEMAKER_BASE_DIR")
+    return root and json.load(open(root + "/input/config/resourceconfig.json"))["current_host"]
+
+def callbacks():
+    def count(*_, **__):
+        CUE["steps"] = CUE.get("steps", 0) - 1
+        if CUE["steps"] == 0:
+            CUE["stop"].set()
+
+    return [keras.callbacks.LambdaCallback(on_train_batch_end=count)]
+
+def same(sample):
+    return sample
+
+def noisy(sample, rng):
+    return {**sample, "y": sample["y"] + rng.random(dtype="float32")}
+"""
+CLIPS = {"train": (14, 2, 10), "validation": (6,)}
+STEPS = 5
+"""In an epoch: 18 windows, in batches of 4."""
+AUGMENT = {"flip": {"negate": ["y"]}, "brightness": 0.3}
+
+
+def write_job(folder, cache="features", **changes):
+    folder.mkdir(exist_ok=True)
+    draw = np.random.default_rng(0)
+    for channel, lengths in CLIPS.items():
+        lines = []
+        for number, clip in enumerate(np.repeat(range(len(lengths)), lengths)):
+            name = f"{channel}-{number}.png"
+            Image.fromarray(draw.integers(256, size=(8, 8), dtype=np.uint8)).save(folder / name)
+            lines.append(json.dumps({"x-ref": name, "y": 1 + number / 10, "clip": f"c{clip}"}))
+        (folder / f"{channel}.manifest").write_text("\n".join(lines))
+    (folder / "own.py").write_text(CODE)
+    train = {"epochs": 3, "batch_size": 4, "run_length": 2, "tensorboard": False, "cache": cache}
+    job = {
+        "name": "cached",
+        "channels": {name: {"manifest": f"{name}.manifest"} for name in CLIPS},
+        "fields": {
+            "x-ref": {"type": "image", "shape": [8, 8, 1]},
+            "y": {"type": "array", "shape": [], "dtype": "float32"},
+            "clip": {"type": "text"},
+        },
+        "window": {"length": 4, "sequence": "clip"},
+        "inputs": "x-ref",
+        "target": "y",
+        "model": "own.py:build",
+        "train": {**train, "optimizer": "sgd", "callbacks": "own.py:callbacks"},
+    }
+    YAML().dump(job, folder / "job.yaml")
+    return edit(folder / "job.yaml", **changes)
+
+
+@pytest.fixture(autouse=True)
+def _no_export(monkeypatch):
+    """It would take most of the time, and the weights are in the last checkpoint."""
+    monkeypatch.setattr(run, "export", lambda *_, **__: None)
+    monkeypatch.setattr("tempfile.tempdir", None)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Every frame that reaches the encoder."""
+    frames, make = [], caching.frame_encoder
+
+    def watched(*arguments):
+        encoder = make(*arguments)
+
+        def encode(batch):
+            frames.extend(batch["x-ref"].copy())
+            return encoder.encode(batch)
+
+        return replace(encoder, encode=encode)
+
+    monkeypatch.setattr(caching, "frame_encoder", watched)
+    return frames
+
+
+def trained(path, out, stop_after=0, **cues):
+    stop, cue = threading.Event(), load("own.py:build", path.parent).__globals__["CUE"]
+    cue.clear()
+    cue.update(steps=stop_after, stop=stop, **cues)
+    result = train_here(path, out, stop)
+    assert result.finished == (not stop_after)
+    return result
+
+
+def weights(out):
+    return np.concatenate([array.ravel() for array in last_checkpoint(out).arrays["model"]])
+
+
+def test_features_are_encoded_once_and_train_as_uncached_ones(tmp_path, encoded, caplog):
+    changes = {"train": {"shuffle": 0}, "window": {"pad": True, "offset": 1}}
+    path = write_job(tmp_path / "job", transforms=[{"map": "own.py:same"}], **changes)
+    assert trained(path, tmp_path / "cached").fifos_opened == {"train": 1, "validation": 1}
+    assert len(encoded) == 26 + 6
+    assert "cached the features of channel 'validation': 6 of them" in caplog.text
+    assert caplog.text.count("26 samples read from the cache") == 2
+    trained(edit(path, train={"cache": False}), tmp_path / "plain")
+    np.testing.assert_allclose(weights(tmp_path / "cached"), weights(tmp_path / "plain"), atol=1e-6)
+    logs = [
+        last_checkpoint(tmp_path / out).state["progress"]["logs"] for out in ("cached", "plain")
+    ]
+    assert logs[0] == pytest.approx(logs[1], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("cache", "cues"), [("features", {}), ("frames", {}), ("features", {"no disk": True})]
+)
+def test_restarts_that_lose_the_cache_end_with_the_same_weights(tmp_path, caplog, cache, cues):
+    path = write_job(tmp_path / "job", cache, augment=AUGMENT)
+    whole = trained(path, tmp_path / "whole", **cues)
+    assert whole.fifos_opened["train"] == (3 if cues else 1)
+    assert caplog.text.count("of channel 'train' are not cached") == len(cues)
+    for steps in (2, STEPS, 0):  # While it fills, and then in the second epoch.
+        trained(path, tmp_path / "cut", steps, **cues)
+    assert "restarting the epoch" not in caplog.text
+    assert weights(tmp_path / "cut").tobytes() == weights(tmp_path / "whole").tobytes()
+
+
+def test_each_view_has_its_own_targets_and_half_of_them_are_flipped(
+    tmp_path, encoded, monkeypatch, caplog
+):
+    fed, load_batch = [], run.Loop._load
+    monkeypatch.setattr(
+        run.Loop, "_load", lambda *given: fed.append(given[-1].values()) or load_batch(*given)
+    )
+    changes = {"channels": {"validation": None}, "train": {"epochs": 4, "cache_views": 4}}
+    trained(write_job(tmp_path / "job", augment=AUGMENT, **changes), tmp_path)
+    assert "cached as 4 views of each sequence" in caplog.text
+    assert len({frame.tobytes() for frame in encoded}) == len(encoded) == 4 * 26
+
+    kernel, bias = last_checkpoint(tmp_path).arrays["model"][:2]
+    features = np.reshape(encoded, (-1, 64)) / 255 @ kernel + bias
+    labels = np.concatenate([batch["y"] for batch in fed])
+    lasts = np.concatenate([batch["pipemode/features"][:, -1] for batch in fed])
+    assert sorted(labels) == sorted(-labels)
+    for label, last in zip(labels, lasts, strict=True):
+        seen = encoded[np.abs(features - last).sum(axis=1).argmin()][..., 0]
+        stored = np.asarray(Image.open(tmp_path / f"job/train-{round(abs(label) * 10) - 10}.png"))
+        expected = stored[:, ::-1] if label < 0 else stored
+        assert np.corrcoef(seen.ravel(), expected.ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"model_args": {"pair": False}}, "not a pair"),
+        ({"model_args": {"frozen": False}}, "still learns.*trainable = False"),
+        ({"model_args": {"dropout": 0.5}}, r"other features each time.*\(dropout"),
+        ({"transforms": [{"map": "own.py:noisy"}]}, "a map takes rng"),
+        ({"transforms": [{"map": "own.py:same", "after_window": True}]}, "map after the window"),
+    ],
+)
+def test_features_that_could_change_are_refused(tmp_path, changes, cause):
+    with pytest.raises(pm.ConfigError, match=f"train.cache: features: .*{cause}.*frames or false"):
+        trained(write_job(tmp_path / "job", **changes), tmp_path)
+
+
+def test_when_one_host_has_no_disk_all_stream_so_that_no_shard_is_missed(tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_DISK_ON", "algo-2")
+    lines, path = [], write_job(tmp_path / "job", channels={"validation": None})
+    result = run_local(path, tmp_path, hosts=2, log=lines.append)
+    assert result.status == "Completed", lines
+    assert list(result.fifos_by_host.values()) == [{"train": 3}] * 2
+    assert sum("as host algo-2 has no room for its share" in line for line in lines) == 1
+    assert sum("trained 18 windows" in line for line in lines) == 3
