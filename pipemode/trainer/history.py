@@ -28,10 +28,11 @@ def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def history_from_checkpoints(out: Path) -> None:
     """Put the history in the folder of a run on this machine, however the run ended."""
-    newest = Checkpoints(out / "checkpoints").newest_state()
-    if newest and (results := newest[1]["callbacks"].get("Results()")):
-        with suppress(OSError):  # The run's own outcome matters more.
-            write_history(out, results["own"]["rows"])
+    if newest := Checkpoints(out / "checkpoints").newest_state():
+        # The user's callbacks come first, and one of them may have the same name as ours.
+        states = [s["own"] for key, s in newest[1]["callbacks"].items() if "Results()" in key]
+        with suppress(OSError, LookupError, TypeError):  # An older checkpoint has no rows.
+            write_history(out, states[-1]["rows"])
 
 
 def history_from_model(out: Path) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 
 _MAX_NUMBERS = 1024
 """A larger value, such as an image, is tallied by its last axis alone, or as one number."""
+_PIECE = 1 << 18
+"""How many numbers are held in float64 at a time."""
 
 
 class Tally:
@@ -25,7 +27,12 @@ class Tally:
 
     def of(self, values: Any) -> dict[str, Any]:
         """The state of a tally of `values` alone."""
-        values = values.reshape(-1, *self.shape)
+        values, tally = values.reshape(-1, *self.shape), Tally(self.shape, False, False)
+        for piece in np.array_split(values, 1 + values.size // _PIECE):
+            tally.add(self._of_piece(piece))
+        return tally.state()
+
+    def _of_piece(self, values: Any) -> dict[str, Any]:
         if values.dtype.kind == "f":
             known = np.isfinite(values)
         else:
