@@ -280,7 +280,10 @@ class Job(Section):
         """The fields of which a window keeps only the last frame's value."""
         if self.window is None:
             return []
-        last = self.label_names if self.window.last is None else self.window.last
+        last = self.target_names if self.window.last is None else self.window.last
+        weight = self.train.sample_weight
+        if weight and weight not in (*last, *self.input_names) and {*self.target_names} <= {*last}:
+            last = [*last, weight]
         return [*last, *filter(None, [self.window.sequence])]
 
     @property
