@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pipemode.fields.image.field import Image
     from pipemode.fields.text import Bytes, Json, Text
     from pipemode.fields.video.field import Video
+    from pipemode.inference.predictor import Predictor
     from pipemode.launch.aws.sdks import estimator, model_trainer
     from pipemode.models.embedding.layer import PretrainedEmbedding
     from pipemode.stream.sources.channel import Channel
@@ -59,6 +60,7 @@ __all__ = [
     "PipeModeDatasetException",
     "PipeModeError",
     "PipeTimeoutError",
+    "Predictor",
     "PretrainedEmbedding",
     "Records",
     "SampleError",
@@ -87,6 +89,7 @@ _MODULES = {
     "Json": "fields.text",
     "Manifest": "stream.sources.stored.manifest",
     "PipeModeDataset": "adapters.tfdata.dataset",
+    "Predictor": "inference.predictor",
     "PretrainedEmbedding": "models.embedding",
     "Records": "stream.sources.stored.records",
     "Spec": "fields.base",
@@ -103,7 +106,7 @@ def _load(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'pipemode' has no attribute {name!r}")
     module = f"pipemode.{_MODULES[name]}"
-    if not module.startswith(("pipemode.adapters.tfdata", "pipemode.models")):
+    if not module.startswith(("pipemode.adapters.tfdata", "pipemode.models", "pipemode.inference")):
         return getattr(import_module(module), name)
     with needs_extra("cpu", name):
         return getattr(import_module(module), name)

@@ -1,0 +1,1 @@
+"""Writing predictions: as a table, and drawn on the frames."""

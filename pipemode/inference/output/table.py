@@ -1,0 +1,148 @@
+"""Rows as JSON Lines or CSV. Arrays that are too large for a row go to files beside it."""
+
+import csv
+import io
+import json
+import math
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import IO, Any
+
+import numpy as np
+
+from pipemode.errors import ConfigError, needs_extra
+from pipemode.inference.targets import SKIPPED
+from pipemode.prepare.objects import stem, suffix
+from pipemode.storage.locations import Location
+from pipemode.storage.scratch import scratch_folder
+
+Row = Mapping[str, Any]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def check_table(out: Location) -> None:
+    if suffix(out.text) not in ("jsonl", "csv"):
+        raise ConfigError(f"cannot tell the format of {out!r}", "end its name in .jsonl or .csv")
+
+
+def write_rows(rows: Iterable[Row], out: Location, ragged: bool = False) -> list[Location]:
+    """Nothing appears unless all is written. Returns the arrays' files.
+
+    Those are HDF5 if the arrays are `ragged`, that is if their shapes may differ.
+    """
+    check_table(out)
+    arrays: dict[str, tuple[Location, Any]] = {}
+
+    def referring(row: Row) -> Iterator[tuple[str, Any]]:
+        for name, value in row.items():
+            if isinstance(value, np.ndarray):
+                if name not in arrays:
+                    part = re.sub(r"[^\w-]", "_", name)
+                    part += f"-{len(arrays)}" * (part != name)
+                    place = out.sibling(f"{stem(out.text)}.{part}.{'h5' if ragged else 'npy'}")
+                    arrays[name] = place, stack.enter_context((_hdf5 if ragged else _npy)(place))
+                place, append = arrays[name]
+                value = {"file": place.text.rpartition("/")[2], "index": append(value)}
+            yield name, value
+
+    with ExitStack() as stack:
+        file = stack.enter_context(out.created())
+        write = _write_csv if suffix(out.text) == "csv" else _write_json_lines
+        write((dict(referring(row)) for row in rows), file)
+    return [place for place, _ in arrays.values()]
+
+
+def for_json(value: Any) -> Any:
+    """`value` with lists for arrays, and null for the numbers that JSON cannot hold."""
+    if isinstance(value, np.ndarray):
+        return for_json(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: for_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [for_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def for_csv(value: Any) -> Any:
+    """A spreadsheet would run text that starts as a formula does, but not after an apostrophe."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _write_json_lines(rows: Iterable[Row], file: IO[bytes]) -> None:
+    for row in rows:
+        file.write(json.dumps(for_json(row), allow_nan=False).encode() + b"\n")
+
+
+def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
+    """The first row that has an answer gives the columns."""
+    early: list[Row] = []
+    for row in rows:
+        early.append(row)
+        if SKIPPED not in row:
+            break
+    columns = [name for name, _ in _cells("", early[-1] if early else {}) if name != SKIPPED]
+    columns.append(SKIPPED)
+    text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
+    writer = csv.writer(text)
+    writer.writerow(map(for_csv, columns))
+    for row in chain(early, rows):
+        cells = dict(_cells("", row))
+        if SKIPPED not in row and len(cells) != len(columns) - 1:
+            raise ConfigError("the outputs differ in size, so they fit no columns", "write .jsonl")
+        writer.writerow(for_csv(cells.get(name)) for name in columns)
+    text.detach()
+
+
+def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A column for each of a value's parts, as in `label[0]` and `surface_probabilities[road]`."""
+    if isinstance(value, list) and len(value) == 1:
+        yield from _cells(name, value[0])
+    elif isinstance(value, Mapping | list):
+        for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _cells(f"{name}[{key}]" if name else str(key), part)
+    else:
+        yield name, value
+
+
+@contextmanager
+def _npy(place: Location) -> Iterator[Any]:
+    """Yield a function that adds an array along the first axis, and returns its index."""
+    count, header = 0, {}
+
+    def append(array: Any) -> int:
+        nonlocal count
+        header.update(np.lib.format.header_data_from_array_1_0(array[None].copy()))
+        if not count:
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(array.tobytes())
+        count += 1
+        return count - 1
+
+    with place.created() as file:
+        yield append
+        # NumPy leaves room in a header for the first axis to grow.
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(
+            file, header | {"shape": (count, *header["shape"][1:])}
+        )
+
+
+@contextmanager
+def _hdf5(place: Location) -> Iterator[Any]:
+    """As `_npy`, but each array is a dataset, named by its index."""
+    with needs_extra("hdf5", "writing outputs whose shapes differ"):
+        import h5py
+
+    def append(array: Any) -> int:
+        arrays[str(index := len(arrays))] = array
+        return index
+
+    with scratch_folder() as scratch:
+        with h5py.File(scratch / "arrays.h5", "w") as arrays:
+            yield append
+        with place.created() as file, (scratch / "arrays.h5").open("rb") as written:
+            shutil.copyfileobj(written, file)

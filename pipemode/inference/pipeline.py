@@ -1,0 +1,196 @@
+"""A model with the preparation that its job gave it: from data to rows, or to scored windows."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby, tee
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipemode.catalogs.manifest import as_sent
+from pipemode.catalogs.window_shape import WindowShape
+from pipemode.errors import ConfigError, SampleError
+from pipemode.inference.answers import Answer, Answering
+from pipemode.inference.code import ModelCode
+from pipemode.inference.data.frames import Frame, Preparation
+from pipemode.inference.data.listing import open_data, own_share
+from pipemode.inference.data.records import source_samples
+from pipemode.inference.data.stored import Data, Footage, Stored
+from pipemode.inference.model import Arrays, Model
+from pipemode.inference.targets import SKIPPED, targets_of
+from pipemode.stream.source import ALONE, Share
+from pipemode.stream.sources.stored.base import located
+from pipemode.stream.stream import Stream, plan_of
+from pipemode.stream.threads import Ahead, Stop
+
+Row = dict[str, Any]
+Named = str | os.PathLike[str]
+
+
+class Scored(NamedTuple):
+    """One of the windows that training would make, or a sample of a job that has none."""
+
+    sequence: str
+    frame: int
+    """The labelled frame's number in its sequence."""
+    source: str | None
+    truth: Arrays
+    outputs: Arrays
+    """As the model gave them. `Pipeline.targets` says what they mean."""
+    last: Frame
+    """Its last frame, whose `get(name)` gives an input's pixels."""
+
+
+class Pipeline:
+    """Threads may share it."""
+
+    def __init__(self, model: Named, job: Named | None = None) -> None:
+        self.model = Model(located(model, None), job)
+        self.description, self.job = self.model.description, self.model.job
+        self.targets = targets_of(self.description, self.model.outputs)
+        self._code = ModelCode(self.model.code, self.job.functions.values())
+        self.preparation = Preparation(self.description, self._code, labelled=False)
+        self.attributes = self.preparation.attributes
+        self.answering = Answering(self.model, self.preparation)
+        self.shape = self.job.window.shape if self.job.window else WindowShape()
+
+    @property
+    def ragged(self) -> bool:
+        """Whether two outputs for one target may differ in shape."""
+        return any(None in spec.shape for spec in self.model.outputs.values())
+
+    def rows(self, data: Named, max_bad: int | None = None) -> Generator[Row, None, None]:
+        """A row for each frame. `max_bad` is by default the largest of the job's channels."""
+        with closing(self.numbered_rows(data, ALONE, max_bad)) as numbered:
+            yield from (row for _, row in numbered)
+
+    def numbered_rows(
+        self, data: Named, share: Share, max_bad: int | None = None
+    ) -> Generator[tuple[int, Row], None, None]:
+        """The rows of a share of the sequences, each after the number of its sequence."""
+        stop = Stop()
+        own = own_share(open_data(data, self.attributes, stop), share, self.attributes)
+        with self._read(own, self.preparation, max_bad, stop) as frames:
+            yield from ((frame.turn, row) for frame, row in self._rows(frames))
+
+    def sequence_rows(self, samples: Iterable[Mapping[str, Any]], name: str = "0") -> Iterator[Row]:
+        """For one sequence in memory. No value is ever taken for a path."""
+        stored = (
+            Stored(self.as_stored(sample), f"frame {number}", sequence=name)
+            for number, sample in enumerate(samples)
+        )
+        return self._rows_here(Data(name, stored))
+
+    def video_rows(self, video: Path | bytes, name: str = "0") -> Iterator[Row]:
+        """For one video, which may be given to a model of images too."""
+        if not self.attributes.takes_pictures:
+            needs = ", ".join(map(repr, self.attributes.fields))
+            raise ConfigError(f"the model takes no images or videos, but {needs}")
+        values = {self.attributes.of_files(): Footage(video)}
+        return self._rows_here(Data(name, (Stored(v, "the video", None, name) for v in [values])))
+
+    def scored(
+        self, data: Named | Stream, max_bad: int | None = None
+    ) -> Generator[Scored, None, None]:
+        """Of a stream only the source is read, since the model's own transforms are applied."""
+        (preparation, answering), stop = self._labelled, Stop()
+        if isinstance(data, Stream):
+            source = plan_of(data).epochs.source
+            opened = Data("0", source_samples(source, preparation.attributes, stop))
+            max_bad = source.max_bad if max_bad is None else max_bad
+        else:
+            opened = open_data(data, preparation.attributes, stop)
+        with self._read(opened, preparation, max_bad, stop) as frames:
+            kept = (frame for frame in frames if not frame.skipped)
+            for frame, last, given, outputs in answering.over(kept, self.shape):
+                truth = {name: given.get(name) for name in self.targets}
+                yield Scored(frame.sequence, frame.number, frame.source, truth, outputs, last)
+
+    def cells(self, answer: Answer | None, of_frames: Answer | None = None) -> Row:
+        """The targets' part of a row. A target for every frame is read at a window's last."""
+        row: Row = {}
+        for name, target in self.targets.items():
+            if answer is None:
+                row |= dict.fromkeys(target.columns)
+            elif target.per_frame:
+                row |= target.cells((of_frames or answer).outputs[name][-1, ...])
+            else:
+                row |= target.cells(answer.outputs[name])
+        return row
+
+    def as_stored(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        """Values from a program, as fields take them. The caller's arrays are copied."""
+        if not isinstance(sample, Mapping):
+            raise SampleError(
+                f"expected a frame's inputs by name, found {type(sample).__name__}",
+                f"give a dict with {', '.join(map(repr, self.attributes.required))}",
+            )
+        return {name: _as_stored(name, value) for name, value in sample.items()}
+
+    @cached_property
+    def _labelled(self) -> tuple[Preparation, Answering]:
+        preparation = Preparation(self.description, self._code, labelled=True)
+        return preparation, Answering(self.model, preparation)
+
+    @contextmanager
+    def _read(
+        self, data: Data, preparation: Preparation, max_bad: int | None, stop: Stop
+    ) -> Iterator[Iterator[Frame]]:
+        """Frames are prepared on other threads, a batch ahead of the model."""
+        if max_bad is None:
+            max_bad = max(channel.max_bad for channel in self.job.channels.values())
+        frames = preparation.frames(data, max_bad, threads=True)
+        with closing(Ahead(frames, self.answering.at_once, stop, "pipemode-predict")) as ahead:
+            yield ahead
+
+    def _rows_here(self, data: Data) -> Iterator[Row]:
+        with closing(self.preparation.frames(data, 0, threads=False)) as frames:
+            yield from (row for _, row in self._rows(frames))
+
+    def _rows(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Row]]:
+        waiting: deque[Frame] = deque()
+
+        def kept() -> Iterator[Frame]:
+            for frame in frames:
+                waiting.append(frame)
+                if not frame.skipped:
+                    yield frame
+
+        for frame, answers in groupby(self._answers(kept()), lambda pair: pair[0].frame):
+            while (earlier := waiting.popleft()) is not frame:
+                yield earlier, self._row(earlier, self.cells(None))
+            yield from ((frame, self._row(frame, self.cells(*pair))) for pair in answers)
+        yield from ((frame, self._row(frame, self.cells(None))) for frame in waiting)
+
+    def _answers(self, frames: Iterator[Frame]) -> Iterator[tuple[Answer, Answer | None]]:
+        """Every frame is the labelled one of a window, and the last of one if a target needs it."""
+        shape = replace(self.shape, shift=1, pad=True)
+        if not (shape.offset and any(target.per_frame for target in self.targets.values())):
+            return ((answer, None) for answer in self.answering.over(frames, shape))
+        these, those = tee(frames)
+        ending = self.answering.over(those, replace(shape, offset=0))
+        return zip(self.answering.over(these, shape), ending, strict=True)
+
+    @staticmethod
+    def _row(frame: Frame, cells: Row) -> Row:
+        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.source, **cells}
+        return row | {SKIPPED: frame.skipped} if frame.skipped else row
+
+
+def _as_stored(name: str, value: Any) -> Any:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    try:
+        if hasattr(value, "__array__") and (array := np.array(value)).dtype.kind in "biuf":
+            return array
+        return as_sent(value.tolist() if isinstance(value, np.ndarray) else value).encode()
+    except (TypeError, ValueError, RecursionError):
+        raise SampleError(
+            f"expected bytes, text, numbers or an array, found {type(value).__name__}",
+            place=f"field {name!r:.80}",
+        ) from None
