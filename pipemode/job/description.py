@@ -14,7 +14,7 @@ from pipemode.fields.base import Spec
 from pipemode.job.bundle import code_files
 from pipemode.job.schema import LOCATIONS, Job
 
-DESCRIPTION, CODE, HISTORY = "pipemode.json", "code", "history.csv"
+DESCRIPTION, CODE = "pipemode.json", "code"
 PREPARED_AS = "validation"
 """The channel whose transforms prediction uses, which leaves out those for training only."""
 _VERSION = 1

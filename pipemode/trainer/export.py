@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from pipemode.adapters.tfdata.tensors import tensor_spec
 from pipemode.fields.base import Spec
-from pipemode.job.description import HISTORY, Description
+from pipemode.job.description import Description
 from pipemode.job.schema import Job
 from pipemode.models.network import ENCODED, Network, one_or_all
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL
@@ -27,11 +27,10 @@ def export(
     network: Network,
     job: Job,
     specs: Mapping[str, Spec],
+    statistics: Mapping[str, Any],
     *,
     job_folder: Path,
     out: Path,
-    statistics: Mapping[str, Any] | None = None,
-    history: str = "",
 ) -> None:
     """Write all of the model's files into `out`, or none. `statistics` are of the labels."""
     description = Description(
@@ -39,7 +38,7 @@ def export(
         specs={name: specs[name] for name in (*job.input_names, *job.target_names)},
         # Without a window no frame is seen twice, so nothing is saved by going in two steps.
         encoded=network.encoded if network.encoder is not None and job.window else [],
-        baseline=dict(statistics or {}),
+        baseline=dict(statistics),
     )
     draft = out / ".exporting"
     try:
@@ -47,8 +46,6 @@ def export(
         draft.mkdir(parents=True)
         _write_models(network, description, draft)
         description.write(job_folder, draft)
-        if history:
-            (draft / HISTORY).write_text(history, "utf-8")
         for path in list(draft.iterdir()):
             shutil.rmtree(out / path.name, ignore_errors=True)
             path.replace(out / path.name)
