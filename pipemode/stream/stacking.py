@@ -52,9 +52,14 @@ class Buffers:
 
 
 def stack(
-    values: Sequence[Any], name: str, place: Callable[[], str], buffers: Buffers | None = None
+    values: Sequence[Any] | NDArray[Any],
+    name: str,
+    place: Callable[[], str],
+    buffers: Buffers | None = None,
 ) -> NDArray[Any]:
     """Stack arrays of one shape; anything else, such as text, becomes an object array."""
+    if isinstance(values, np.ndarray):  # A cache reads them straight into their places.
+        return values
     first = values[0]
     if not isinstance(first, np.ndarray | np.generic):
         return np.fromiter(values, object, len(values))

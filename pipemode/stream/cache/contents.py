@@ -1,6 +1,6 @@
 """One pass's samples on disk, and the orders in which later epochs read them."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,19 +27,24 @@ class Order(NamedTuple):
 class Row(Sample):
     """A cached sample. Each value is read when it is first needed, so a replay reads none."""
 
-    __slots__ = ("_table", "number")
+    __slots__ = ("number", "table")
 
     def __init__(self, table: Table, number: int, mark: Mark, segment: int) -> None:
         super().__init__({}, mark, segment, partial(_place, table, number))
-        self._table, self.number = table, number
+        self.table, self.number = table, number
 
     def names(self) -> Iterator[str]:
-        return iter(self._table.names)
+        return iter(self.table.names)
 
     def get(self, name: str) -> Any:
         if name not in self._values:
-            self._values[name] = self._table.value(self.number, name)
+            self._values[name] = self.table.value(self.number, name)
         return self._values[name]
+
+    @classmethod
+    def gather(cls, samples: Sequence[Sample], name: str) -> Any:
+        rows = cast(Sequence[Row], samples)
+        return rows[0].table.stacked([(row.number, name) for row in rows])
 
 
 def _place(table: Table, number: int) -> str:

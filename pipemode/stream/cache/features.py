@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.stream.augment.changes import Change
 from pipemode.stream.augment.step import Augmenting, ChangedFrame
+from pipemode.stream.cache.contents import Row
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Sample, Window
 from pipemode.stream.sequences import sequence_id
@@ -148,6 +149,13 @@ class _View(Sample):
 
     def get(self, name: str) -> Any:
         return self._frame.get(_in_view(name, self._view))
+
+    @classmethod
+    def gather(cls, samples: Sequence[Sample], name: str) -> Any:
+        cells = [(view._frame, _in_view(name, view._view)) for view in cast(list[_View], samples)]
+        if isinstance(first := cells[0][0], Row):
+            return first.table.stacked([(cast(Row, row).number, own) for row, own in cells])
+        return super().gather(samples, name)
 
 
 def _plain(names: Iterator[str] | Specs) -> list[str]:

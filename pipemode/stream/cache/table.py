@@ -6,7 +6,7 @@ import shutil
 import struct
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.stream.stacking import Buffers
 from pipemode.wording import size_text
 
 _EXTENT = struct.Struct("<QQ")
@@ -46,7 +47,7 @@ class Table:
         self._width, self._pickled, self._checked = _EXTENT.size, 0, -_CHECKED_EVERY
         self.names: list[str] = []
         self.length = 0
-        self._files = ExitStack()
+        self._files, self._buffers = ExitStack(), Buffers()
         self.close = weakref.finalize(self, _discard, self._files)
 
     @property
@@ -90,6 +91,19 @@ class Table:
         value = np.empty(shape, dtype)
         _read(self._rows, value, value.nbytes, row * self._width + start)
         return value
+
+    def stacked(self, cells: Sequence[tuple[int, str]]) -> Any:
+        """The values of these rows and names, which must be alike: one array, or else a list.
+
+        Reading each into memory of its own would spend most of the time on page faults.
+        """
+        if cells[0][1] not in self._columns:
+            return [self.value(*cell) for cell in cells]
+        _, shape, dtype = self._columns[cells[0][1]]
+        values = self._buffers.empty((len(cells), *shape), dtype)
+        for into, (row, name) in zip(values.reshape(len(cells), -1), cells, strict=True):
+            _read(self._rows, into, into.nbytes, row * self._width + self._columns[name].start)
+        return values
 
     def others(self, row: int) -> tuple[Any, dict[str, Any]]:
         """The row's note, and its values that are not arrays of a fixed shape."""
