@@ -2,14 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipemode.channels import layout
 from pipemode.errors import ConfigError
+from pipemode.storage.locations import locate
 
 HUB = "hf://"
 CONFIG, PREPROCESSOR, TENSORS = "config.json", "preprocessor_config.json", "model.safetensors"
+TIMM_SETTINGS = "pretrained_cfg"
 
 CHANNEL = "weights"
 ENCODER, INIT_FROM = "encoder", "init_from/model.keras"
@@ -19,7 +22,6 @@ RECORD = "encoder.json"
 
 _HUB_NAME = re.compile(r"hf://(?P<name>[\w.-]+(/[\w.-]+)?)(@(?P<revision>\S+))?")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
-_NO_NETWORK = "connect to it, or download the model elsewhere and name its folder"
 
 
 class Weights(NamedTuple):
@@ -27,9 +29,10 @@ class Weights(NamedTuple):
     revision: str | None = None
     """The commit, if they came from Hugging Face."""
 
-    def files(self) -> dict[str, Path]:
-        paths = [self.folder / name for name in (CONFIG, PREPROCESSOR, TENSORS)]
-        return {path.name: path for path in paths if path.is_file()}
+    def names(self) -> list[str]:
+        """The files that an encoder is built from. timm keeps all its settings in one."""
+        from_timm = TIMM_SETTINGS in self.settings(CONFIG)
+        return [CONFIG, TENSORS] if from_timm else [CONFIG, PREPROCESSOR, TENSORS]
 
     def record(self, source: str) -> str:
         return json.dumps({"version": 1, "source": source, "revision": self.revision})
@@ -72,11 +75,13 @@ def fetch(source: str, base: Path, revision: str | None = None) -> Weights:
             f"name a folder with {CONFIG} and {TENSORS}, or a model as in "
             f"{HUB}timm/resnet18.a1_in1k",
         )
-    _require_files([path.name for path in folder.iterdir()])
+    names = locate(folder).entries()[0]
+    _require_files(names, [CONFIG])
+    _require_files(names, Weights(folder).names())
     return Weights(folder)
 
 
-def _require_files(names: list[str]) -> None:
+def _require_files(names: list[str], wanted: Iterable[str]) -> None:
     if f"{TENSORS}.index.json" in names and TENSORS not in names:
         raise ConfigError("its weights are in several files", f"save them as one {TENSORS}")
     if TENSORS not in names and (pickles := [name for name in names if name.endswith(_PICKLES)]):
@@ -84,9 +89,9 @@ def _require_files(names: list[str]) -> None:
             f"it has no {TENSORS}, and {pickles[0]} is a pickle, which can run code when loaded",
             "choose a model with safetensors, or convert this one and name its folder",
         )
-    for name in (CONFIG, TENSORS):
+    for name in wanted:
         if name not in names:
-            raise ConfigError(f"it has no {name}", "name a model saved by timm or transformers")
+            raise ConfigError(f"it has no {name}", "name an image model from timm or transformers")
 
 
 def _download(source: str, revision: str | None) -> Weights:
@@ -95,34 +100,45 @@ def _download(source: str, revision: str | None) -> Weights:
         raise ConfigError("that is not a model's name", f"write {HUB}OWNER/NAME[@REVISION]")
     from huggingface_hub import errors, hf_hub_download, list_repo_files  # It is slow to load.
 
-    name, revision = parts["name"], revision or parts["revision"]
+    def get(file: str, revision: str | None) -> Path:
+        try:
+            return Path(hf_hub_download(parts["name"], file, revision=revision))
+        except errors.LocalEntryNotFoundError:
+            raise
+        except errors.EntryNotFoundError:
+            _require_files(list_repo_files(parts["name"], revision=revision), [file])
+            raise
+
     try:
-        for file in (CONFIG, TENSORS, PREPROCESSOR):
-            try:
-                folder = Path(hf_hub_download(name, file, revision=revision)).parent
-            except errors.EntryNotFoundError as error:
-                if file != PREPROCESSOR:  # timm's models have none.
-                    if not isinstance(error, errors.LocalEntryNotFoundError):
-                        _require_files(list_repo_files(name, revision=revision))
-                    raise
-            revision = folder.name  # The other files come from the same commit.
+        folder = get(CONFIG, revision or parts["revision"]).parent
+        weights = Weights(folder, revision=folder.name)
+        for name in weights.names():
+            get(name, weights.revision)
     except ConfigError:
         raise
-    except errors.GatedRepoError:
-        raise ConfigError(
-            "the model is gated", "ask for access on its page, then set HF_TOKEN to your token"
-        ) from None
-    except errors.RevisionNotFoundError:
-        raise ConfigError(
-            f"the model has no revision {revision!r}", "name one of its commits, tags or branches"
-        ) from None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise ConfigError(
-            "Hugging Face has no such model", "check the name, or set HF_TOKEN if it is private"
-        ) from None
     except Exception as error:  # The client's HTTP library, and so its errors, vary by version.
-        cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(
-            "cannot download it from Hugging Face", _NO_NETWORK, details=cause
-        ) from error
-    return Weights(folder, revision)
+        raise _not_downloaded(error) from error
+    return weights
+
+
+def _not_downloaded(error: Exception) -> ConfigError:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        remedy = "ask for access on its page, then set HF_TOKEN to your token"
+        return ConfigError("the model is gated", remedy)
+    if isinstance(error, errors.RevisionNotFoundError):
+        return ConfigError("the model has no such revision", "name one of its commits or tags")
+    first = error.__cause__ or error
+    # A name that does not exist is answered as a private one is.
+    status = getattr(getattr(first, "response", None), "status_code", None)
+    if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+        return ConfigError(
+            "Hugging Face has no such model, or refuses it",
+            "check the name and any revision, or set HF_TOKEN if it is private",
+        )
+    return ConfigError(
+        "cannot download it from Hugging Face",
+        "connect to the network, or download the model elsewhere and name its folder",
+        details=str(first).strip().partition("\n")[0],
+    )

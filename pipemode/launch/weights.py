@@ -61,9 +61,10 @@ class StartingWeights:
     def _add_encoder(self, source: str, base: Path) -> None:
         earlier = weights.recorded(self._earlier, source) if self._earlier else None
         found = weights.fetch(source, base, earlier.revision if earlier else None)
-        self.digests["model_args.encoder"] = _digest(*found.files().values())
-        for name, path in found.files().items():
-            self._place(f"{weights.ENCODER}/{name}").symlink_to(path.resolve())
+        files = [found.folder / name for name in found.names()]
+        self.digests["model_args.encoder"] = _digest(*files)
+        for path in files:
+            self._place(f"{weights.ENCODER}/{path.name}").symlink_to(path.resolve())
         self._record = found.record(source)
         self._place(f"{weights.ENCODER}/{weights.RECORD}").write_text(self._record)
 

@@ -1,6 +1,7 @@
 """`train.init_from`: an earlier run's weights as the start of this one."""
 
 import logging
+import math
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ def load_earlier_weights(job: Job, network: Network, root: Path) -> None:
         "starting from the weights of %s: all %s, %s of which this job trains",
         job.train.init_from,
         plural(model.count_params(), "parameter"),
-        f"{sum(v.shape.num_elements() for v in model.trainable_weights):,}",
+        f"{sum(math.prod(v.shape) for v in model.trainable_weights):,}",
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from pipemode.catalogs.weights import CONFIG, PREPROCESSOR, Weights, find
+from pipemode.catalogs.weights import CONFIG, PREPROCESSOR, TIMM_SETTINGS, Weights, find
 from pipemode.errors import ConfigError, is_whole
 from pipemode.fields.base import Spec
 from pipemode.models.pretrained import resnet, vit
@@ -111,7 +111,7 @@ def _check_frame(frame: Spec) -> None:
 
 def _normalisation(config: dict[str, Any], weights: Weights) -> tuple[Any, Any]:
     """The scale and offset that the encoder expects of RGB values between 0 and 1."""
-    if timm := config.get("pretrained_cfg"):
+    if timm := config.get(TIMM_SETTINGS):
         return _scale_and_offset(1, timm["mean"], timm["std"])
     given = weights.settings(PREPROCESSOR)
     white = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
