@@ -13,6 +13,7 @@ SHOWN = {
     "pipemode": ["__version__"],
     "pipemode.demo.data": ["FRAMES", "TRAIN_CLIPS", "write_data"],
     "pipemode.models.autoencoder": ["build"],
+    "pipemode.models.pretrained": ["backbone"],
 }
 """What the docs and `training/` import, beyond the two `__all__`s."""
 ONLY_RETURNED = ("pipemode.Stream", "local_pipe_emulator.Served")
