@@ -42,7 +42,9 @@ def rates(meter: Meter, seconds: float) -> str:
 def counts(meter: Meter) -> str:
     filtered = f", {meter.samples_filtered:,} filtered out" if meter.samples_filtered else ""
     read = "read from the cache" if meter.samples_cached else "read"
-    return f"{meter.samples_read:,} samples {read}, {meter.samples_skipped:,} skipped{filtered}"
+    padded = f", {meter.windows_padded:,} windows padded" if meter.windows_padded else ""
+    skipped = f"{meter.samples_skipped:,} skipped"
+    return f"{meter.samples_read:,} samples {read}, {skipped}{filtered}{padded}"
 
 
 def hint(time_spent: Shares, seconds: float) -> str | None:
