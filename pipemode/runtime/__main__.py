@@ -1,4 +1,4 @@
-"""The image's entrypoint: `python -m pipemode.runtime train`."""
+"""The image's entrypoint: `python -m pipemode.runtime train`, or `serve`."""
 
 import sys
 
@@ -10,4 +10,4 @@ if __name__ == "__main__":
     stop = StopSignal()
     from pipemode.runtime.entrypoint import main
 
-    run_to_exit(lambda: main(sys.argv[1:], stop))
+    run_to_exit(lambda: main(sys.argv[1:], stop), "serving" if "serve" in sys.argv else "training")

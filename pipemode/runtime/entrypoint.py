@@ -1,4 +1,4 @@
-"""What `docker run IMAGE train` does: choose a program, run it as a child, and explain its end.
+"""What `docker run IMAGE train` and `docker run IMAGE serve` do.
 
 The training runs in a child so that something is left to write the failure file when it crashes
 in native code or is killed for lack of memory.
@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from pipemode.channels import layout
-from pipemode.errors import ConfigError
+from pipemode.errors import ConfigError, Stopped, needs_extra
 from pipemode.runtime import malloc
 from pipemode.runtime.child import Program, run_child
 from pipemode.runtime.failure import failure_file, report
@@ -20,8 +20,30 @@ from pipemode.runtime.sync import Sync
 
 
 def main(arguments: Sequence[str], stop: StopSignal) -> int:
-    if list(arguments) != ["train"]:
-        raise ConfigError("this image only trains", f"run it with 'train', not {list(arguments)}")
+    if list(arguments) == ["train"]:
+        return _train(stop)
+    if list(arguments) == ["serve"]:
+        return _serve(stop)
+    cause = "this image only trains or serves"
+    raise ConfigError(cause, f"run it with 'train' or 'serve', not {list(arguments)}")
+
+
+def _serve(stop: StopSignal) -> int:
+    def give_up() -> None:
+        raise Stopped
+
+    stop.forward = give_up  # While the model loads. The server then takes the signals over.
+    if stop.requested:
+        give_up()
+    with needs_extra("cpu", "serving"):
+        from pipemode.inference.serving.server import serve
+    host = os.environ.get("LOCAL_PIPE_BIND_HOST", "0.0.0.0")
+    port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", 8080))
+    serve(layout.base_dir() / "model", host=host, port=port)
+    return 0
+
+
+def _train(stop: StopSignal) -> int:
     root, started = layout.base_dir(), time.time()
     if not layout.config_dir(root).is_dir():
         raise ConfigError(

@@ -20,13 +20,13 @@ def failure_file() -> Path:
     return base_dir() / "output" / "failure"
 
 
-def run_to_exit(main: Callable[[], int]) -> NoReturn:
+def run_to_exit(main: Callable[[], int], work: str = "training") -> NoReturn:
     try:
         code = main()
     except Stopped:
         code = STOPPED
     except BaseException as error:
-        report(_describe(error))
+        report(_describe(error), work)
         code = 1
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
@@ -38,13 +38,13 @@ def run_to_exit(main: Callable[[], int]) -> NoReturn:
     sys.exit(code)
 
 
-def report(cause: str) -> None:
+def report(cause: str, work: str = "training") -> None:
     """Log the cause, and put it where SageMaker takes the FailureReason from."""
     # The folder is missing when the image is run outside a job, and the disk may be full.
     with suppress(OSError):
         failure_file().parent.mkdir(exist_ok=True)
         failure_file().write_text(f"{cause}\n", encoding="utf-8", errors="backslashreplace")
-    print(f"training failed: {cause}", file=sys.stderr, flush=True)
+    print(f"{work} failed: {cause}", file=sys.stderr, flush=True)
 
 
 def _describe(error: BaseException) -> str:

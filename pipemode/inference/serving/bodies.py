@@ -1,0 +1,113 @@
+"""From a request's body to its answer: a line of JSON for each sequence that was sent.
+
+Nothing in a body is ever taken for a path or a URL.
+"""
+
+import base64
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pipemode.errors import PipeModeError, SampleError
+from pipemode.fields.base import image_format
+from pipemode.inference.output.table import for_json
+from pipemode.inference.pipeline import Pipeline, Row
+from pipemode.wording import excerpt, plural
+
+JSON, JSON_LINES = "application/json", "application/jsonlines"
+LINES = (JSON_LINES, "application/jsonl", "application/x-ndjson")
+_FILES = ("video/", "image/", "application/x-image", "application/octet-stream")
+_NAME = "sequence"
+
+Reader = Callable[[Pipeline, Path], Iterator[Iterator[Row]]]
+"""Gives the rows of each sequence in a body."""
+
+
+def reader_for(content_type: str) -> Reader | None:
+    if content_type == JSON:
+        return _document
+    if content_type in LINES:
+        return _lines
+    return _file if content_type.startswith(_FILES) else None
+
+
+def answer(sequences: Iterator[Iterator[Row]]) -> Iterator[str]:
+    """The answer's text, a row at a time."""
+    for rows in sequences:
+        yield '{"predictions": ['
+        for number, row in enumerate(rows):
+            yield ", " * bool(number) + json.dumps(for_json(row))
+        yield "]}\n"
+
+
+def _file(pipeline: Pipeline, body: Path) -> Iterator[Iterator[Row]]:
+    with body.open("rb") as file:
+        start = file.read(64)
+    if start.lstrip().startswith(b"{"):
+        raise SampleError("the body is JSON, but not its Content-Type", f"send it as {JSON}")
+    if pipeline.attributes.takes_pictures and not image_format(start):
+        yield pipeline.video_rows(body)
+    else:
+        yield pipeline.sequence_rows([{pipeline.attributes.of_files(): body.read_bytes()}])
+
+
+def _document(pipeline: Pipeline, body: Path) -> Iterator[Iterator[Row]]:
+    yield _sequence(pipeline, body.read_bytes(), "0")
+
+
+def _lines(pipeline: Pipeline, body: Path) -> Iterator[Iterator[Row]]:
+    def rows(number: int, line: bytes) -> Iterator[Row]:
+        try:
+            yield from _sequence(pipeline, line, str(number))
+        except PipeModeError as error:
+            raise error.at(f"line {number + 1}") from error.__cause__
+
+    with body.open("rb") as file:
+        yield from (rows(number, line) for number, line in enumerate(file) if line.strip())
+
+
+def _sequence(pipeline: Pipeline, text: bytes, name: str) -> Iterator[Row]:
+    attributes = pipeline.attributes
+    example = ", ".join(
+        f"{json.dumps(key)}: [{'BASE64' if key in attributes.files else 'VALUE'}, ...]"
+        for key in attributes.required
+    )
+    remedy = f"send {{{example}}}, with an item for each frame"
+    try:
+        sent = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SampleError(f"this is not JSON ({error})", remedy) from None
+    if not isinstance(sent, dict):
+        raise SampleError(f"expected a JSON object, found {excerpt(sent)}", remedy)
+    if isinstance(sent.get(_NAME), str):
+        name = sent.pop(_NAME)
+    for key in attributes.required:
+        if key not in sent:
+            raise SampleError(f"{key!r} is missing", remedy)
+    columns = {key: sent[key] for key in attributes.fields if key in sent}
+    for key, column in columns.items():
+        if not isinstance(column, list) or not column:
+            raise SampleError(f"{key!r} is {excerpt(column)}, not a list of frames", remedy)
+    if len({len(column) for column in columns.values()}) > 1:
+        sizes = ", ".join(f"{key!r} has {plural(len(c), 'item')}" for key, c in columns.items())
+        raise SampleError(f"the lists differ in length: {sizes}", remedy)
+    frames = (
+        {
+            key: _decoded(value, key, number) if key in attributes.files else value
+            for key, value in zip(columns, values, strict=True)
+        }
+        for number, values in enumerate(zip(*columns.values(), strict=True))
+    )
+    return pipeline.sequence_rows(frames, name)
+
+
+def _decoded(value: Any, key: str, frame: int) -> bytes:
+    try:
+        return base64.b64decode("".join(value.split()), validate=True)
+    except (AttributeError, ValueError):
+        raise SampleError(
+            f"expected a file's bytes in base64, found {excerpt(value)}",
+            "send the file itself; the server opens no path or URL",
+            place=f"frame {frame}, field {key!r}",
+        ) from None
