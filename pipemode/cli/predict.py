@@ -1,16 +1,11 @@
 """`pipemode predict`."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pipemode.errors import needs_extra
-from pipemode.progress import progress
-from pipemode.wording import plural
 
 Model = Annotated[
     str,
@@ -44,31 +39,17 @@ def predict(
     out: Annotated[
         str, typer.Option(metavar="FILE", help="A .jsonl or .csv file.", show_default=False)
     ],
+    video: Annotated[
+        str | None, typer.Option(metavar="OUT.mp4", help="Also draw the predictions on the frames.")
+    ] = None,
     job: TrainedBy = None,
     max_bad: MaxBad = None,
 ) -> None:
     """Write a model's prediction for every frame. Load only models that you trust."""
-    from pipemode.inference.output.table import check_table, write_rows
-    from pipemode.storage.locations import locate
+    from pipemode.inference.output.files import check_outputs, write_predictions
 
-    check_table(table := locate(out))
+    check_outputs(data, out, video)
     with needs_extra("cpu", "predict"):
         from pipemode.inference.pipeline import Pipeline
-    pipeline, counts = Pipeline(model, job), _Counts()
-    with closing(pipeline.rows(data, max_bad)) as rows:
-        arrays = write_rows(counts.of(rows), table, pipeline.ragged)
-    typer.echo(f"wrote {plural(counts.rows, 'row')} to {out}")
-    for path in arrays:
-        typer.echo(f"wrote {path}")
-
-
-@dataclass
-class _Counts:
-    rows: int = 0
-
-    def of(self, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        with progress("predicting", "frames") as advance:
-            for row in rows:
-                self.rows += 1
-                advance(1)
-                yield row
+    for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):
+        typer.echo(line)

@@ -19,6 +19,8 @@ from types import ModuleType
 from typing import Any
 
 from pipemode.errors import ConfigError
+from pipemode.fields.base import Field
+from pipemode.job.fields import FieldConfig, OwnConfig
 
 _numbers = count()
 _moving = threading.RLock()
@@ -51,6 +53,13 @@ class ModelCode:
                 "install the packages that it had in training" if absent else "",
             ) from error
         return function
+
+    def field(self, config: FieldConfig) -> Field:
+        if not isinstance(config, OwnConfig):
+            return config.build()
+        with self.inside():
+            built: Field = self.load(config.type)(**config.model_dump(exclude={"type"}))
+        return built
 
     @contextmanager
     def inside(self) -> Iterator[None]:

@@ -66,17 +66,23 @@ class Pipeline:
 
     def rows(self, data: Named, max_bad: int | None = None) -> Generator[Row, None, None]:
         """A row for each frame. `max_bad` is by default the largest of the job's channels."""
-        with closing(self.numbered_rows(data, ALONE, max_bad)) as numbered:
-            yield from (row for _, row in numbered)
+        with closing(self.frames_and_rows(data, ALONE, max_bad)) as pairs:
+            yield from (row for _, row in pairs)
 
     def numbered_rows(
         self, data: Named, share: Share, max_bad: int | None = None
     ) -> Generator[tuple[int, Row], None, None]:
         """The rows of a share of the sequences, each after the number of its sequence."""
+        with closing(self.frames_and_rows(data, share, max_bad)) as pairs:
+            yield from ((frame.stored.turn, row) for frame, row in pairs)
+
+    def frames_and_rows(
+        self, data: Named, share: Share, max_bad: int | None
+    ) -> Generator[tuple[Frame, Row], None, None]:
         stop = Stop()
         own = own_share(open_data(data, self.attributes, stop), share, self.attributes)
         with self._read(own, self.preparation, max_bad, stop) as frames:
-            yield from ((frame.turn, row) for frame, row in self._rows(frames))
+            yield from self._rows(frames)
 
     def sequence_rows(self, samples: Iterable[Mapping[str, Any]], name: str = "0") -> Iterator[Row]:
         """For one sequence in memory. No value is ever taken for a path."""
@@ -109,7 +115,9 @@ class Pipeline:
             kept = (frame for frame in frames if not frame.skipped)
             for frame, last, given, outputs in answering.over(kept, self.shape):
                 truth = {name: given.get(name) for name in self.targets}
-                yield Scored(frame.sequence, frame.number, frame.source, truth, outputs, last)
+                yield Scored(
+                    frame.sequence, frame.number, frame.stored.source, truth, outputs, last
+                )
 
     def cells(self, answer: Answer | None, of_frames: Answer | None = None) -> Row:
         """The targets' part of a row. A target for every frame is read at a window's last."""
@@ -178,7 +186,8 @@ class Pipeline:
 
     @staticmethod
     def _row(frame: Frame, cells: Row) -> Row:
-        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.source, **cells}
+        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.stored.source}
+        row |= cells
         return row | {SKIPPED: frame.skipped} if frame.skipped else row
 
 

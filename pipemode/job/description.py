@@ -31,6 +31,8 @@ class Description(BaseModel):
     """The inputs that the endpoint `encode` takes, a frame at a time. Without any, it is absent."""
     baseline: dict[str, dict[str, Any]] = {}
     """For each target, the training labels' `mean`, or the `counts` of their classes."""
+    examples: dict[str, Any] = {}
+    """Small stored values of one sample, which transforms are given in place of absent ones."""
 
     def write(self, job_folder: Path, out: Path) -> None:
         """Write this into `out`, with what prediction needs from the job's folder."""

@@ -28,6 +28,7 @@ def export(
     job: Job,
     specs: Mapping[str, Spec],
     statistics: Mapping[str, Any],
+    examples: Mapping[str, Any],
     *,
     job_folder: Path,
     out: Path,
@@ -39,6 +40,7 @@ def export(
         # Without a window no frame is seen twice, so nothing is saved by going in two steps.
         encoded=network.encoded if network.encoder is not None and job.window else [],
         baseline=dict(statistics),
+        examples=dict(examples),
     )
     draft = out / ".exporting"
     try:

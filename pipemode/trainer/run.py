@@ -25,6 +25,7 @@ from pipemode.trainer.caching import JobCache
 from pipemode.trainer.callback_files import CallbackFiles
 from pipemode.trainer.callbacks import best_so_far, make_callbacks
 from pipemode.trainer.checkpoints import Checkpoints
+from pipemode.trainer.examples import small_values
 from pipemode.trainer.export import export
 from pipemode.trainer.history import write_history
 from pipemode.trainer.init_from import load_earlier_weights
@@ -56,6 +57,7 @@ def train(
             name: streams.samples(job, name, root=root, folder=folder, share=share)
             for name in job.channels
         }
+        examples = small_values(job, samples["train"], stop) if cluster.is_chief else {}
         specs = _specs(job, samples, replicas, stop)
         met()
         policy = dtype_policy(
@@ -96,7 +98,7 @@ def train(
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
             labels = steps.statistics.exported()
-            export(network, job, specs, labels, job_folder=folder, out=root / "model")
+            export(network, job, specs, labels, examples, job_folder=folder, out=root / "model")
             write_history(root / "model", results.rows)
             log.info("exported 1/saved_model.pb and model.keras")
         replicas.vote([0])  # No host leaves before the first has finished writing.

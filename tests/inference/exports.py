@@ -108,7 +108,7 @@ def export_job(folder, keys, files=None):
     inputs = {name: specs[name] for name in job.input_names}
     keras.utils.set_random_seed(0)
     network = Network(code.load(job.model, folder)(inputs, None), inputs, framed)
-    export(network, job, specs, {}, job_folder=folder, out=folder / "model")
+    export(network, job, specs, {}, {}, job_folder=folder, out=folder / "model")
     return Exported(folder / "model", folder / "job.yaml")
 
 

@@ -1,11 +1,12 @@
 """Which of a job's stored attributes are read, and how each becomes a frame's values."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from fractions import Fraction
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -71,6 +72,10 @@ class Attributes:
         return any(isinstance(field, Video) and field.frames for field in self.fields.values())
 
     @property
+    def has_datasets(self) -> bool:
+        return any(isinstance(field, Hdf5) for field in self.fields.values())
+
+    @property
     def job_reads_files(self) -> bool:
         return any(channel.files for channel in self._job.channels.values())
 
@@ -125,6 +130,26 @@ class Attributes:
                         raise
         apart = any(self._holds_sequence(*pair) for pair in stored.values.items())
         return (_side_by_side(columns, values) if columns else [values]), apart
+
+    def whole_pictures(self, stored: Stored) -> Generator[tuple[Any, Fraction | None], None, None]:
+        """The first picture attribute's frames, with no crop or resize, and their rate."""
+        name, field = next(p for p in self.fields.items() if isinstance(p[1], Image | Video))
+        if (value := stored.values.get(name)) is None:
+            raise SampleError(f"{name!r} is missing")
+        if isinstance(value, Footage) or (isinstance(field, Video) and not _is_still(value)):
+            from pipemode.fields.video.file import open_video
+
+            video = Video(None, dtype="uint8")
+            with _blaming(name), self._raw(value, whole=False) as raw:
+                with open_video(raw, video.max_pixels) as stream:
+                    rate = stream.average_rate
+                yield from ((row[name], rate) for row in video.expand(name, raw, _ORIGIN).rows)
+            return
+        image = field if isinstance(field, Image) else _as_image(cast(Video, field))
+        if image.crop or image.resize:
+            bands = max(3, (*image.shape, 1)[2] or 0)
+            image = Image((None, None, bands), image.dtype, sequence=image.sequence)
+        yield from ((row[name], None) for row in self._rows(name, image, value))
 
     def _holds_sequence(self, name: str, value: Any) -> bool:
         field = self.fields.get(name)

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pipemode.errors import PipeModeError, SampleError
@@ -25,11 +26,14 @@ FILTERED = "a filter left it out"
 class Frame(Sample):
     """One row's frame. A `skipped` one has no values."""
 
-    __slots__ = ("absent", "features", "number", "sequence", "skipped", "source", "turn")
+    __slots__ = ("absent", "features", "number", "part", "sequence", "skipped", "stored")
 
-    def __init__(self, values: Values, stored: Stored, absent: frozenset[str]) -> None:
-        super().__init__(values, START, 0, stored.place.__str__)
-        self.source, self.turn, self.absent = stored.source, stored.turn, absent
+    def __init__(self, values: Values, stored: Stored, part: int, absent: frozenset[str]) -> None:
+        super().__init__(values, START, 0, partial(_place, stored, part))
+        self.stored, self.part = stored, part
+        """What holds it, and its number among the frames there."""
+        self.absent = absent
+        """The values that the data did not give."""
         self.sequence, self.number, self.skipped = "", 0, ""
         self.features: Any = None
         """The encoder's output, once it has been asked for."""
@@ -40,6 +44,7 @@ class _Decoded:
     """One stored frame, on its way."""
 
     stored: Stored
+    part: int
     name: str
     number: int
     """In the sequence of that name, before any transform."""
@@ -53,12 +58,12 @@ class Preparation:
 
     def __init__(self, description: Description, code: ModelCode, *, labelled: bool) -> None:
         job = self._job = description.job
-        fields = {name: config.build() for name, config in job.fields.items()}
+        fields = {name: code.field(config) for name, config in job.fields.items()}
         self.attributes = Attributes(job, fields, labelled=labelled)
         self.before, self.after = (
             Transforms(job, code, after_window=side, labelled=labelled) for side in (False, True)
         )
-        self._specs = description.specs
+        self._specs, self._examples = description.specs, description.examples
         self._names = [*job.input_names, *(job.target_names if labelled else ())]
 
     def frames(self, data: Data, max_bad: int, *, threads: bool) -> Generator[Frame, None, None]:
@@ -83,7 +88,7 @@ class Preparation:
         found = iter(rows)
         if (values := next(found, None)) is None or next(found, None) is not None:
             raise SampleError("expected one frame", "give the frames one at a time")
-        return self._frames(stored, values, number)
+        return self._frames(stored, 0, values, number)
 
     def checked(self, values: Values, *, of_frame: bool) -> Values:
         """`values`, if the model can take them: those of one frame, or of a sample or window."""
@@ -120,28 +125,27 @@ class Preparation:
             if own != name:
                 name, number = own, 0
             starts, was_apart = stored.starts or apart or was_apart, apart
-            for at, values in enumerate(_until_bad(rows)):
-                where = replace(stored, place=f"{stored.place}, frame {at}") if at else stored
-                yield _Decoded(where, own, number, starts, values)
+            for part, values in enumerate(_until_bad(rows)):
+                yield _Decoded(stored, part, own, number, starts, values)
                 number, starts = number + 1, False
 
     def _transform(self, item: _Decoded) -> _Decoded:
         try:
             if not isinstance(item.values, SampleError):
-                item.frames = self._frames(item.stored, item.values, item.number)
+                item.frames = self._frames(item.stored, item.part, item.values, item.number)
         except PipeModeError as error:
-            raise error.at(item.stored.place) from error.__cause__
+            raise error.at(_place(item.stored, item.part)) from error.__cause__
         return item
 
-    def _frames(self, stored: Stored, values: Values, number: int) -> list[Frame]:
+    def _frames(self, stored: Stored, part: int, values: Values, number: int) -> list[Frame]:
         results, specs = [values], self.attributes.specs
         absent = frozenset(specs.keys() - values.keys())
         if self.before or self.after:
-            values = values | {name: stand_in(specs[name]) for name in absent}
+            values = values | {n: stand_in(specs[n], self._examples.get(n)) for n in absent}
             results = self.before.apply(values, absent, number) if self.before else [values]
         if self.after.only_filter:
             results = [self.checked(r, of_frame=self._job.window is not None) for r in results]
-        return [Frame(result, stored, absent) for result in results]
+        return [Frame(result, stored, part, absent) for result in results]
 
     def _numbered(self, items: Iterable[_Decoded], max_bad: int) -> Iterator[Frame]:
         counts: Counter[str] = Counter()
@@ -150,9 +154,10 @@ class Preparation:
         for item in items:
             failure = item.values if isinstance(item.values, SampleError) else None
             if failure and (bad := bad + 1) > max_bad:
-                raise _too_many(failure.at(item.stored.place), max_bad) from failure.__cause__
+                place = _place(item.stored, item.part)
+                raise _too_many(failure.at(place), max_bad) from failure.__cause__
             segment += item.starts or bool(failure)
-            for frame in item.frames or [Frame({}, item.stored, frozenset())]:
+            for frame in item.frames or [Frame({}, item.stored, item.part, frozenset())]:
                 name = self._own_name(frame) or item.name
                 if not item.frames:
                     frame.skipped = failure.but(remedy="").summary if failure else FILTERED
@@ -172,6 +177,10 @@ class Preparation:
         if not name or name in frame.absent or name not in frame.names():
             return None
         return str(sequence_id(frame.get(name)))
+
+
+def _place(stored: Stored, part: int) -> str:
+    return f"{stored.place}, frame {part}" if part else stored.place
 
 
 def _until_bad(rows: Iterable[Values | SampleError]) -> Iterator[Values | SampleError]:

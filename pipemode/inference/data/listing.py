@@ -4,16 +4,17 @@ import os
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipemode.catalogs.files import NamedFiles
 from pipemode.catalogs.manifest import Row, as_sent, read_batches
-from pipemode.catalogs.pack import INDEX, SHARDS
+from pipemode.catalogs.pack import INDEX, SHARDS, read_index
 from pipemode.catalogs.references import BadReference, References, is_reference
 from pipemode.catalogs.text import TextFile
-from pipemode.errors import ConfigError, SampleError
+from pipemode.errors import ConfigError, SampleError, needs_extra
 from pipemode.fields.base import image_format
+from pipemode.fields.video.field import MAX_PIXELS
 from pipemode.framing.detect import TEXT, binary_kind, detect_inflated
 from pipemode.inference.data.attributes import Attributes
 from pipemode.inference.data.records import pack_samples, record_samples
@@ -47,6 +48,37 @@ def open_data(data: str | os.PathLike[str], wanted: Attributes, stop: threading.
         remedy = "name a manifest, a pack, a folder of frames or videos, or a video"
         raise ConfigError(f"there is no file or folder {os.fspath(data)!r}", remedy)
     return Data(name, samples, location.remote)
+
+
+def expected_rows(data: str, wanted: Attributes) -> int | None:
+    """For a progress bar, where local listings and headers tell it. A header may be wrong."""
+    location, count = located(data, None), 0
+    if location.remote or wanted.has_datasets:
+        return None
+    if (location / INDEX).exists():
+        stacked = any(field.holds_sequence for field in wanted.fields.values())
+        return None if stacked else read_index(location).samples
+    with closing(open_data(data, wanted, threading.Event()).samples) as samples:
+        for stored in samples:
+            files = [value for name, value in stored.values.items() if name in wanted.files]
+            if any(isinstance(value, bytes) for value in files):
+                return None  # Counting records would mean reading them twice.
+            frames = 1 if wanted.takes_clips or not files else _frames_in(files[0])
+            if not frames:
+                return None
+            count += frames
+    return count
+
+
+def _frames_in(value: Any) -> int:
+    if not isinstance(value, Footage):
+        return 1
+    if not isinstance(value.file, Location) or value.file.remote:
+        return 0
+    with needs_extra("video", "reading a video"):
+        from pipemode.fields.video.file import open_video
+    with open_video(Path(value.file.text), MAX_PIXELS) as stream:
+        return int(stream.frames)
 
 
 def own_share(data: Data, share: Share, wanted: Attributes) -> Data:

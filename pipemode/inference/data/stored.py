@@ -15,7 +15,7 @@ class Footage(NamedTuple):
     file: Location | Path | bytes
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Stored:
     values: Mapping[str, Any]
     """By attribute: a `Raw` value, pixels, `Footage`, or a `Location` that is still to be read."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from copy import deepcopy
 from inspect import signature
 from typing import Any
 
@@ -22,10 +23,12 @@ from pipemode.stream.threads import worker_count
 _BLANK = {"str": "", "bytes": b"", "json": None}
 
 
-def stand_in(spec: Spec) -> Any:
+def stand_in(spec: Spec, example: Any = None) -> Any:
     """What a transform is given for an attribute that is absent."""
     if spec.dtype in _BLANK:
-        return _BLANK[spec.dtype]
+        return _BLANK[spec.dtype] if example is None else deepcopy(example)
+    if example is not None:
+        return np.array(example, spec.dtype)
     return np.zeros([size or 1 for size in spec.shape], spec.dtype)
 
 
@@ -70,8 +73,8 @@ class Transforms:
             except TransformError as error:
                 if not absent:
                     raise
-                note = f"Stand-ins took the place of {_listed(absent)}, as prediction reads no "
-                raise error.but(details=note + "labels and the data need hold no more.") from error
+                note = f"It had stand-ins for {_listed(absent)}, which are labels or are missing."
+                raise error.but(details=note) from error.__cause__
 
     def _run(
         self, steps: Sequence["_Step"], values: Values, absent: frozenset[str], number: int
@@ -121,7 +124,9 @@ class _Step:
             setup = code.inside()(code.load(config.setup)) if config.setup else None
             self._function = UserFunction(code.load(reference), setup)
         fields = config.fields or {}
-        self._declared = {k: v for n, f in fields.items() for k, v in f.build().specs(n).items()}
+        self._declared = {
+            k: v for n, f in fields.items() for k, v in code.field(f).specs(n).items()
+        }
 
     def __call__(
         self, values: Values, unknown: Collection[str], position: tuple[int, ...]
@@ -165,7 +170,7 @@ class _Watched(dict[str, Any]):
 
 def _editable(value: Any) -> Any:
     """A copy, since the frame may be the caller's own, or be needed again."""
-    return np.array(value, order="C") if isinstance(value, np.ndarray) else value
+    return np.array(value, order="C") if isinstance(value, np.ndarray) else deepcopy(value)
 
 
 def _other(value: Any) -> Any:

@@ -1,0 +1,74 @@
+"""What `pipemode predict` writes: its table, and its video."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING, Any
+
+from pipemode.errors import ConfigError, PipeModeError, needs_extra
+from pipemode.inference.data.frames import FILTERED
+from pipemode.inference.data.listing import expected_rows
+from pipemode.inference.output.table import check_table, write_rows
+from pipemode.inference.targets import SKIPPED
+from pipemode.prepare.objects import suffix
+from pipemode.progress import progress
+from pipemode.stream.source import ALONE
+from pipemode.stream.sources.stored.base import located
+from pipemode.wording import plural
+
+if TYPE_CHECKING:
+    from pipemode.inference.pipeline import Pipeline
+
+Row = dict[str, Any]
+
+_BAD = "the frame is bad"
+
+
+def check_outputs(data: str, out: str, video: str | None) -> None:
+    """What can be refused before TensorFlow and the model are loaded."""
+    check_table(located(out, None))
+    if video is not None and suffix(video) != "mp4":
+        raise ConfigError(f"--video writes MP4, and {video!r} is not named so", "end it in .mp4")
+    for written in filter(None, [out, video]):
+        if located(written, None).same_as(located(data, None)):
+            raise ConfigError(f"{written!r} is the data itself", "name a new file to write")
+
+
+def write_predictions(
+    pipeline: "Pipeline", data: str, out: str, video: str | None, max_bad: int | None
+) -> list[str]:
+    """Returns the lines that say what was written."""
+    if video and not pipeline.attributes.takes_pictures:
+        raise ConfigError("the model takes no images or videos to draw on", "leave --video out")
+    total, counts = None, Counter[str]()
+    with suppress(PipeModeError):  # Reading the data will say what is wrong with it.
+        total = expected_rows(data, pipeline.attributes)
+    with ExitStack() as stack:
+        pairs = stack.enter_context(closing(pipeline.frames_and_rows(data, ALONE, max_bad)))
+        rows: Iterable[Row] = (row for _, row in pairs)
+        if video:
+            with needs_extra("video", "--video"):
+                from pipemode.inference.output.video import drawn, filming
+            film = stack.enter_context(filming(located(video, None), [*pipeline.targets.values()]))
+            rows = drawn(pairs, film, pipeline.attributes)
+        counted = stack.enter_context(closing(_counted(rows, total, counts, data)))
+        arrays = write_rows(counted, located(out, None), pipeline.ragged)
+    lines = [f"wrote {plural(counts['rows'], 'row')} to {out}"]
+    lines += [
+        f"  {counts[why]:,} with no prediction, as {why}" for why in (_BAD, FILTERED) if counts[why]
+    ]
+    return lines + [f"wrote {file}" for file in (*arrays, video) if file]
+
+
+def _counted(
+    rows: Iterable[Row], total: int | None, counts: Counter[str], data: str
+) -> Generator[Row, None, None]:
+    with progress("predicting", "frames", total) as advance:
+        for row in rows:
+            counts["rows"] += 1
+            if SKIPPED in row:
+                counts[FILTERED if row[SKIPPED] == FILTERED else _BAD] += 1
+            advance(1)
+            yield row
+    if not counts:
+        raise ConfigError(f"there are no samples in {data!r}", "check the path")

@@ -1,0 +1,188 @@
+"""`--video`: the frames as they are stored, each above a panel with its predictions."""
+
+import math
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from fractions import Fraction
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from pipemode.errors import ConfigError, SampleError
+from pipemode.inference.data.attributes import Attributes
+from pipemode.inference.data.frames import Frame
+from pipemode.inference.data.stored import Stored
+from pipemode.inference.targets import SKIPPED, Target
+from pipemode.storage.locations import Location
+from pipemode.wording import printable
+
+Row = dict[str, Any]
+
+_WIDTHS, _MOST_HEIGHT = (640, 1280), 720
+_LINE, _MARGIN, _TEXT = 34, 12, 18
+_HISTORY = 120
+_IMAGES_RATE = Fraction(20)
+"""Images do not say how fast they were taken."""
+_BACK, _DIM, _BRIGHT = (24, 24, 28), (150, 150, 160), (240, 240, 240)
+_COLOURS = ((86, 180, 233), (230, 159, 0), (0, 190, 140), (240, 228, 66))
+
+
+def drawn(rows: Iterable[tuple[Frame, Row]], film: "Film", attributes: Attributes) -> Iterator[Row]:
+    """Pass the rows on, adding each to `film`. A clip's one row is shown on all of its frames."""
+    for _, group in groupby(rows, lambda pair: pair[0].stored):
+        pictures, picture, taken = None, None, 0
+        for frame, row in group:
+            pictures = pictures or _pictures(frame.stored, attributes, film)
+            if attributes.takes_clips:
+                film.add(row, pictures)
+            else:
+                while taken <= frame.part:
+                    picture, taken = next(pictures, None), taken + 1
+                film.add(row, [picture])
+            yield row
+
+
+def _pictures(stored: Stored, attributes: Attributes, film: "Film") -> Generator[Any, None, None]:
+    """A bad frame is None."""
+    try:
+        with closing(attributes.whole_pictures(stored)) as pictures:
+            for pixels, rate in pictures:
+                film.rate = film.rate or rate
+                yield pixels
+    except SampleError:
+        yield None
+
+
+@contextmanager
+def filming(out: Location, targets: Sequence[Target]) -> Iterator["Film"]:
+    """The file appears only if the block ends without an error."""
+    with out.created() as file, av.open(file, "w", format="mp4") as container:
+        film = Film(container, targets)
+        yield film
+        film.finish()
+
+
+class Film:
+    def __init__(self, container: Any, targets: Sequence[Target]) -> None:
+        self._container, self._targets = container, targets
+        self.rate: Fraction | None = None
+        self._stream: Any = None
+        self._size = (0, 0)
+        self._recent: deque[Row] = deque(maxlen=_HISTORY)
+
+    def add(self, row: Row, pictures: Iterable[Any]) -> None:
+        if not row["frame"]:
+            self._recent.clear()
+        self._recent.append(row)
+        panel = None
+        for pixels in pictures:
+            picture = Image.new("RGB", (4, 3)) if pixels is None else _visible(pixels)
+            if self._stream is None:
+                self._begin(picture)
+            panel = panel or self._panel(row)
+            canvas = Image.new("RGB", (self._stream.width, self._stream.height))
+            canvas.paste(ImageOps.pad(picture, self._size, Image.Resampling.BILINEAR))
+            canvas.paste(panel, (0, self._size[1]))
+            self._container.mux(self._stream.encode(av.VideoFrame.from_image(canvas)))
+
+    def finish(self) -> None:
+        if self._stream is None:
+            raise ConfigError("the data has no frames to draw", "check it")
+        self._container.mux(self._stream.encode(None))
+
+    def _begin(self, first: Image.Image) -> None:
+        """The first frame settles the size. H.264 needs even sides."""
+        width = min(max(first.width, _WIDTHS[0]), _WIDTHS[1]) // 2 * 2
+        height = max(1, min(first.height * width // first.width, _MOST_HEIGHT) // 2) * 2
+        codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
+        options = {"preset": "veryfast"} if codec == "libx264" else {"b": "4M"}
+        rate = (self.rate or _IMAGES_RATE).limit_denominator(1001)
+        self._size, self._stream = (width, height), self._container.add_stream(codec, rate, options)
+        self._stream.width = width
+        self._stream.height = height + _LINE * (1 + len(self._targets))
+
+    def _panel(self, row: Row) -> Image.Image:
+        width = self._size[0]
+        panel = Image.new("RGB", (width, self._stream.height - self._size[1]), _BACK)
+        draw, middle = ImageDraw.Draw(panel), width * 11 // 20
+        title = f"frame {row['frame']:,} of {row['sequence']}"
+        title += f": {row[SKIPPED]}" if SKIPPED in row else ""
+        _write(draw, title, 0, width, _DIM)
+        for line, target in enumerate(self._targets, 1):
+            value, chances = (row.get(name) for name in [*target.columns, ""][:2])
+            box = (middle, line * _LINE + 3, width - _MARGIN, (line + 1) * _LINE - 6)
+            if isinstance(chances, Mapping) and value is not None:
+                chance = chances[str(value)]
+                _write(draw, f"{target.name}: {value} ({chance:.0%})", line, middle, _BRIGHT)
+                draw.rectangle(box, outline=_DIM)
+                draw.rectangle((*box[:2], middle + chance * (box[2] - middle), box[3]), _COLOURS[0])
+            else:
+                _write(draw, f"{target.name}: {_in_words(value)}", line, middle, _BRIGHT)
+                _plot(draw, [_numbers(earlier[target.column]) for earlier in self._recent], box)
+        return panel
+
+
+def _visible(pixels: Any) -> Image.Image:
+    """8-bit values as they are, and others stretched. Of other bands than colours, the first."""
+    pixels = np.atleast_3d(pixels)
+    pixels = pixels if pixels.shape[2] == 3 else pixels[..., 0]
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float32), nan=0, posinf=0, neginf=0)
+        pixels = ((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8)
+    return Image.fromarray(pixels).convert("RGB")
+
+
+def _numbers(value: Any) -> list[float]:
+    """As many as have a colour. A large array has none."""
+    flat: Any = np.ravel(value) if isinstance(value, list | int | float) else []
+    return [float(number) for number in flat[: len(_COLOURS)]]
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    words = "  ".join(f"{n:+.3f}" if abs(n) < 1e4 else f"{n:+.3g}" for n in _numbers(value))
+    return (words + " ..." * (np.size(value) > len(_COLOURS))) or "none"
+
+
+def _plot(draw: ImageDraw.ImageDraw, history: list[list[float]], box: tuple[int, ...]) -> None:
+    """The latest values, with the newest at the right, and a line at zero if that is among them."""
+    known = [number for numbers in history for number in numbers if math.isfinite(number)]
+    if not known:
+        return
+    left, top, right, bottom = box
+    low, spread = min(known), max(known) - min(known)
+
+    def height(number: float) -> float:
+        return bottom - (bottom - top) * ((number - low) / spread if spread else 0.5)
+
+    if low < 0 < low + spread:
+        draw.line((left, height(0), right, height(0)), (70, 70, 78))
+    for part, colour in enumerate(_COLOURS):
+        points = [
+            (right - age * (right - left) / _HISTORY, height(numbers[part]))
+            for age, numbers in enumerate(reversed(history))
+            if part < len(numbers) and math.isfinite(numbers[part])
+        ]
+        if len(points) > 1:
+            draw.line(points, colour, 2)
+
+
+def _write(draw: ImageDraw.ImageDraw, text: str, line: int, right: int, colour: Any) -> None:
+    text = printable(text)[:150]
+    while draw.textlength(text, _font()) > right - 2 * _MARGIN:
+        text = text[:-7] + "..."
+    draw.text((_MARGIN, line * _LINE + _LINE // 2), text, colour, _font(), "lm")
+
+
+@cache
+def _font() -> Any:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", _TEXT)
+    except OSError:  # Pillow's own font has little beyond ASCII.
+        return ImageFont.load_default(_TEXT)
