@@ -44,12 +44,13 @@ def test_preview_shows_what_a_flip_does_to_each_label(tmp_path, monkeypatch, cap
     cards, draw = [], sheet._draw
     monkeypatch.setattr(sheet, "_draw", lambda h, c, **k: cards.extend(c) or draw(h, c, **k))
     file = driving(tmp_path, {"flip": {"negate": ["steering"]}})
-    said = succeeds("preview", file, "--out", tmp_path / "sheet.png", "--size", 8) + caplog.text
+    options = "--out", tmp_path / "sheet.png", "--size", 8, "--label", 0.5
+    said = succeeds("preview", file, *options) + caplog.text
     assert "leaves 'speed' as it is" in said
     assert "leaves 'steering'" not in said
     assert {tuple(card.captions[1:]) for card in cards} == {
-        ("flipped", "steering = -0.5 (was 0.5)", "speed = 2. (not changed)"),
-        ("not flipped", "steering = 0.5", "speed = 2."),
+        ("steering = -0.5 (was 0.5)", "speed = 2. (not changed)", "flipped"),
+        ("steering = 0.5", "speed = 2.", "not flipped"),
     }
     stored, augmented = next(card for card in cards if "flipped" in card.captions).strips
     assert stored[0].transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT) == augmented[0] != stored[0]

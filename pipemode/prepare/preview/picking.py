@@ -14,12 +14,12 @@ from pipemode.errors import ConfigError
 from pipemode.fields.classes import NO_CLASS, Class
 from pipemode.job.schema import Job
 from pipemode.prepare.manifest.classes import Numbering, read_numberings
+from pipemode.prepare.preview.elements import Shown
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 from pipemode.wording import excerpt, suggest
 
 T = TypeVar("T")
-Element = TypeVar("Element", bound=Mapping[str, Any])
 Classes = Mapping[str, Numbering]
 """By field."""
 
@@ -53,10 +53,10 @@ def named(value: Any, classes: Numbering | None) -> Any:
 
 def picked(
     job: Job,
-    elements: Iterable[Element],
+    elements: Iterable[Shown],
     pick: Pick,
     classes: Classes,
-    keep: Callable[[int, Element], T],
+    keep: Callable[[int, Shown], T],
 ) -> list[T]:
     """What `keep` makes of each chosen element and its number, in the channel's order."""
     window = job.window
@@ -64,12 +64,12 @@ def picked(
     wanted = _filter(job, pick.label, classes) if pick.label else lambda element: True
     read = 0
 
-    def candidates() -> Iterator[tuple[int, Element]]:
+    def candidates() -> Iterator[tuple[int, Shown]]:
         nonlocal read
         with progress("reading", unit) as advance:
             for read, element in enumerate(elements, 1):
                 advance(1)
-                if wanted(element):
+                if wanted(element.before or element):  # Or no flipped label would match.
                     yield read - 1, element
 
     if pick.seed is None:
@@ -87,7 +87,7 @@ def picked(
 
 
 def _at_random(
-    found: Iterable[tuple[int, Element]], size: int, seed: int, keep: Callable[[int, Element], T]
+    found: Iterable[tuple[int, Shown]], size: int, seed: int, keep: Callable[[int, Shown], T]
 ) -> list[T]:
     """A reservoir sample, so that only `size` are held however long the channel is."""
     draw = random.Random(seed)
@@ -98,7 +98,7 @@ def _at_random(
     return [kept for _, kept in sorted(held.values())]
 
 
-def _filter(job: Job, label: str, classes: Classes) -> Callable[[Mapping[str, Any]], bool]:
+def _filter(job: Job, label: str, classes: Classes) -> Callable[[Shown], bool]:
     name, equals, text = label.partition("=")
     name, text = (name, text) if equals else (job.target_names[0], label)
     numbers = {meaning: number for number, meaning in classes.get(name, {}).items()}
@@ -106,7 +106,7 @@ def _filter(job: Job, label: str, classes: Classes) -> Callable[[Mapping[str, An
     if numbers and not bounds:
         raise ConfigError(f"{name!r} has no class {excerpt(text)}", suggest(text, numbers))
 
-    def wanted(element: Mapping[str, Any]) -> bool:
+    def wanted(element: Shown) -> bool:
         if name not in element:
             raise ConfigError(f"the samples have no {name!r}", suggest(name, element))
         value = np.asarray(element[name])

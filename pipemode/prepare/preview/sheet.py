@@ -65,8 +65,6 @@ def _card(
     if window and window.sequence in element:
         title += f", {window.sequence} {_words(element[str(window.sequence)])}"
     card, before = Card([title], []), element.before
-    if element.change:
-        card.captions.extend(element.change.described())
     for name in names:
         config = job.fields.get(name)
         framed = window is not None and name not in job.last_names
@@ -81,6 +79,8 @@ def _card(
         # Stretched together, or a change of light would not show.
         shown = _visible(np.stack(pictures), indices=getattr(config, "indices", False))
         card.strips.extend([_thumbnail(frame, tile) for frame in frames] for frames in shown)
+    if element.change:
+        card.captions.extend(element.change.described())
     return card
 
 
