@@ -56,6 +56,13 @@ def test_preview_shows_what_a_flip_does_to_each_label(tmp_path, monkeypatch, cap
     assert stored[0].transpose(PIL.Image.Transpose.FLIP_LEFT_RIGHT) == augmented[0] != stored[0]
 
 
+def test_a_map_may_drop_a_field_that_the_model_does_not_use(tmp_path):
+    put(tmp_path / "t.py", "def drop(frame):\n    del frame['depth-ref']\n    return frame\n")
+    transforms = [{"map": "t.py:drop", "fields": {"speed": NUMBER}}]
+    file = driving(tmp_path, {"flip": {"negate": "steering"}}, transforms=transforms, window=None)
+    assert {float(sample["steering"]) for sample in elements(file)} == {-0.5, 0.5}
+
+
 @pytest.mark.parametrize(
     ("augment", "message"),
     [

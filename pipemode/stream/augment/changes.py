@@ -90,9 +90,11 @@ class Augmentation:
         if self.flip:
             self.flip.check(specs)
         for name, role in self.roles.items():
+            if role == "fixed":
+                continue  # A map may have dropped it.
             if name not in specs:
                 raise ConfigError(f"there is no field {name!r} to augment", suggest(name, specs))
-            if role != "fixed" and not _is_grid(specs[name]):
+            if not _is_grid(specs[name]):
                 shape, dtype = specs[name]
                 cause = f"{name!r} is {dtype} {shape}, which is no {role}"
                 raise ConfigError(cause, "take it out of augment's `fields`")

@@ -178,6 +178,13 @@ def test_a_clips_frames_change_as_single_frames_do():
     assert np.array_equal(drawn.apply({"x": clip})["x"], expected)
 
 
+def test_a_video_field_is_an_image_by_default():
+    source = Given(1, x=image())
+    source.fields["x"] = pm.Video(4, (12, 16))
+    step = plan_of(pm.Stream(source).augment(**ALL)).steps[-1]
+    assert step.augmentation.role("x", 4) == "image"
+
+
 def test_light_follows_its_definition_and_a_nan_stays_in_its_pixel():
     drawn, pixels = change(brightness=0.3, contrast=0.3, colour=0.3), PICTURE.astype("float32")
     light, grey = drawn.lighting, pixels @ [[0.299], [0.587], [0.114]]
