@@ -102,7 +102,8 @@ class Augmentation:
             for name, spec in specs.items():
                 self._check_picture(name, spec)
         roles = {self.role(name, len(spec.shape)) for name, spec in specs.items()}
-        if self._needs_an_image and "image" not in roles:
+        lit = any((self.brightness, self.contrast, self.colour))
+        if self._needs_an_image and roles.isdisjoint(["image"] if lit else ["image", "mask"]):
             raise ConfigError("there is no image to augment", "name one, as in fields: {x: image}")
 
     def role(self, name: str, axes: int) -> Role | None:

@@ -157,6 +157,12 @@ def test_a_mask_moves_with_the_frames_and_keeps_its_values(dtype):
         assert (bright != (sample["mask"] > 0)).mean() < 0.01
 
 
+def test_masks_alone_can_be_moved_but_not_lit():
+    assert len(list(frames(2).augment(crop=0.9, fields={"x": "mask"}))) == 2
+    with pytest.raises(pm.ConfigError, match="no image to augment"):
+        frames().augment(brightness=0.2, fields={"x": "mask"})
+
+
 def change(**options):
     step = plan_of(frames().augment(**options)).steps[-1]
     return step.augmentation.draw(np.random.default_rng(3), flip=True)
