@@ -3,15 +3,19 @@
 import json
 import threading
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from PIL import Image
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
 import pipemode as pm
+from pipemode.cli.app import app
 from pipemode.job.code import load
 from pipemode.trainer import caching, run
+from tests.support.encoders import write_encoder
 from tests.support.jobs import edit, last_checkpoint, train_here
 from tests.support.running import run_local
 
@@ -46,6 +50,9 @@ def callbacks():
 def same(sample):
     return sample
 
+def clip(sample):
+    return {**sample, "x-ref": [sample["x-ref"], sample["x-ref"][::-1]]}
+
 def noisy(sample, rng):
     return {**sample, "y": sample["y"] + rng.random(dtype="float32")}
 """
@@ -66,7 +73,7 @@ def write_job(folder, cache="features", **changes):
             lines.append(json.dumps({"x-ref": name, "y": 1 + number / 10, "clip": f"c{clip}"}))
         (folder / f"{channel}.manifest").write_text("\n".join(lines))
     (folder / "own.py").write_text(CODE)
-    train = {"epochs": 3, "batch_size": 4, "run_length": 2, "tensorboard": False, "cache": cache}
+    train = {"epochs": 3, "batch_size": 4, "run_length": 2, "tensorboard": False}
     job = {
         "name": "cached",
         "channels": {name: {"manifest": f"{name}.manifest"} for name in CLIPS},
@@ -82,14 +89,13 @@ def write_job(folder, cache="features", **changes):
         "train": {**train, "optimizer": "sgd", "callbacks": "own.py:callbacks"},
     }
     YAML().dump(job, folder / "job.yaml")
-    return edit(folder / "job.yaml", **changes)
+    return edit(edit(folder / "job.yaml", train={"cache": cache}), **changes)
 
 
 @pytest.fixture(autouse=True)
 def _no_export(monkeypatch):
     """It would take most of the time, and the weights are in the last checkpoint."""
     monkeypatch.setattr(run, "export", lambda *_, **__: None)
-    monkeypatch.setattr("tempfile.tempdir", None)
 
 
 @pytest.fixture
@@ -114,7 +120,8 @@ def trained(path, out, stop_after=0, **cues):
     stop, cue = threading.Event(), load("own.py:build", path.parent).__globals__["CUE"]
     cue.clear()
     cue.update(steps=stop_after, stop=stop, **cues)
-    result = train_here(path, out, stop)
+    with patch("tempfile.tempdir", None):  # The job's code may change it.
+        result = train_here(path, out, stop)
     assert result.finished == (not stop_after)
     return result
 
@@ -150,6 +157,56 @@ def test_restarts_that_lose_the_cache_end_with_the_same_weights(tmp_path, caplog
         trained(path, tmp_path / "cut", steps, **cues)
     assert "restarting the epoch" not in caplog.text
     assert weights(tmp_path / "cut").tobytes() == weights(tmp_path / "whole").tobytes()
+
+
+def test_a_shuffled_pack_with_a_bad_frame_resumes_after_a_stop_in_refilling(tmp_path, monkeypatch):
+    path = write_job(tmp_path / "job", channels={"validation": None})
+    (path.parent / "train-20.png").write_bytes((path.parent / "train-20.png").read_bytes()[:60])
+    packing = ["pack", str(path), "--out", str(path.parent / "pack"), "--shards", "3", "--even"]
+    assert CliRunner().invoke(app, packing).exit_code == 0
+    edit(path, channels={"train": {"packed": "pack", "shuffle": True, "max_bad": 1}})
+    trained(path, tmp_path / "whole")
+    assert last_checkpoint(tmp_path / "whole").state["progress"]["epoch_rows"] == 18 - 4
+
+    trained(path, tmp_path / "cut", stop_after=6)
+    stop = threading.Event()
+    with monkeypatch.context() as patched:
+        patched.setattr(
+            caching.Display, "show", lambda *_: stop.set() or threading.Event().wait(0.1)
+        )
+        assert not train_here(path, tmp_path / "cut", stop).finished
+    assert last_checkpoint(tmp_path / "cut").state["progress"]["step"] == 6
+    assert trained(path, tmp_path / "cut").fifos_opened == {"train": 1}
+    assert weights(tmp_path / "cut").tobytes() == weights(tmp_path / "whole").tobytes()
+
+
+def test_clips_with_no_window_train_as_uncached_ones(tmp_path):
+    path = write_job(
+        tmp_path / "job", window=None, channels={"validation": None}, train={"shuffle": 0}
+    )
+    stacked = {
+        "map": "own.py:clip",
+        "fields": {"x-ref": {"type": "array", "shape": [2, 8, 8, 1], "dtype": "uint8"}},
+    }
+    assert trained(edit(path, transforms=[stacked]), tmp_path / "cached").fifos_opened["train"] == 1
+    trained(edit(path, train={"cache": False}), tmp_path / "plain")
+    np.testing.assert_allclose(weights(tmp_path / "cached"), weights(tmp_path / "plain"), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("changes", "pipes", "said"),
+    [
+        ({"augment": {"flip": {"negate": ["y"]}}}, 1, "cached as 2 views of each sample"),
+        ({"transforms": [{"map": "own.py:noisy"}]}, 2, "features are not cached: a map takes rng"),
+        ({"model_args": {"frozen": 0}}, 2, "2/2: trained 26 samples"),
+    ],
+)
+def test_auto_caches_a_frozen_encoder_head_where_it_can(tmp_path, caplog, changes, pipes, said):
+    encoder = {"encoder": write_encoder(tmp_path / "tiny"), "stages": 1}
+    still = {"window": None, "channels": {"validation": None}, "train": {"epochs": 2}}
+    path = write_job(tmp_path / "job", None, model="encoder_head", model_args=encoder, **still)
+    assert trained(edit(path, **changes), tmp_path).fifos_opened == {"train": pipes}
+    assert said in caplog.text
 
 
 def test_each_view_has_its_own_targets_and_half_of_them_are_flipped(
