@@ -66,7 +66,7 @@ class Transforms:
 
 
 def _check(request: Params) -> None:
-    megabytes: int = request.get("MaxPayloadInMB", _DEFAULTS["MaxPayloadInMB"])
+    megabytes = (_DEFAULTS | request)["MaxPayloadInMB"]
     if megabytes * (request.get("MaxConcurrentTransforms") or 1) > _MAX_MB:
         raise InvalidRequest(f"MaxPayloadInMB times MaxConcurrentTransforms is at most {_MAX_MB}")
     if _NO_PROCESSING | request.get("DataProcessing", {}) != _NO_PROCESSING:

@@ -1,6 +1,7 @@
 """Stores resolve a request's URIs: to local files, or to S3."""
 
 import os
+import secrets
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
@@ -90,8 +91,9 @@ class LocalStore:
         if path is None:
             self._remote(uri).put(uri, file)
         else:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, path)
+            # Someone may be waiting for the object, and S3 never shows half of one.
+            with written_whole(Path(path), secrets.token_hex(8)) as partial:
+                shutil.copyfile(file, partial)
 
     def _remote(self, uri: str) -> Store:
         if self._fallback is None:

@@ -1,11 +1,12 @@
 """`pipemode predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from pipemode.errors import needs_extra
+from pipemode.cli import aws
+from pipemode.errors import ConfigError, needs_extra
 
 Model = Annotated[
     str,
@@ -25,7 +26,11 @@ Data = Annotated[
 ]
 TrainedBy = Annotated[
     Path | None,
-    typer.Option("--job", metavar="JOB", help="The job file, if the model does not record it."),
+    typer.Option(
+        "--job",
+        metavar="JOB",
+        help="The job file, if the model does not record it, or for its sagemaker settings.",
+    ),
 ]
 MaxBad = Annotated[
     int | None,
@@ -44,11 +49,55 @@ def predict(
     ] = None,
     job: TrainedBy = None,
     max_bad: MaxBad = None,
+    on: Annotated[
+        Literal["local", "sagemaker"], typer.Option(help="Where to predict.", case_sensitive=False)
+    ] = "local",
+    hosts: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 1.")] = None,
+    instance_type: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Replaces the job's sagemaker.instance_type.")
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Replaces the job's sagemaker.image.")
+    ] = None,
+    role: aws.Role = None,
+    region: aws.Region = None,
+    s3_prefix: aws.Prefix = None,
+    attach: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Get the rows of a job that was started.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the request to SageMaker, and stop.")
+    ] = False,
 ) -> None:
     """Write a model's prediction for every frame. Load only models that you trust."""
     from pipemode.inference.output.files import check_outputs, write_predictions
 
+    if video and on == "sagemaker":
+        raise ConfigError("--video needs --on local")
     check_outputs(data, out, video)
+    settings = {
+        "instance_type": instance_type,
+        "image": image,
+        "role": role,
+        "region": region,
+        "s3_prefix": s3_prefix,
+    }
+    aws.require_sagemaker(on, hosts=hosts, attach=attach, dry_run=dry_run, **settings)
+    if on == "sagemaker":
+        from pipemode.cli.batch import predict_on_sagemaker
+
+        predict_on_sagemaker(
+            model,
+            data,
+            out,
+            job,
+            max_bad,
+            attach=attach,
+            dry_run=dry_run,
+            instance_count=hosts or 1,
+            **settings,
+        )
+        return
     with needs_extra("cpu", "predict"):
         from pipemode.inference.pipeline import Pipeline
     for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):

@@ -2,12 +2,13 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import hurry
 import loopback
 import sagemaker
-from sagemaker.async_inference import AsyncInferenceConfig, WaiterConfig
+from sagemaker.async_inference import AsyncInferenceConfig
 from sagemaker.deserializers import JSONDeserializer
 from sagemaker.estimator import Estimator
 from sagemaker.serializers import JSONSerializer
@@ -19,6 +20,7 @@ folder = Path(sys.argv[1])
 runner = local_pipe_emulator.ProcessRunner([sys.executable, "-S", "echo.py", "train"])
 with local_pipe_emulator.session(runner, folder=folder, buckets={"local": folder}) as local:
     session = sagemaker.Session(local)
+    session.sagemaker_config = {}  # Checking them at every call would be slow.
     estimator = Estimator("echo", "SageMakerRole", 1, "ml.c5.xlarge", sagemaker_session=session)
     estimator.fit(logs=False)
     formats = {"serializer": JSONSerializer(), "deserializer": JSONDeserializer()}
@@ -29,7 +31,11 @@ with local_pipe_emulator.session(runner, folder=folder, buckets={"local": folder
 
     config = AsyncInferenceConfig()
     predictor = estimator.deploy(1, "ml.c5.xlarge", async_inference_config=config, **formats)
-    answers.append(predictor.predict_async([2]).get_result(WaiterConfig(600, 0.1)))
+    response = predictor.predict_async([2])
+    # The SDK's own waiter leaves a thread that looks for a failure until its last attempt.
+    while not (folder / response.output_path.removeprefix("s3://")).exists():
+        time.sleep(0.05)
+    answers.append(response.get_result())
     predictor.delete_endpoint()
 
     (folder / "in.txt").write_text("[3]")

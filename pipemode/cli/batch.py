@@ -1,0 +1,71 @@
+"""`pipemode predict --on sagemaker`."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from pipemode.cli import aws
+from pipemode.launch.aws.account import Account
+from pipemode.launch.aws.training_job import TrainingJob
+from pipemode.launch.hosting.archive import model_archive
+from pipemode.launch.hosting.batch import batch_request, collect
+from pipemode.launch.hosting.destination import Destination, read_settings
+from pipemode.storage.locations import locate
+from pipemode.storage.scratch import scratch_folder
+from pipemode.stream.sources.stored.base import located
+
+
+@dataclass(frozen=True)
+class _PredictionJob(TrainingJob):
+    arguments: tuple[str, ...] = ()
+    """Those of the command that started it."""
+
+    def commands(self) -> str:
+        job = shlex.join([self.name, "--region", self.account.region])
+        again = f"pipemode predict {shlex.join(self.arguments)} --on sagemaker --attach {job}"
+        return f"  get its rows: {again}\n  stop it:      pipemode stop {job}"
+
+
+def predict_on_sagemaker(
+    model: str,
+    data: str,
+    out: str,
+    job_file: Path | None,
+    max_bad: int | None,
+    *,
+    attach: str | None,
+    dry_run: bool,
+    **settings: Any,
+) -> None:
+    """`settings` are keys of a `sagemaker` section."""
+    name, config = read_settings(model, job_file, **settings)
+    arguments, request = (model, data, "--out", out), None
+    if attach:
+        job = _PredictionJob(Account(config.region), attach, arguments=arguments)
+        job.describe()  # A name that is unknown needs no word about billing.
+    else:
+        destination = Destination(config, aws.note, dry_run=dry_run)
+        account = destination.account
+        with (
+            model_archive(locate(model, account), job_file) as archive,
+            scratch_folder() as scratch,
+        ):
+            source = locate(located(data, None).text, account)
+            request = batch_request(name, archive, source, max_bad, destination, scratch)
+            if dry_run:
+                return typer.echo(json.dumps(request, indent=2))
+            job = _PredictionJob(account, request["TrainingJobName"], arguments=arguments)
+            with aws.telling_billing(job.billing):
+                destination.upload()
+    with aws.telling_billing(job.billing):
+        if request:
+            job.start(request, aws.note)
+            machines = f"{config.instance_count}{' spot' * config.spot} {config.instance_type}"
+            typer.echo(f"started {job.name} on {machines} in {job.account.region}")
+            typer.echo(job.commands())
+        arrays = collect(job, locate(located(out, None).text, job.account), typer.echo)
+    return typer.echo("\n".join(f"wrote {file}" for file in (out, *arrays)))

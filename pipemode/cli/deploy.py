@@ -1,0 +1,155 @@
+"""The commands that put a model behind HTTP, and take it away: `deploy` and `undeploy`."""
+
+import json
+import shlex
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipemode.cli import aws
+from pipemode.cli.predict import Model, TrainedBy
+from pipemode.cli.run import Where
+from pipemode.errors import ConfigError, needs_extra
+
+if TYPE_CHECKING:
+    from pipemode.launch.hosting.destination import Destination
+    from pipemode.storage.locations import Location
+
+_PORT = 8080
+
+
+def deploy(
+    model: Model,
+    on: Annotated[Where, typer.Option(help="Where to serve.", case_sensitive=False)] = "local",
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help=f"On loopback. Default: {_PORT}."),
+    ] = None,
+    job: TrainedBy = None,
+    image: aws.Image = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The endpoint's. Default: the job's."),
+    ] = None,
+    asynchronous: Annotated[
+        bool, typer.Option("--async", help="Queue requests through S3, for long videos.")
+    ] = False,
+    instance_type: Annotated[
+        str | None, typer.Option(metavar="TYPE", help="Default: ml.m5.xlarge.")
+    ] = None,
+    hosts: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 1.")] = None,
+    role: aws.Role = None,
+    region: aws.Region = None,
+    s3_prefix: aws.Prefix = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the requests to SageMaker, and stop.")
+    ] = False,
+) -> None:
+    """Serve a model over HTTP: in this process, in Docker, or on a SageMaker endpoint."""
+    settings = {
+        "instance_type": instance_type,
+        "role": role,
+        "region": region,
+        "s3_prefix": s3_prefix,
+    }
+    aws.require_sagemaker(
+        on, name=name, hosts=hosts, dry_run=dry_run, **settings, **{"async": asynchronous}
+    )
+    if on == "sagemaker" and port is not None:
+        raise ConfigError("--port needs --on local or --on docker")
+    if on == "local" and image:
+        raise ConfigError("--image needs --on docker or --on sagemaker")
+    port = _PORT if port is None else port
+    if on == "local":
+        with needs_extra("cpu", "--on local"):
+            from pipemode.inference.serving.server import serve
+        return serve(model, host="127.0.0.1", port=port, job=job)
+    if on == "docker":
+        return _in_docker(model, job, image, port)
+
+    from pipemode.launch.hosting.archive import model_archive
+    from pipemode.launch.hosting.destination import Destination, read_settings
+    from pipemode.launch.hosting.requests import DEFAULT_INSTANCE
+    from pipemode.launch.request import name_stem
+    from pipemode.storage.locations import locate
+
+    settings["instance_type"] = instance_type or DEFAULT_INSTANCE
+    job_name, config = read_settings(model, job, image=image, instance_count=hosts or 1, **settings)
+    destination = Destination(config, aws.note, dry_run=dry_run)
+    with model_archive(locate(model, destination.account), job) as archive:
+        return _on_sagemaker(
+            name or name_stem(job_name), archive, destination, asynchronous, dry_run
+        )
+
+
+def undeploy(
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="The endpoint's name.", show_default=False)
+    ],
+    region: aws.Region = None,
+) -> None:
+    """Remove a SageMaker endpoint, with its configuration and model, so that it stops billing."""
+    from pipemode.launch.aws.account import Account
+    from pipemode.launch.hosting.endpoint import Endpoint
+
+    endpoint = Endpoint(Account(region), name)
+    kinds = endpoint.removable()
+    with aws.telling_billing(endpoint.billing):
+        endpoint.remove(kinds, typer.echo)
+    typer.echo(f"{name} is no longer billing. Its files in S3 and its log in CloudWatch are kept.")
+
+
+def _in_docker(model: str, job: Path | None, image: str | None, port: int) -> None:
+    from pipemode.launch.hosting.archive import model_archive
+    from pipemode.launch.hosting.docker import serve_in_docker
+    from pipemode.launch.request import Placement
+    from pipemode.storage.locations import locate
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with model_archive(locate(model), job, local=True) as archive:
+            serve_in_docker(Path(archive.text), image or Placement.image, port, typer.echo)
+    except KeyboardInterrupt:
+        typer.echo("stopped serving")
+
+
+def _on_sagemaker(
+    name: str, archive: "Location", destination: "Destination", asynchronous: bool, dry_run: bool
+) -> None:
+    from pipemode.launch.hosting.endpoint import Endpoint
+    from pipemode.launch.hosting.requests import endpoint_folder, endpoint_requests
+
+    config, placement = destination.config, destination.placement
+    uri = destination.stage_model(archive)
+    requests = endpoint_requests(name, uri, config, placement, asynchronous=asynchronous)
+    if dry_run:
+        return typer.echo(json.dumps(requests, indent=2))
+    endpoint, region = Endpoint(destination.account, name), destination.account.region
+    endpoint.require_free()
+    with aws.telling_billing(endpoint.billing):
+        destination.upload("endpoint usage")
+        endpoint.create(requests)
+        typer.echo(f"creating {name} on {config.instance_count} {config.instance_type} in {region}")
+        endpoint.await_service(typer.echo)
+        folder = endpoint_folder(name, placement) if asynchronous else None
+        typer.echo("\n  ".join([endpoint.billing(), *_how_to_call(name, region, folder)]))
+    return None
+
+
+def _how_to_call(name: str, region: str, folder: str | None) -> list[str]:
+    """`folder` is an asynchronous endpoint's."""
+    target = shlex.join(
+        ["--endpoint-name", name, "--region", region, "--content-type", "video/mp4"]
+    )
+    if not folder:
+        call = f"aws sagemaker-runtime invoke-endpoint {target} --body fileb://clip.mp4 answer.json"
+        return [f"call it:   {call}"]
+    clip = shlex.quote(f"{folder}/inputs/clip.mp4")
+    return [
+        f"call it:   aws s3 cp clip.mp4 {clip}",
+        f"           aws sagemaker-runtime invoke-endpoint-async {target} --input-location {clip} "
+        "--invocation-timeout-seconds 3600",
+        "           The answer appears at the OutputLocation that this prints.",
+    ]

@@ -1,0 +1,1 @@
+"""A trained model at work away from this process: in Docker, on an endpoint, or in a batch job."""

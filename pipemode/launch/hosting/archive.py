@@ -1,0 +1,58 @@
+"""A trained model as one archive that describes itself, which is what a container is given."""
+
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipemode.errors import ConfigError, needs_extra
+from pipemode.job.description import DESCRIPTION, read_description
+from pipemode.storage.locations import Location, S3Location
+from pipemode.storage.model_folder import ARCHIVE, find_model, model_folder
+from pipemode.storage.scratch import needing_scratch_space, scratch_folder
+
+
+@contextmanager
+def model_archive(model: Location, job: Path | None, *, local: bool = False) -> Iterator[Location]:
+    """The model's own archive if that will do, and else a temporary one.
+
+    A damaged archive is found here, before an instance bills for it.
+    """
+    found = find_model(model)
+    with scratch_folder() as scratch:
+        copy = model.sibling(str(scratch / ARCHIVE))
+        if local and isinstance(found, S3Location):
+            found.download(scratch / ARCHIVE)
+            found = copy
+        with model_folder(found, DESCRIPTION.__eq__) as folder:
+            try:
+                described = read_description(folder) is not None
+            except ConfigError as error:
+                raise error.at(model.text) from None
+        if not (described or job):
+            raise ConfigError(
+                "this model does not record how its input is prepared",
+                "name the job file that trained it, with --job JOB",
+                place=model.text,
+            )
+        if described and not Path(found.text).is_dir():
+            yield found
+            return
+        with needing_scratch_space():
+            source = Path(found.text) if described or not job else _described(found, job, scratch)
+            with tarfile.open(copy.text, "w:gz", compresslevel=1, dereference=True) as tar:
+                for path in sorted(source.iterdir()):
+                    tar.add(path, path.name)
+        yield copy
+
+
+def _described(model: Location, job: Path, scratch: Path) -> Path:
+    """The description comes from the job and from the SavedModel, so this loads TensorFlow."""
+    with needs_extra("cpu", "a model that does not record its job"):
+        from pipemode.inference.model import Model
+
+    loaded = Model(model, job)
+    folder = Path(shutil.copytree(loaded.folder, scratch / "described"))
+    loaded.description.write(job.parent, folder)
+    return folder

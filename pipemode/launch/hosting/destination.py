@@ -1,0 +1,88 @@
+"""Where on AWS a trained model goes, by the `sagemaker` settings of its job."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipemode.errors import ConfigError
+from pipemode.job.document import Document
+from pipemode.job.load import load_job
+from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.launch.aws import placement
+from pipemode.launch.aws.account import Account
+from pipemode.launch.aws.quota import check_quota
+from pipemode.launch.aws.transfer import upload
+from pipemode.launch.out import JOB
+from pipemode.launch.sources import file_version
+from pipemode.progress import Log
+from pipemode.storage.locations import Location, S3Location, is_s3
+from pipemode.storage.model_folder import ARCHIVE
+
+
+class Settings(NamedTuple):
+    name: str
+    config: SageMakerConfig
+
+
+def read_settings(model: str, job_file: Path | None, **given: Any) -> Settings:
+    """From the job file, or else from the record of the run. The archive itself holds none.
+
+    Each of `given` that is not None replaces its key.
+    """
+    name, config = "model", SageMakerConfig()
+    record = (Path(model).parent if model.endswith(ARCHIVE) else Path(model)) / JOB
+    if job_file:
+        job = load_job(job_file)
+        name, config = job.name, job.sagemaker
+    elif not is_s3(model) and record.is_file():
+        # Not as a whole job: its paths start from a folder that the record does not name.
+        keys: Any = Document(record, [("name",)]).data
+        try:
+            name, config = keys.get("name", name), config.model_validate(keys.get("sagemaker", {}))
+        except (AttributeError, ValueError):
+            raise ConfigError(f"{record} is damaged", "give the job file with --job") from None
+    return Settings(name, placement.configured(config, **given))
+
+
+class Destination:
+    """A dry run needs no role, region or credentials, and is only for making requests."""
+
+    def __init__(self, config: SageMakerConfig, log: Log, *, dry_run: bool = False) -> None:
+        if obstacle := next(config.obstacles(), None):
+            raise obstacle
+        if dry_run:
+            config, self.account = placement.stand_ins(config, log)
+        else:
+            self.account = Account(config.region)
+        self.config, self._log = config, log
+        self.placement = placement.place(config, self.account.region)
+        self._folders: dict[str, Mapping[str, Path]] = {}
+        self._remote: list[str] = []
+
+    def stage(self, kind: str, files: Mapping[str, Path]) -> str:
+        """The folder in which `upload` will put the files. Its name changes whenever they do."""
+        versions = [(name, *file_version(path, kind)) for name, path in files.items()]
+        digest = hashlib.sha256(json.dumps([versions, self.config.kms_key]).encode()).hexdigest()
+        self._folders[folder := f"{self.placement.output}/{kind}/{digest[:20]}"] = files
+        return folder
+
+    def stage_model(self, archive: Location) -> str:
+        if archive.remote:
+            self.reads([archive.text])
+            return archive.text
+        return f"{self.stage('models', {ARCHIVE: Path(archive.text)})}/{ARCHIVE}"
+
+    def reads(self, uris: Iterable[str]) -> None:
+        """Note what SageMaker is to read from where it is."""
+        self._remote += uris
+
+    def upload(self, usage: str | None = None) -> None:
+        """Check the account, with the quota for `usage`, and then send what was staged."""
+        placement.check_role(self.config, self.account.region)
+        check_quota(self.account, self.config, usage)
+        placement.check_image(self.account, self.config)
+        placement.check_buckets(self.account, self.config, self.placement, self._remote)
+        for folder, files in self._folders.items():
+            upload(files, S3Location(folder, self.account), self.config.kms_key, self._log)
