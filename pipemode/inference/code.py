@@ -8,7 +8,7 @@ import builtins
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -21,18 +21,20 @@ from typing import Any
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Field
 from pipemode.job.fields import FieldConfig, OwnConfig
+from pipemode.job.schema import Job
 
 _numbers = count()
 _moving = threading.RLock()
 
 
 class ModelCode:
-    """`references` are every `file.py:name` of the job, whose folders are searched by imports."""
+    """As in training, imports search the job's folder and those of the files that it names."""
 
-    def __init__(self, folder: Path, references: Iterable[str]) -> None:
+    def __init__(self, folder: Path, job: Job) -> None:
         self._folder, self._package = folder.absolute(), f"pipemode_model_{next(_numbers)}"
-        parents = (_path(reference).parent.parts for reference in references)
+        parents = (_path(reference).parent.parts for reference in job.functions.values())
         self._searched = list(dict.fromkeys([(), *parents]))
+        self._has_assets = bool(job.assets)
         self._builtins = vars(builtins) | {"__import__": self._import}
 
     def load(self, reference: str) -> Callable[..., Any]:
@@ -64,6 +66,9 @@ class ModelCode:
     @contextmanager
     def inside(self) -> Iterator[None]:
         """In training the job's folder is the working directory, so assets open by their names."""
+        if not self._has_assets:
+            yield
+            return
         with _moving:
             before = Path.cwd()
             os.chdir(self._folder)

@@ -53,7 +53,7 @@ class Pipeline:
         self.model = Model(located(model, None), job)
         self.description, self.job = self.model.description, self.model.job
         self.targets = targets_of(self.description, self.model.outputs)
-        self._code = ModelCode(self.model.code, self.job.functions.values())
+        self._code = ModelCode(self.model.code, self.job)
         self.preparation = Preparation(self.description, self._code, labelled=False)
         self.attributes = self.preparation.attributes
         self.answering = Answering(self.model, self.preparation)
@@ -194,8 +194,9 @@ class Pipeline:
 def _as_stored(name: str, value: Any) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
+    arraylike = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     try:
-        if hasattr(value, "__array__") and (array := np.array(value)).dtype.kind in "biuf":
+        if arraylike and (array := np.array(value)).dtype.kind in "biuf":
             return array
         return as_sent(value.tolist() if isinstance(value, np.ndarray) else value).encode()
     except (TypeError, ValueError, RecursionError):

@@ -22,7 +22,7 @@ from tests.support.videos import write_video
 def prepared(keys, spec, folder):
     job = Job(name="job", channels={"train": {"manifest": "m"}}, **keys)
     description = Description(job=job, specs={job.inputs: spec})
-    return Preparation(description, ModelCode(folder, []), labelled=False)
+    return Preparation(description, ModelCode(folder, job), labelled=False)
 
 
 def read(preparation, data):
@@ -41,6 +41,15 @@ def test_a_pack_gives_each_frame_once_in_its_first_order(tmp_path):
     assert [{"x": f.get("x"), "clip": f.sequence} for f in frames] == lines
     assert len({frame.segment for frame in frames}) == 2
     assert expected_rows(str(tmp_path / "pack"), preparation.attributes) == 42
+
+
+def test_a_frame_that_does_not_fit_gets_a_remedy_that_needs_no_change_of_field(footage, tmp_path):
+    fields = FRAMES["fields"] | {"image-ref": {"type": "image", "shape": [4, 6, 3]}}
+    preparation = prepared(FRAMES | {"fields": fields}, Spec((3, 4, 6, 3), "uint8"), tmp_path)
+    with pytest.raises(
+        pm.SampleError, match="16 high and 16 wide; give data like that of training"
+    ):
+        read(preparation, footage / "frames")
 
 
 def test_frames_and_videos_are_read_from_s3(footage, tmp_path, s3, bucket):

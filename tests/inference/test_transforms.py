@@ -99,6 +99,14 @@ def test_scoring_takes_the_labels_through_the_transforms(with_steps, tmp_path):
         assert found == [(4, 5, 18), (5, 6, 24)]
 
 
+def test_no_window_joins_the_segments_of_a_pack_that_a_channel_sends(with_steps, tmp_path):
+    lines = [{"x": n, "y": n, "z": 0, "segment": f"0.{n // 3}:lap"} for n in range(6)]
+    fields = {name: pm.Array((), "float32") for name in "xzy"} | {"segment": pm.Text()}
+    stream = pm.Manifest(write_manifest(tmp_path / "m.manifest", lines), fields)
+    found = [(s.sequence, s.outputs["y"][0]) for s in with_steps()._pipeline.scored(stream)]
+    assert found == [("lap", 3), ("lap", 12)]
+
+
 def test_two_models_keep_their_own_files_of_the_same_names(summing, data, tmp_path):
     steps = """
         from lib import factor

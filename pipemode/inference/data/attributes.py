@@ -1,5 +1,6 @@
 """Which of a job's stored attributes are read, and how each becomes a frame's values."""
 
+import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,7 +51,9 @@ class Attributes:
         if self._sequence not in fields:
             read.add(self._sequence or "")
         if job.transforms_of(PREPARED_AS):  # They may read anything.
+            # Large labels are left out: they cost time, and an HDF5 file may not have them.
             read |= self.specs.keys() - set(job.target_names)
+            read |= {name for name, field in fields.items() if not _is_file(name, field)}
             used |= read - {self._sequence} if labelled else set()
         self.fields = {
             name: _narrowed(field, read)
@@ -218,7 +221,11 @@ def _blaming(name: str) -> Iterator[None]:
         remedy = absent.remedy or "restore it, or correct the reference"
         raise SampleError(absent.cause, remedy, place=f"field {name!r}") from None
     except SampleError as error:
-        raise error.at(f"field {name!r}") from error.__cause__
+        # A field's advice is for the author of a job, and a model's fields cannot be changed.
+        fixed = re.search(r"\b(field|crop)\b", error.remedy)
+        remedy = "give data like that of training, or change the job and train again"
+        told = error.but(remedy=remedy) if fixed else error
+        raise told.at(f"field {name!r}") from error.__cause__
 
 
 def _narrowed(field: Field, names: Collection[str]) -> Field:

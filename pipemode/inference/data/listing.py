@@ -31,6 +31,8 @@ from pipemode.stream.sources.stored.base import located
 
 _RECORDS = frozenset({"tfrecord", "tfrecords", "rec", "recordio", "csv", "tsv"})
 _MANIFESTS = frozenset({"manifest", "jsonl", "json", "ndjson"})
+_PICTURES = ("image-ref", "video-ref")
+"""What `manifest build` calls frames and videos. A model takes either for its own attribute."""
 _HDF5 = frozenset({"h5", "hdf5", "hdf", "he5", "nc", "nc4", "mat"})
 
 
@@ -153,7 +155,8 @@ def _manifest(file: Location, wanted: Attributes) -> Generator[Stored, None, Non
     for numbers, rows in read_batches(TextFile(file)):
         for number, row in zip(numbers, rows, strict=True):
             naming = naming or wanted.naming(row) or usual_sequence(row if wanted.any_name else ())
-            source = next((row[n] for n in (*wanted.fields, *row) if _refers(n, row)), None)
+            named = (*wanted.fields, *_PICTURES, *row)
+            source = next((row[name] for name in named if _refers(name, row)), None)
             stored = Stored({}, f"{file}, line {number}", source or f"line {number}")
             stored.sequence = as_sent(row[naming]) if naming in row else None
             try:
@@ -169,8 +172,7 @@ def _refers(name: str, row: Row) -> bool:
 
 def _values(row: Row, references: References, wanted: Attributes) -> Iterator[tuple[str, Any]]:
     held = {name: name for name in wanted.fields if name in row}
-    others = [name for name in row if _refers(name, row) and name not in held]
-    # `manifest build` calls frames image-ref and videos video-ref, and a model takes either.
+    others = [name for name in row if name in _PICTURES and name not in wanted.specs]
     if wanted.takes_pictures and len(wanted.files) == 1 == len(others):
         held.setdefault(wanted.files[0], others[0])
     for name, attribute in held.items():

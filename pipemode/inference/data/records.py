@@ -88,8 +88,8 @@ def record_samples(
 def source_samples(
     source: Source, wanted: Attributes, stop: threading.Event
 ) -> Generator[Stored, None, None]:
-    """The first epoch of a stream's source. A pack's segments arrive as sequences of their own."""
-    naming = SEGMENT if SEGMENT in source.fields else wanted.naming(source.fields)
+    """The first epoch of a stream's source, in which a pack's segments come in any order."""
+    segment, naming = None, wanted.naming(source.fields)
     naming = naming or usual_sequence(source.fields if wanted.any_name else ())
     with closing(source.read(0, stop, Meter())) as groups:
         for group in groups:
@@ -99,6 +99,10 @@ def source_samples(
                 stored.starts = sample.starts_segment or sample.frame == 0
                 if naming and naming in sample.values:
                     stored.sequence = _text(sample, naming)
+                if SEGMENT in sample.values:
+                    before, segment = segment, _text(sample, SEGMENT)
+                    stored.starts |= segment != before
+                    stored.sequence = stored.sequence or segment.partition(":")[2] or None
                 yield stored
 
 

@@ -73,7 +73,7 @@ class Transforms:
             except TransformError as error:
                 if not absent:
                     raise
-                note = f"It had stand-ins for {_listed(absent)}, which are labels or are missing."
+                note = f"It had stand-ins for {_listed(absent)}, which the data did not give."
                 raise error.but(details=note) from error.__cause__
 
     def _run(
@@ -104,9 +104,8 @@ class Transforms:
                 changed = not _same(first, inputs(values | {name: _other(values[name])}))
                 if changed and _same(first, inputs(values)):
                     raise SampleError(
-                        f"the transforms make the model's input from {name!r}, which "
-                        + ("is a label" if name in self._job.target_names else "is missing"),
-                        "give a manifest that has it" * (name not in self._job.target_names),
+                        f"the transforms make the model's input from {name!r}, which is missing",
+                        "give it beside the other inputs",
                     )
         self._proven.add(absent)
 
