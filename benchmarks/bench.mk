@@ -3,7 +3,7 @@ BENCHMARKS ?= windows records epochs memory scaling decoders emulator startup tr
 	manifest s3 tables hdf5 video embedding
 FASHION := $(ENVS)/fashion-mnist
 
-.PHONY: bench bench-accuracy bench-real bench-gpu bench-pytorch soak
+.PHONY: bench bench-accuracy bench-real bench-gpu bench-predict bench-pytorch soak
 
 bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
 	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
@@ -17,6 +17,9 @@ bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on 
 
 bench-gpu: $(DEV) ## Shared against dense frames on the best device at hand
 	$(BENCH).gpu
+
+bench-predict: $(DEV) ## Prediction against the dense export; MANIFEST lists a drive's frames
+	$(BENCH).predict $(MANIFEST)
 
 bench-pytorch: $(DEV) torch-env ## to_torch against to_tf, webdataset and SPDL
 	$(UV) pip install --quiet --python $(ENVS)/torch webdataset==1.0.2 spdl==0.8.0 kornia-rs
