@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import keras
 import numpy as np
@@ -12,6 +13,7 @@ from local_pipe_emulator import unpack
 from pipemode.job.load import load_job
 from pipemode.trainer.objective.tally import Tally
 from pipemode.trainer.objective.total import Objective
+from tests.released.recipes import JOBS, MADE
 from tests.support.jobs import change_rows, edit, last_checkpoint, rows_job, train_here
 from tests.support.running import run_local
 from tests.trainer.test_checkpoints import STOPPING, stopped_after
@@ -170,6 +172,21 @@ def test_the_log_names_the_exported_epoch_and_a_model_that_is_no_better(tmp_path
     assert f"exporting the weights of epoch {best:.0f}, which had the best val_loss" in caplog.text
     assert "in loss; the model is no better than a constant" in caplog.text
     assert "warning: on validation, this model is no better than a constant at 'y'" in caplog.text
+
+
+def test_a_checkpoint_without_statistics_gets_them_from_a_whole_epoch(tmp_path, caplog):
+    path = shutil.copytree(JOBS / "rows", tmp_path / "job") / "job.yaml"
+    shutil.copytree(MADE / "rows-checkpoint", tmp_path / "checkpoints")
+    train_here(path, tmp_path)
+    assert "the model has no baseline" in caplog.text
+    assert "against a constant" not in caplog.text
+    longer = train_here(edit(path, train={"epochs": 3}), tmp_path)
+    assert [row["epoch"] for row in read_history(longer.root / "model")] == [2, 3]
+    labels = [
+        json.loads(row)["y"] for row in (path.parent / "rows.manifest").read_text().splitlines()
+    ]
+    tallies = last_checkpoint(tmp_path).state["callbacks"]["Statistics()"]["own"]["tallies"]
+    assert tallies["y"]["mean"] == pytest.approx(np.mean(labels), abs=1e-6)
 
 
 def objective_of(folder, field, shape, output, window=None, weights=(), **train):

@@ -1,5 +1,6 @@
 """The training labels' statistics, gathered from one epoch as it is trained on."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from pipemode.trainer.building import frames_first
 from pipemode.trainer.objective.tally import Tally
 from pipemode.trainer.objective.total import Objective
 from pipemode.trainer.replicas import Replicas
+
+log = logging.getLogger("pipemode")
 
 
 class Statistics(keras.callbacks.Callback):
@@ -79,6 +82,13 @@ class Statistics(keras.callbacks.Callback):
         if self.counting:
             self._stage = "complete"
             self._apply()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self._stage == "waiting" and self._replicas.cluster.is_chief:
+            log.warning(
+                "warning: the checkpoint has no count of the labels and no whole epoch was left, "
+                "so the model has no baseline; to get one, raise train.epochs by 1."
+            )
 
     def exported(self) -> dict[str, Any]:
         """Each target's `mean` or class `counts`, if any labels have been counted."""

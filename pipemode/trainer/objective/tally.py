@@ -33,13 +33,14 @@ class Tally:
         return tally.state()
 
     def _of_piece(self, values: Any) -> dict[str, Any]:
+        values = np.moveaxis(values, 0, -1).copy()  # NumPy sums a last axis many times faster.
         if values.dtype.kind == "f":
             known = np.isfinite(values)
         else:
             known = values >= 0 if self._missing else np.ones(values.shape, bool)
-        count = known.sum(0)
-        mean = values.sum(0, np.float64, where=known) / np.maximum(count, 1)
-        squares = np.square(values - mean).sum(0, where=known)
+        count = np.count_nonzero(known, -1)
+        mean = values.sum(-1, np.float64, where=known) / np.maximum(count, 1)
+        squares = np.square(values - mean[..., None]).sum(-1, where=known)
         numbers = values[known & (values >= 0)].astype(int) if self._numbered else []
         classes = np.stack(np.unique(numbers, return_counts=True), -1)
         return _state(count, mean, squares, classes)
