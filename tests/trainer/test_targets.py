@@ -99,7 +99,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         velocity = 0.5 * velocity - 0.05 * slope
         weights = weights + velocity
     model = keras.saving.load_model(unpack(result.model, tmp_path / "model") / "model.keras")
-    found = [np.vstack(model.get_layer(name).get_weights()) for name in ("y", "side")]
+    found = [np.vstack(model.layers[-1].get_layer(name).get_weights()) for name in ("y", "side")]
     np.testing.assert_allclose(np.hstack(found), weights, atol=1e-6)
 
     number, shares = predict(vx, weights)
