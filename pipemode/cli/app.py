@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pipemode import __version__
-from pipemode.cli import aws, check, data, deploy, manifest, predict, run
+from pipemode.cli import aws, check, data, deploy, evaluate, manifest, predict, run
 from pipemode.errors import PipeModeError
 
 # Without markup, which would take a [bracket] in a user's text for a style.
@@ -43,7 +43,8 @@ for _command in (manifest.build, check.check_manifest, manifest.split):
     manifests.command(_command.__name__.removesuffix("_manifest"))(_command)
 for _other in (
     *(run.demo, run.run, run.serve, check.check_job, data.preview, data.inspect, data.pack),
-    *(run.bench, predict.predict, deploy.deploy, deploy.undeploy, aws.attach, aws.stop, aws.push),
+    *(run.bench, evaluate.evaluate, evaluate.compare, predict.predict),
+    *(deploy.deploy, deploy.undeploy, aws.attach, aws.stop, aws.push),
 ):
     app.command(_other.__name__.removesuffix("_job"))(_other)
 

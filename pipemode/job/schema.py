@@ -38,7 +38,8 @@ from pipemode.job.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
 BUILT_IN_MODELS = ("encoder_head", "temporal_cnn", "image_cnn", "autoencoder")
-CHANNELS = ("train", "validation")
+TRAINER_CHANNELS = ("train", "validation")
+CHANNELS = (*TRAINER_CHANNELS, "test")
 LOCATIONS = ("manifest", "tfrecords", "files", "packed")
 
 
@@ -195,9 +196,15 @@ class Job(Section):
                 )
         if "train" not in self.channels:
             raise KeyProblem(("channels",), "add a channel named 'train'")
+        if "test" in self.channels and self.channels["test"].distribution == "sharded":
+            cause = "the first host scores all of the test channel"
+            raise KeyProblem(("channels", "test", "distribution"), cause, "remove this key")
         for index, step in enumerate(self.transforms):
             for name in step.channels or ():
                 _check_channel_name(name, ("transforms", index, "channels"))
+            if "test" in (step.channels or ()):
+                cause = "the test channel is prepared as validation is, and so is new data"
+                raise KeyProblem(("transforms", index, "channels"), cause, "write validation")
             if step.after_window and not self.window:
                 raise KeyProblem(("transforms", index, "after_window"), "the job has no window")
         return self
@@ -312,6 +319,7 @@ class Job(Section):
         self, channel: str, *, after_window: bool | None = None
     ) -> list[TransformConfig]:
         """The channel's steps in order: all of them, or those on one side of the window."""
+        channel = "validation" if channel == "test" else channel
         steps = [step for step in self.transforms if channel in (step.channels or [channel])]
         return [step for step in steps if after_window in (None, step.after_window)]
 

@@ -13,6 +13,7 @@ from pipemode.errors import needs_extra
 from pipemode.job.bundle import ASSETS_CHANNEL
 from pipemode.job.schema import ChannelConfig, Job
 from pipemode.launch.manifests import Shelf, delivered
+from pipemode.launch.out import unpack_scores
 from pipemode.launch.request import Placement
 from pipemode.launch.sources import asset_files, data_files, file_version, source_uri
 from pipemode.launch.steps import Launch
@@ -61,9 +62,12 @@ class LocalLaunch(Launch):
         with self.request() as request:
             self.begin(out)
             try:
-                return emulator.run_job(request, runner, out=out, faults=faults, log=log)
+                result = emulator.run_job(request, runner, out=out, faults=faults, log=log)
             finally:
                 history_from_checkpoints(out)
+        if result.status == "Completed" and "test" in self.job.channels:
+            unpack_scores(out)
+        return result
 
     def runner(self) -> emulator.ProcessRunner | emulator.DockerRunner:
         if self._image is None:

@@ -2,9 +2,11 @@
 
 import io
 import json
+import shutil
 import sys
+import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from itertools import count
 from pathlib import Path
@@ -14,17 +16,20 @@ from ruamel.yaml import YAML
 
 from pipemode.catalogs.weights import RECORD
 from pipemode.errors import ConfigError, PipeModeError
+from pipemode.inference.evaluation.results import AS_RUN, METRICS, PREDICTIONS, REPORT
 from pipemode.job.rerun import Recipe, refusal
 from pipemode.job.schema import Job
+from pipemode.storage.atomic import replacing
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked
 from pipemode.trainer.checkpoints import Checkpoints
 from pipemode.trainer.history import HISTORY
 
-JOB, LOG, EARLIER = "job-as-run.yaml", "run.log", "earlier"
+JOB, LOG, EARLIER = AS_RUN, "run.log", "earlier"
+_SCORES = (REPORT, METRICS, PREDICTIONS)
 # The checkpoints go last: a restart that is cut short leaves them to guard the folder.
 _OF_A_RUN = (
-    *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG, HISTORY),
+    *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG, HISTORY, *_SCORES),
     *("sagemaker.json", RECORD, "checkpoints"),
 )
 _WAIT_SECONDS = 5
@@ -53,6 +58,24 @@ def begin_run(out: Path, job: Job, *, restart: bool) -> None:
         with locate(out.absolute() / JOB).created() as file:
             file.write(b"# Paths are relative to the folder of the job file that was run.\n")
             yaml.dump(json.loads(job.model_dump_json(by_alias=True, exclude_unset=True)), file)
+
+
+def unpack_history(out: Path) -> None:
+    """For a run elsewhere. The model of a script, or of an older image, has none."""
+    _copy_out(out / "model.tar.gz", [HISTORY])
+
+
+def unpack_scores(out: Path) -> None:
+    """What scoring the channel `test` left, if the job has one."""
+    _copy_out(out / "output.tar.gz", _SCORES)
+
+
+def _copy_out(archive: Path, names: Sequence[str]) -> None:
+    with suppress(OSError, EOFError, tarfile.TarError), tarfile.open(archive) as tar:
+        for member in tar:
+            if member.name in names and member.isfile() and (source := tar.extractfile(member)):
+                with replacing(archive.with_name(member.name)) as file:
+                    shutil.copyfileobj(source, file)
 
 
 @contextmanager

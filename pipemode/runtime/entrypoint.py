@@ -7,10 +7,11 @@ in native code or is killed for lack of memory.
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from pipemode.channels import layout
-from pipemode.errors import ConfigError, Stopped, needs_extra
+from pipemode.errors import ConfigError, needs_extra
 from pipemode.runtime import malloc
 from pipemode.runtime.child import Program, run_child
 from pipemode.runtime.failure import failure_file, report
@@ -29,12 +30,7 @@ def main(arguments: Sequence[str], stop: StopSignal) -> int:
 
 
 def _serve(stop: StopSignal) -> int:
-    def give_up() -> None:
-        raise Stopped
-
-    stop.forward = give_up  # While the model loads. The server then takes the signals over.
-    if stop.requested:
-        give_up()
+    stop.interrupt()  # While the model loads. The server then takes the signals over.
     with needs_extra("cpu", "serving"):
         from pipemode.inference.serving.server import serve
     host = os.environ.get("LOCAL_PIPE_BIND_HOST", "0.0.0.0")
@@ -57,20 +53,29 @@ def _train(stop: StopSignal) -> int:
     hyperparameters = layout.hyperparameters(root)
     sync = Sync(root / "checkpoints")
     require_gpu(layout.resources(root))
+    programs: Iterable[Program]
     if "sagemaker_program" in hyperparameters or os.environ.get("SAGEMAKER_PROGRAM"):
         from pipemode.runtime.script import script_programs
 
         programs = script_programs(root, stop)
     else:
-        command = [sys.executable, "-m", "pipemode.runtime.builtin"]
-        env = {**malloc.for_trainer(), "_PIPEMODE_STARTED": str(started)}
-        programs = [Program("the trainer", command, root, env, quiet=True)]
+        programs = _job_programs(root, started)
     code = _run(programs, stop)
     for_peers = code != 0 and len(layout.resources(root).get("hosts", ())) > 1
     if stay := sync.seconds_to_stay(for_peers=for_peers, since_stop=stop.seconds_ago):
         print(f"waiting {stay:.0f} s, for the last checkpoint to reach S3", flush=True)
         time.sleep(stay)
     return code
+
+
+def _job_programs(root: Path, started: float) -> Iterator[Program]:
+    python = [sys.executable, "-m"]
+    env = {**malloc.for_trainer(), "_PIPEMODE_STARTED": str(started)}
+    yield Program("the trainer", [*python, "pipemode.runtime.builtin"], root, env, quiet=True)
+    # Only the first host has a model, and the trial step of a check makes none.
+    channels = layout.read_config(layout.config_dir(root) / layout.CONFIG_NAME)
+    if "test" in channels and (root / "model" / "1").exists():
+        yield Program("scoring", [*python, "pipemode.runtime.scoring"], root, env, quiet=True)
 
 
 def _run(programs: Iterable[Program], stop: StopSignal) -> int:

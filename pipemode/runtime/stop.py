@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from pipemode.errors import Stopped
+
 STOPPED = 128 + signal.SIGTERM
 """The exit code after a stop. Exit code 0 would tell SageMaker that the job had completed."""
 
@@ -24,6 +26,16 @@ class StopSignal:
     def seconds_ago(self) -> float:
         """Since the first signal; 0 if none has come."""
         return 0 if self._at is None else time.monotonic() - self._at
+
+    def interrupt(self) -> None:
+        """From now on, a signal raises `Stopped` on the main thread. For work with no state."""
+
+        def give_up() -> None:
+            raise Stopped
+
+        self.forward = give_up
+        if self.requested:
+            give_up()
 
     def _handle(self, *_: object) -> None:
         self.requested, self._at = True, self._at or time.monotonic()

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import shutil
-import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,15 +31,3 @@ def history_from_checkpoints(out: Path) -> None:
         states = [s["own"] for key, s in newest[1]["callbacks"].items() if "Results()" in key]
         with suppress(OSError, LookupError, TypeError):  # An older checkpoint has no rows.
             write_history(out, states[-1]["rows"])
-
-
-def history_from_model(out: Path) -> None:
-    """The same for a run elsewhere. The model of a script, or of an older image, has none."""
-    with (
-        suppress(OSError, KeyError, EOFError, tarfile.TarError),
-        tarfile.open(out / "model.tar.gz") as archive,
-    ):
-        member = archive.getmember(HISTORY)
-        if member.isfile() and (source := archive.extractfile(member)):
-            with replacing(out / HISTORY) as file:
-                shutil.copyfileobj(source, file)

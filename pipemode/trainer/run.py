@@ -16,7 +16,7 @@ from pipemode.errors import Stopped, TrainingError
 from pipemode.fields.base import Spec
 from pipemode.job import bundle, streams
 from pipemode.job.rerun import Recipe
-from pipemode.job.schema import Job
+from pipemode.job.schema import TRAINER_CHANNELS, Job
 from pipemode.stream.plan import NothingToLearnFrom
 from pipemode.stream.source import Share
 from pipemode.stream.stream import Stream, plan_of
@@ -56,6 +56,7 @@ def train(
         samples = {
             name: streams.samples(job, name, root=root, folder=folder, share=share)
             for name in job.channels
+            if name in TRAINER_CHANNELS
         }
         examples = small_values(job, samples["train"], stop) if cluster.is_chief else {}
         specs = _specs(job, samples, replicas, stop)

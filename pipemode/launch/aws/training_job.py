@@ -13,10 +13,10 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.logs import JobLog
 from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.transfer import Mirror, fetch, holds_files
+from pipemode.launch.out import unpack_history, unpack_scores
 from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
 from pipemode.storage.locations import S3Location
-from pipemode.trainer.history import history_from_model
 
 RUNNING = ("InProgress", "Stopping")
 POLL_SECONDS = 5.0
@@ -128,7 +128,8 @@ class TrainingJob:
             model = S3Location(job["ModelArtifacts"]["S3ModelArtifacts"], self.account)
             if not fetch(model, self.out / "model.tar.gz"):
                 raise AwsError(f"the job completed, and there is no model at {model}")
-            history_from_model(self.out)
+            unpack_history(self.out)
+            unpack_scores(self.out)
         return True
 
     def _fetch_output(self, job: dict[str, Any], log: Log) -> None:
@@ -152,7 +153,7 @@ class TrainingJob:
         path = self.out and self.out / "model.tar.gz"
         if not (path and fetch(model, path)):
             return str(uri)
-        history_from_model(path.parent)
+        unpack_history(path.parent)
         return path
 
     def billing(self) -> str:

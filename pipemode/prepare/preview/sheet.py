@@ -6,17 +6,16 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from pipemode.errors import ConfigError
 from pipemode.job.schema import Job
 from pipemode.prepare.preview.elements import Shown
 from pipemode.prepare.preview.picking import Classes, Pick, named, picked
+from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 from pipemode.wording import printable
 
 _GAP, _MARGIN, _LINE = 2, 12, 18
-_MAX_FRAMES = 32
 _MIN_WIDTH = 1100
 _PAPER, _INK, _FAINT = "#f4f4f0", "#111111", "#555555"
 
@@ -70,15 +69,15 @@ def _card(
         framed = window is not None and name not in job.last_names
         image = config is not None and config.type == "image"
         forms = [before[name], element[name]] if before else [element[name]]
-        drawn = [_frames(form, framed=framed, image=image) for form in forms]
+        drawn = [as_frames(form, framed=framed, image=image) for form in forms]
         pictures = [frames for frames in drawn if frames is not None]
         if not pictures:
             words = [_words(named(form, classes.get(name))) for form in forms]
             card.captions.append(_caption(name, words, element.flipped))
             continue
         # Stretched together, or a change of light would not show.
-        shown = _visible(np.stack(pictures), indices=getattr(config, "indices", False))
-        card.strips.extend([_thumbnail(frame, tile) for frame in frames] for frames in shown)
+        shown = visible(np.stack(pictures), indices=getattr(config, "indices", False))
+        card.strips.extend([thumbnail(frame, tile) for frame in frames] for frames in shown)
     if element.change:
         card.captions.extend(element.change.described())
     return card
@@ -96,43 +95,6 @@ def _words(value: Any) -> str:
         flat = np.array2string(np.asarray(value), precision=4, separator=", ", threshold=64)
         return " ".join(flat.split()).replace(" ,", ",").replace("[ ", "[")
     return str(value.tolist() if isinstance(value, np.ndarray) else value)[:200]
-
-
-def _frames(value: Any, *, framed: bool, image: bool) -> NDArray[Any] | None:
-    """`value` as (frames, height, width, 1 or 3), if it is a picture or several."""
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
-        return None
-    axes = value.ndim - framed
-    if axes < 2:
-        return None
-    if axes > 2 and value.shape[-1] not in (1, 3) and value.shape[-1] < value.shape[-3]:
-        value = np.moveaxis(value, -1, -3)  # Channels that are no colours are drawn one by one.
-    if axes == 2 or value.shape[-1] not in (1, 3):
-        value = value[..., None]
-    height, width, channels = value.shape[-3:]
-    if not image and min(height, width) < 8:
-        return None
-    frames = value.reshape(-1, height, width, channels)
-    chosen = np.linspace(0, len(frames) - 1, min(len(frames), _MAX_FRAMES)).round().astype(int)
-    return np.asarray(frames[chosen])
-
-
-def _visible(frames: NDArray[Any], *, indices: bool) -> NDArray[np.uint8]:
-    """8-bit values as they are, classes in colours of their own, and the rest stretched."""
-    if indices:
-        return np.asarray(frames.astype(np.int64) * [151, 89, 223] % 256, np.uint8)
-    if frames.dtype == np.uint8:
-        return frames
-    values = np.nan_to_num(frames.astype(np.float32), nan=0, posinf=0, neginf=0)
-    low, high = values.min(), values.max()
-    return np.asarray(((values - low) / ((high - low) or 1) * 255).round(), np.uint8)
-
-
-def _thumbnail(frame: NDArray[np.uint8], tile: int) -> Image.Image:
-    image = Image.fromarray(np.ascontiguousarray(frame[..., 0] if frame.shape[2] == 1 else frame))
-    scale = tile / max(image.size)
-    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    return image.resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX)
 
 
 @cache

@@ -1,0 +1,60 @@
+"""`pipemode evaluate` and `pipemode compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipemode.cli.predict import Data, MaxBad, Model, TrainedBy
+from pipemode.errors import ConfigError, needs_extra
+from pipemode.wording import printable
+
+
+def evaluate(
+    model: Model,
+    data: Data,
+    out: Annotated[
+        str,
+        typer.Option(
+            metavar="DIR", help="For the report, metrics and predictions.", show_default=False
+        ),
+    ],
+    job: TrainedBy = None,
+    max_bad: MaxBad = None,
+) -> None:
+    """Score a model on labelled data, beside a constant answer. Load only models that you trust."""
+    from pipemode.inference.evaluation.results import REPORT
+    from pipemode.storage.locations import locate
+
+    if not (folder := locate(out)).remote and folder.exists():
+        raise ConfigError(f"--out {out!r} is a file", "name a folder")
+    with needs_extra("cpu", "evaluate"):
+        from pipemode.inference.evaluation.scoring import score_model
+        from pipemode.inference.pipeline import Pipeline
+    for verdict in score_model(Pipeline(model, job), data, data, folder, job=job, max_bad=max_bad):
+        typer.echo(printable(verdict))
+    typer.echo(f"open {folder / REPORT}")
+
+
+def compare(
+    folders: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DIR...", help="The folders of runs or evaluations.", show_default=False
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page with the curves.")] = Path(
+        "compare.html"
+    ),
+) -> None:
+    """Show runs side by side: the settings that differ, the best metrics and the curves."""
+    from pipemode.inference.evaluation.compare import Comparison
+    from pipemode.storage.locations import locate
+
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ConfigError(f"--out {str(out)!r} is not a page's name", "end it in .html")
+    comparison = Comparison(folders)
+    typer.echo(comparison.text())
+    with locate(out).created() as file:
+        file.write(comparison.page())
+    typer.echo(f"\nopen {out} for the curves")

@@ -1,0 +1,105 @@
+"""Score a model on labelled data, and leave the predictions, the metrics and the report."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipemode.errors import ConfigError
+from pipemode.inference.evaluation.findings import Findings
+from pipemode.inference.evaluation.pages.report import report, verdict
+from pipemode.inference.evaluation.reading import Reading, label_statistics
+from pipemode.inference.evaluation.results import METRICS, PREDICTIONS, REPORT, VERSION
+from pipemode.inference.output.table import for_json, write_rows
+from pipemode.inference.pipeline import Named, Pipeline, Row, Scored
+from pipemode.inference.targets import MOST_VALUES, Target
+from pipemode.job.load import load_job
+from pipemode.progress import progress
+from pipemode.storage.locations import Location, locate
+from pipemode.stream.stream import Stream
+from pipemode.wording import plural
+
+
+def score_model(
+    pipeline: Pipeline,
+    data: Named | Stream,
+    title: str,
+    out: Location,
+    *,
+    job: Path | None = None,
+    max_bad: int | None = None,
+) -> list[str]:
+    """Returns a verdict on each target. `job` names the labels of a model with no baseline."""
+    readings = [Reading(pipeline, name) for name in pipeline.targets]
+    statistics = pipeline.description.baseline or _training_labels(pipeline, readings, job)
+    unit, apart = "windows" if pipeline.job.window else "samples", pipeline.shape.span
+    found = [Findings(r, statistics[r.name], apart) for r in readings if r.name in statistics]
+    count = 0
+
+    def rows(windows: Iterator[Scored]) -> Iterator[Row]:
+        nonlocal count
+        with progress("scoring", unit) as advance:
+            for window in windows:
+                count += 1
+                for findings in found:
+                    findings.add(window)
+                advance(1)
+                yield _row(pipeline, window)
+        if not count:
+            needed = f"give labelled data with a sequence of {plural(apart, 'frame')} or more"
+            raise ConfigError(f"there are no {unit} to score", needed, place=title)
+        if not any(findings.model.known for findings in found):
+            raise ConfigError("every label is missing", "use pipemode predict", place=title)
+
+    with closing(pipeline.scored(data, max_bad)) as windows:
+        write_rows(rows(windows), out / PREDICTIONS, pipeline.ragged)
+    scored = [findings for findings in found if findings.model.known]
+    unscored = [name for name in pipeline.targets if all(f.reading.name != name for f in scored)]
+    targets = {findings.reading.name: findings.metrics() for findings in scored}
+    metrics = {"version": VERSION, "data": title, unit: count, "targets": targets}
+    with (out / METRICS).created() as file:
+        file.write(json.dumps(for_json(metrics), indent=1).encode() + b"\n")
+    with (out / REPORT).created() as file:
+        file.write(report(pipeline, title, count, scored, unscored))
+    verdicts = [f"{findings.reading.name}: {verdict(findings)}" for findings in scored]
+    return verdicts + [f"{name}: not scored, for lack of labels." for name in unscored]
+
+
+def _row(pipeline: Pipeline, window: Scored) -> Row:
+    """A row as `predict` gives it, with each label that fits in a row beside its prediction."""
+    row: Row = {"sequence": window.sequence, "frame": window.frame, "source": window.source}
+    for name, target in pipeline.targets.items():
+        at = (-1, ...) if target.per_frame else (...,)
+        row |= target.cells(window.outputs[name][at])
+        if (truth := np.asarray(window.truth[name])[at]).size <= MOST_VALUES:
+            row[f"{target.column}_truth"] = _label(truth, target)
+    return row
+
+
+def _label(truth: Any, target: Target) -> Any:
+    if target.classes and truth.size == 1:
+        return target.classes[int(truth.item())] if truth.item() >= 0 else None
+    return truth.tolist()
+
+
+def _training_labels(
+    pipeline: Pipeline, readings: list[Reading], job: Path | None
+) -> dict[str, Any]:
+    if job is None:
+        raise ConfigError(
+            "this model does not record its training labels' mean, which is the baseline",
+            "name the job file that trained it, with --job JOB",
+        )
+    data = locate(job.absolute().parent).resolve(load_job(job).channels["train"].location)
+
+    def counted(windows: Iterator[Scored]) -> Iterator[Scored]:
+        with progress("reading the training labels, for the baseline", "windows") as advance:
+            for window in windows:
+                advance(1)
+                yield window
+
+    with closing(pipeline.scored(data.text)) as windows:
+        return label_statistics(readings, counted(windows))

@@ -1,0 +1,44 @@
+"""The child process that scores the channel `test`, once the trainer has exported its model.
+
+It loads the export as any user would, so the score is that of the very files that leave the job.
+"""
+
+import sys
+
+from pipemode.channels import layout
+from pipemode.errors import PipeModeError
+from pipemode.job import bundle, streams
+from pipemode.job.overrides import override, read_overrides
+from pipemode.runtime.failure import run_to_exit
+from pipemode.runtime.stop import StopSignal
+from pipemode.storage.locations import locate
+from pipemode.wording import printable
+
+
+def main() -> int:
+    StopSignal().interrupt()
+    root = layout.base_dir()
+    hyperparameters = layout.hyperparameters(root)
+    job = override(bundle.unpack(hyperparameters)[0], read_overrides(hyperparameters))
+    if "test" not in job.channels:  # An estimator's `fit` may add inputs of its own.
+        return 0
+    from pipemode.inference.evaluation.scoring import score_model
+    from pipemode.inference.pipeline import Pipeline
+
+    job.find_code_in(root / "code")
+    sys.path.insert(0, str(root / "code"))
+    data = streams.samples(job, "test", root=root, folder=root / "code")
+    try:
+        verdicts = score_model(
+            Pipeline(root / "model"), data, "the channel 'test'", locate(root / "output" / "data")
+        )
+    except PipeModeError as error:
+        kept = "Training had finished, and is in a checkpoint: mend this, and run the job again."
+        raise error.but(details=f"{kept}\n{error.details}".strip()) from error.__cause__
+    for verdict in verdicts:
+        print(printable(f"test, {verdict}"))
+    return 0
+
+
+if __name__ == "__main__":
+    run_to_exit(main, "scoring")
