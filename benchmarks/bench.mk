@@ -18,8 +18,9 @@ bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on 
 bench-gpu: $(DEV) ## Shared against dense frames on the best device at hand
 	$(BENCH).gpu
 
-bench-predict: $(DEV) ## Prediction against the dense export; MANIFEST lists a drive's frames
+bench-predict: $(DEV) ## Prediction, and the server under load; MANIFEST lists a drive's frames
 	$(BENCH).predict $(MANIFEST)
+	$(BENCH).serving $(MANIFEST)
 
 bench-pytorch: $(DEV) torch-env ## to_torch against to_tf, webdataset and SPDL
 	$(UV) pip install --quiet --python $(ENVS)/torch webdataset==1.0.2 spdl==0.8.0 kornia-rs

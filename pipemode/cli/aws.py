@@ -101,6 +101,8 @@ def _follow(job: "TrainingJob") -> None:
         typer.echo(f"{job.name} was stopped; run the job again with the same --out to resume")
         raise typer.Exit(130)
     typer.echo(f"model: {job.out / 'model.tar.gz'}" if job.out else f"{job.name} completed")
+    if job.out and (report := job.out / "report.html").exists():
+        typer.echo(f"report: {report}")
 
 
 @contextmanager

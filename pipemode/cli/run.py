@@ -131,6 +131,8 @@ def _report(result: "JobResult", out: Path) -> None:
         typer.echo(f"stopped; run the job again with --out {shlex.quote(str(out))} to resume")
         raise typer.Exit(130)
     typer.echo(f"model: {result.model}" if result.model else "the job left no model")
+    if (report := out / "report.html").exists():
+        typer.echo(f"report: {report}")
 
 
 def serve(

@@ -32,7 +32,8 @@ def run_demo(out: Path, say: Callable[[str], None]) -> JobResult:
         clips = data.TRAIN_CLIPS + data.VALIDATION_CLIPS
         say(f"writing {clips} clips of {data.FRAMES} frames, 512x512, to {path.parent}")
         data.write_job(path.parent)
-    job = load_job(path)
+    # Nothing is chosen by the validation clips, so they can be the test as well.
+    job = load_job(path, ["channels.test={tfrecords: data/validation}"])
     if job.window is None:
         raise ConfigError(f"{path} is no longer the demo's job", "choose another --out")
     say(f"running {path}")

@@ -34,5 +34,7 @@ def test_the_demo_clearly_beats_the_best_constant_answer(tmp_path):
     (model, constant) = re.findall(r"(?:model|answer) +([\d.]+) +(\d+)%", output)
     assert float(model[0]) < float(constant[0]) / 2
     assert int(model[1]) > 2 * int(constant[1])
+    assert output.endswith(f"report: {tmp_path}/out/report.html\n")
+    assert "the model is better than a constant" in (tmp_path / "out/report.html").read_text()
     with tarfile.open(tmp_path / "out/model.tar.gz") as archive:
         assert {"1/saved_model.pb", "model.keras"} <= set(archive.getnames())

@@ -1,0 +1,33 @@
+"""The channel `test`, in a real job."""
+
+import json
+
+import pytest
+
+from pipemode import ConfigError, Predictor
+from pipemode.job.load import load_job
+from pipemode.launch.local import LocalLaunch
+from tests.support.launching import write_job
+
+DATA = {"manifest": "data/train.manifest"}
+
+
+def test_the_first_of_two_hosts_scores_all_of_it_with_the_exported_weights(tmp_path):
+    job = load_job(write_job(tmp_path, channels={"train": DATA, "test": DATA}))
+    result = LocalLaunch(job, tmp_path, hosts=2).run(out := tmp_path / "out")
+    assert result.status == "Completed", result.failure_reason
+    rows = [json.loads(line) for line in (out / "predictions.jsonl").read_text().splitlines()]
+    predicted = [r for r in Predictor(out).predict(tmp_path / DATA["manifest"]) if r["frame"] >= 3]
+    assert len(rows) == json.loads((out / "metrics.json").read_text())["windows"] == 6
+    for row, expected in zip(rows, predicted, strict=True):
+        assert (row["sequence"], row["frame"]) == (expected["sequence"], expected["frame"])
+        assert row["label"] == pytest.approx(expected["label"], abs=1e-5)
+    assert "<h2>Training</h2>" in (out / "report.html").read_text()
+
+
+def test_it_cannot_be_sharded_or_have_transforms_of_its_own(tmp_path):
+    channels = {"train": DATA, "test": DATA | {"distribution": "sharded"}}
+    with pytest.raises(ConfigError, match="the first host scores all"):
+        load_job(write_job(tmp_path, channels=channels))
+    with pytest.raises(ConfigError, match="prepared as validation is"):
+        load_job(write_job(tmp_path, transforms=[{"unbatch": "label", "channels": "test"}]))
