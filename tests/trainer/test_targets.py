@@ -119,7 +119,8 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         assert history[1][name] == pytest.approx(value, 1e-4)
         assert result.metrics[name] == pytest.approx([row[name] for row in history], 1e-5)
     constant = np.nanmean(vtrust * (np.nanmean(y) - vy) ** 2)
-    assert sum(f"{y_loss:.4g} to {constant:.4g} in y_loss" in line for line in lines) == 1
+    said = f"2/2: validation against a constant: {y_loss:.4g} to {constant:.4g} in y_loss"
+    assert sum(said in line for line in lines) == 1
 
 
 def test_sorted_targets_of_any_scale_are_learnt_and_resume_exactly(tmp_path, caplog):
