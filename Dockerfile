@@ -9,7 +9,8 @@ FROM ${BASE_IMAGE} AS tools
 # Debian withdraws superseded versions, so pins here would break the build within weeks.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends binutils gcc libc6-dev libjpeg-dev libpython3-dev \
+    && apt-get install -y --no-install-recommends \
+        binutils gcc libc6-dev libdeflate-dev libjpeg-dev libpython3-dev \
     && rm -rf /var/lib/apt/lists/*
 COPY container/requirements-build.txt /src/
 RUN python3 -m venv /tools \
@@ -46,7 +47,7 @@ ENV PATH=/opt/venv/bin:$PATH \
     PIP_ROOT_USER_ACTION=ignore \
     PYTHONUNBUFFERED=1 \
     LANG=C.UTF-8
-COPY --from=tools /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
+COPY --from=tools /usr/lib/*/libdeflate.so.0 /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
 COPY --from=dependencies /opt/venv /opt/venv
 COPY container/requirements-${FLAVOR}.txt /opt/pipemode/requirements.txt
 
@@ -67,7 +68,7 @@ RUN pip install --no-cache-dir --no-index /opt/pipemode/dist/*.whl \
     done \
     && find /opt/venv -type d -path '*/nvidia/*/lib' > /etc/ld.so.conf.d/nvidia-wheels.conf \
     && ldconfig \
-    && python -c "import pipemode.native._core, pipemode.native._libjpeg"
+    && python -c "from pipemode.native import _core, _libdeflate, _libjpeg"
 # Where hosts without the NVIDIA container runtime mount their driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64
 ENTRYPOINT ["python", "-m", "pipemode.runtime"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from packaging.tags import platform_tags
 
-# Only auditwheel, which brings libjpeg into the wheel, can promise that it runs elsewhere.
+# Only auditwheel, which brings the libraries into the wheel, can promise that it runs elsewhere.
 _PORTABLE = ("manylinux", "musllinux")
 
 

@@ -6,7 +6,8 @@ FROM ${BASE_IMAGE} AS build
 # Debian withdraws superseded versions, so pins here would break the build within weeks.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev libjpeg-dev libpython3-dev \
+    && apt-get install -y --no-install-recommends \
+        gcc libc6-dev libdeflate-dev libjpeg-dev libpython3-dev \
     && rm -rf /var/lib/apt/lists/*
 # Anything that pip takes. The default brings CUDA; for CPUs only, give the URL of such a wheel.
 ARG TORCH=torch==2.13.0
@@ -22,8 +23,8 @@ RUN /opt/venv/bin/pip install --no-cache-dir -c /src/requirements-cpu.txt "/src[
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/venv /opt/venv
-COPY --from=build /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
-RUN ldconfig && /opt/venv/bin/python -c "import pipemode.native._core, pipemode.native._libjpeg"
+COPY --from=build /usr/lib/*/libdeflate.so.0 /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
+RUN ldconfig && /opt/venv/bin/python -c "from pipemode.native import _core, _libdeflate, _libjpeg"
 # The entrypoint's check for a GPU needs TensorFlow, so PIPEMODE_ALLOW_CPU leaves it to the script.
 # PyTorch looks up the user's name for its cache, and a container that runs as its caller has none.
 ENV PATH=/opt/venv/bin:$PATH \

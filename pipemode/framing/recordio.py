@@ -1,8 +1,10 @@
 """RecordIO: magic, flag and length, payload, padding to a multiple of four bytes."""
 
 import struct
+import sys
 from itertools import pairwise
 
+from pipemode import native
 from pipemode.framing import im2rec
 from pipemode.framing.parser import SizedParser
 
@@ -43,11 +45,17 @@ class RecordIOParser(SizedParser):
         """Where its parts so far end."""
 
     def _scan(self, data: memoryview) -> tuple[int, int]:
-        unpack, append = _HEADER.unpack_from, self._group.append
+        unpack, append, core = _HEADER.unpack_from, self._group.append, native.core
         whole_limit = min(self._limit, MAX_PART_BYTES)
         at, end, needed = 0, len(data), 8
         views: list[memoryview] = []  # Parts that follow `_parts`, and need no copy until the last.
         while (start := at + 8) <= end:
+            if core and self._size is None:
+                records, used = core.split_recordio(data[at:], int(min(self._limit, sys.maxsize)))
+                if records:
+                    self._group += records
+                    at += used
+                    continue
             magic, length = unpack(data, at)
             if magic != _MAGIC:
                 raise self._error(

@@ -1,6 +1,6 @@
 """The optional C extension. Whatever uses it has a slower way to the same result.
 
-Its functions check every size that they are given, and work without the GIL.
+Its functions check every size that they are given, and do any long work without the GIL.
 """
 
 import importlib
@@ -15,18 +15,21 @@ log = logging.getLogger("pipemode")
 
 Bytes = NDArray[np.uint8]
 
+INTERFACE = 1
+"""As in c/binding.h. Raise both when a function changes, so that older builds go unused."""
+
 
 class Core(Protocol):
-    def join_png_data(self, files: list[bytes], joined: memoryview, /) -> list[int]:
-        """Copy the files' compressed pixels end to end, and return the size of each.
+    def join_png_data(self, file: bytes, joined: memoryview, /) -> int:
+        """Copy a file's compressed pixels to `joined`, and return their size.
 
         It is 0 unless every chunk is whole, has its CRC, and is of one picture.
         """
 
-    def unfilter(self, images: list[Bytes], height: int, step: int, /) -> list[int]:
-        """Turn each image's inflated rows into pixels of `step` bytes, packed at its start.
+    def unfilter(self, rows: Bytes, height: int, step: int, /) -> bool:
+        """Turn inflated rows into pixels of `step` bytes, packed at the start of `rows`.
 
-        Returns 1 for each, or 0 if a row has an unknown filter.
+        Returns False if a row has an unknown filter.
         """
 
     def resize(self, source: Bytes, box: tuple[float, ...], target: Bytes, /) -> None:
@@ -34,6 +37,22 @@ class Core(Protocol):
 
     def jpeg_outline(self, file: object, /) -> bytes:
         """A JPEG file's header without its tables and comments. Empty for anything unusual."""
+
+    def split_recordio(self, data: memoryview, limit: int, /) -> tuple[list[bytes], int]:
+        """The first records, and how many bytes they span.
+
+        It stops at one that is unfinished, corrupt or over the limit, or that may be MXNet's.
+        """
+
+    def stack(self, rows: list[Any], target: NDArray[Any], past_cache: bool, /) -> None:
+        """A `ValueError` unless each row is contiguous, and has the shape and dtype of target's."""
+
+
+class Libdeflate(Protocol):
+    def decode_pngs(
+        self, files: list[bytes], images: list[Bytes], height: int, step: int, /
+    ) -> list[int]:
+        """As `join_png_data`, inflating into the images and `unfilter`. Returns 1 if sound."""
 
 
 class Libjpeg(Protocol):
@@ -46,13 +65,15 @@ class Libjpeg(Protocol):
 
 def _load(name: str) -> Any:
     try:
-        return importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{name}")
     except ImportError as error:
         log.debug("%s", error)
         return None
+    return module if getattr(module, "INTERFACE", None) == INTERFACE else None
 
 
 core: Core | None = _load("_core")
+libdeflate: Libdeflate | None = _load("_libdeflate")
 libjpeg: Libjpeg | None = _load("_libjpeg")
 
 
@@ -60,6 +81,7 @@ libjpeg: Libjpeg | None = _load("_libjpeg")
 def warn_of_absence() -> None:
     """Says it once."""
     log.warning(
-        "warning: pipemode's C extension is not built, so images decode more slowly, to the same "
-        "pixels; install a C compiler, and run: python -m pipemode.native.build"
+        "warning: pipemode's C extension is not built or is out of date, so images decode more "
+        "slowly, to the same pixels; install a C compiler, and run: "
+        "python -m pipemode.native.build"
     )

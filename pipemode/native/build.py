@@ -17,12 +17,15 @@ STABLE_ABI = sys.version_info >= (3, 11) and not sysconfig.get_config_var("Py_GI
 """Python 3.10's stable ABI has no buffers."""
 SUFFIX = ".abi3.so" if STABLE_ABI else sysconfig.get_config_var("EXT_SUFFIX")
 
+_PNG = ["crc.c", "png.c", "transpose.c"]
 _MODULES = {
-    "_core": ["core.c", "crc.c", "jpeg_header.c", "png.c", "resize.c", "transpose.c", "-lm"],
+    "_core": ["core.c", *_PNG, "copy.c", "jpeg_header.c", "recordio.c", "resize.c", "-lm"],
+    "_libdeflate": ["libdeflate.c", *_PNG, "-ldeflate"],
     "_libjpeg": ["libjpeg.c", "-ljpeg"],
 }
 _NEEDS = {
     "_core": "a C compiler and Python's headers",
+    "_libdeflate": "a C compiler, and the headers of Python and of libdeflate",
     "_libjpeg": "a C compiler, and the headers of Python and of libjpeg-turbo 2.1 or later",
 }
 # A fused multiply-add would round a resize's weights differently from one processor to another.

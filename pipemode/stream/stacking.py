@@ -5,11 +5,13 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipemode import native
 from pipemode.errors import StreamError
 from pipemode.stream.threads import worker_count
 
@@ -18,6 +20,9 @@ ALIGNMENT = 64  # TensorFlow takes an array without a copy only at this alignmen
 _SPARE_BLOCKS = 4
 _THREAD_BYTES = 8 << 20
 """The least that is worth starting a thread to copy."""
+_UNCACHED_BYTES = 16 << 20
+"""So much would have left the cache before anything read it."""
+_PAGE = 4096
 _MOST_THREADS = 8  # Memory is the limit by then.
 
 
@@ -63,6 +68,14 @@ def stack(
     first = values[0]
     if not isinstance(first, np.ndarray | np.generic):
         return np.fromiter(values, object, len(values))
+    shape = (len(values), *first.shape)
+    out = buffers.empty(shape, first.dtype) if buffers else np.empty(shape, first.dtype)
+    if core := native.core:
+        # It refuses values that are strided, or that differ in shape or dtype.
+        with suppress(ValueError, TypeError, BufferError):
+            uncached = out.nbytes >= _UNCACHED_BYTES and first.nbytes >= _PAGE
+            _in_parts(out, lambda part: core.stack([*values[part]], out[part], uncached))
+            return out
     shapes = {value.shape for value in values}
     if len(shapes) > 1:
         raise StreamError(
@@ -71,12 +84,11 @@ def stack(
             "give it one size.",
             place=place(),
         )
-    shape = (len(values), *first.shape)
-    out = buffers.empty(shape, first.dtype) if buffers else np.empty(shape, first.dtype)
     if first.ndim == 0 or first.size == 0:
         out[...] = values
     else:
-        _copy(values, out)
+        rows = (-1, *shape[2:])
+        _in_parts(out, lambda part: np.concatenate(values[part], out=out[part].reshape(rows)))
     return out
 
 
@@ -85,16 +97,12 @@ def copy_threads(size: int, cores: int) -> int:
     return max(1, min(size // _THREAD_BYTES, cores // 2, _MOST_THREADS))
 
 
-def _copy(values: Sequence[Any], out: NDArray[Any]) -> None:
+def _in_parts(out: NDArray[Any], copy: Callable[[slice], object]) -> None:
     """Dense windows copy each frame many times, which is more than one thread can keep up with."""
-
-    def copy(part: slice) -> None:
-        np.concatenate(values[part], out=out[part].reshape(-1, *out.shape[2:]))
-
     threads = copy_threads(out.nbytes, worker_count()) if out.nbytes > _THREAD_BYTES else 1
     if threads == 1:
         copy(slice(None))
         return
-    step = math.ceil(len(values) / threads)
+    step = math.ceil(len(out) / threads)
     with ThreadPoolExecutor(threads, "pipemode-copy") as pool:
-        list(pool.map(copy, (slice(at, at + step) for at in range(0, len(values), step))))
+        list(pool.map(copy, (slice(at, at + step) for at in range(0, len(out), step))))

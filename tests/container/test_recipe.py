@@ -38,6 +38,7 @@ def test_the_pins_meet_the_packages_requirements(flavor):
     pins, wanted = pins_of(flavor), project["dependencies"]
     for extra in () if "tf2.15" in flavor else (flavor, "hdf5", "video", "onnx", "opencv"):
         wanted += project["optional-dependencies"][extra]
+    wanted = [line for line in wanted if not line.startswith("pipemode[")]  # Listed above.
     unmet = [
         str(item)
         for item in applicable(wanted)

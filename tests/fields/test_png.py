@@ -20,12 +20,13 @@ from tests.support.pipes import piped, recordio
 NOISE = np.random.default_rng(0).integers(0, 256, (12, 12), "uint8")
 
 
-@pytest.fixture(params=["libpng", "compiled"], autouse=True)
+@pytest.fixture(params=["libpng", "core", "libdeflate"], autouse=True)
 def unfiltering(request, monkeypatch):
-    if request.param == "compiled":
-        require(native.core, "the C extension; run: make install")
-    else:
-        monkeypatch.setattr(native, "core", None)
+    """As in an install with no compiler, with no libdeflate, and with both."""
+    if request.param != "libpng":
+        require(getattr(native, request.param), f"the C extension's _{request.param}")
+    for absent in {"libpng": ["core", "libdeflate"], "core": ["libdeflate"]}.get(request.param, []):
+        monkeypatch.setattr(native, absent, None)
 
 
 def decode(data, *arguments, **options):
@@ -174,7 +175,7 @@ def test_an_animation_is_refused():
 
 
 @pytest.mark.parametrize("shape", [(70, 9), (70, 9, 1), (70, 9, 3)])
-@pytest.mark.parametrize("unfiltering", ["compiled"], indirect=True)
+@pytest.mark.parametrize("unfiltering", ["core", "libdeflate"], indirect=True)
 def test_plain_files_are_decoded_together_and_others_left(shape):
     images = np.random.default_rng(0).integers(0, 256, (19, *shape), "uint8")
     files = [encoded(image.squeeze()) for image in images]

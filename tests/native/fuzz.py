@@ -26,6 +26,7 @@ import pipemode as pm
 from pipemode import native
 from pipemode.fields.base import Origin
 from pipemode.fields.image.resizing import Box, resized_box
+from pipemode.framing import recordio
 from pipemode.native.build import SUFFIX, build
 from tests.support.data import encoded
 
@@ -35,7 +36,7 @@ SIDES = [1, 2, 7, 8, 15, 16, 17, 31, 33, 63, 64, 65, 127, 130]
 
 
 def without_native():
-    return patch.multiple(native, core=None, libjpeg=None)
+    return patch.multiple(native, core=None, libdeflate=None, libjpeg=None)
 
 
 def noise(draw, *shape):
@@ -85,7 +86,7 @@ def png(draw):
     )
     depth, colour = draw.choice([8, 8, 8, 16]), {1: 0, 2: 4, 3: 2, 4: 6}[channels]
 
-    def file():
+    def make():
         stage = draw.randrange(4)
         rows = noise(draw, height, 1 + width * channels * depth // 8)
         rows[:, 0] = draw.choices(range(draw.randint(1, 5)), k=height)
@@ -99,9 +100,11 @@ def png(draw):
         )
         return damaged(draw, whole) if stage == 2 else whole
 
-    files = [file() for _ in range(3)]
-    native.core.join_png_data([*map(exact, files)], np.empty(sum(map(len, files)), np.uint8))
-    return compare(pm.Image((height, width, channels), f"uint{depth}"), files)
+    files = [make() for _ in range(3)]
+    for file in files:
+        native.core.join_png_data(exact(file), np.empty(len(file), np.uint8))
+    with patch.object(native, "libdeflate", draw.choice([native.libdeflate, None])):
+        return compare(pm.Image((height, width, channels), f"uint{depth}"), files)
 
 
 def jpeg(draw):
@@ -137,6 +140,42 @@ def resize(draw):
     return 1
 
 
+def records(draw):
+    mxnet = struct.pack("<IfQQ", 0, 1, 0, 0) + b"\x89PNG"
+    payloads = [
+        draw.choice([b"", b"\x89PNG", mxnet]) + draw.randbytes(draw.choice([0, 1, 6, 99, 40_000]))
+        for _ in range(draw.randint(1, 5))
+    ]
+    parts = (recordio.encode(p, draw.choice([len(p) // 9 + 1, 24_000, 10**6])) for p in payloads)
+    data, size = damaged(draw, b"".join(parts)), draw.choice([777, 30_000, 10**6])
+    chunks = [exact(data[at : at + size]).data for at in range(0, len(data), size)]
+    limit = draw.choice([None, None, 50, 2**70])
+
+    def parsed():
+        found = []
+        try:
+            for group in recordio.RecordIOParser(limit).parse(chunks):
+                found += group
+        except pm.StreamError as error:
+            found.append(str(error))
+        return found
+
+    with without_native():
+        expected = parsed()
+    assert parsed() == expected
+    return len(native.core.split_recordio(exact(data).data, 10**6)[0])
+
+
+def rows(draw):
+    shape = draw.choices(SIDES, k=draw.randrange(3))
+    values = [noise(draw, *shape) for _ in range(draw.randint(1, 5))]
+    whole, start = np.stack(values), draw.randrange(64)
+    target = np.empty(start + whole.size, np.uint8)[start:].reshape(whole.shape)
+    native.core.stack(values, target, draw.random() < 0.5)
+    np.testing.assert_array_equal(target, whole)
+    return 1
+
+
 def arguments(draw):
     """Calls that our Python would never make."""
 
@@ -156,10 +195,13 @@ def arguments(draw):
     for _ in range(10):
         corner = draw.choice([(0, 0), draw.choices(edges, k=2)])
         for function, *given in [
-            (native.core.join_png_data, buffers(), buffer()),
-            (native.core.unfilter, buffers(), number(), number()),
+            (native.core.join_png_data, buffer(), buffer()),
+            (native.core.unfilter, buffer(), number(), number()),
             (native.core.resize, buffer(), (*corner, *draw.choices(edges, k=2)), buffer()),
             (native.core.jpeg_outline, buffer()),
+            (native.core.split_recordio, buffer(), number()),
+            (native.core.stack, buffers(), buffer(), number()),
+            (native.libdeflate.decode_pngs, buffers(), buffers(), number(), number()),
             (native.libjpeg.decode, buffers(), buffers(), number()),
         ]:
             with suppress(ValueError, TypeError, BufferError, OverflowError):
@@ -169,7 +211,7 @@ def arguments(draw):
 
 
 def fuzz(folder, seeds):
-    for name in ("core", "libjpeg"):
+    for name in ("core", "libdeflate", "libjpeg"):
         spec = importlib.util.spec_from_file_location(f"_{name}", folder / f"_{name}{SUFFIX}")
         setattr(native, name, importlib.util.module_from_spec(spec))
     warnings.simplefilter("ignore")  # Pillow's, about damaged EXIF.
@@ -177,7 +219,7 @@ def fuzz(folder, seeds):
     with (folder / "seed").open("wb", buffering=0) as progress:
         for seed in seeds:
             os.pwrite(progress.fileno(), b"%d" % seed, 0)  # A sanitizer ends the process at once.
-            for target in (png, jpeg, resize, arguments):
+            for target in (png, jpeg, resize, records, rows, arguments):
                 accepted[target.__name__] += target(random.Random(seed))
     assert len(seeds) < 20 or all(accepted.values()), "a target never got past the first check"
     print(f"{len(seeds):,} rounds; inputs that the C accepted: {dict(accepted)}")
@@ -192,7 +234,7 @@ def main(argv=None):
     if options.child:
         return fuzz(options.child, range(options.seed, options.seed + options.rounds))
     with tempfile.TemporaryDirectory() as folder:
-        if len(build(Path(folder), SANITIZERS)) < 2:
+        if len(build(Path(folder), SANITIZERS)) < 3:
             return 1
         runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
         # Python's own allocator would hide small objects' edges, and it never frees everything.

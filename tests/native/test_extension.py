@@ -14,17 +14,19 @@ from tests.native import fuzz
 from tests.support.data import encoded
 from tests.support.needs import REPOSITORY, require
 
+BUILT = native.core and native.libdeflate and native.libjpeg
 READ = """
 import json, sys, zlib, pipemode as pm, pipemode.native as native
 files = pm.Files(sys.argv[1], {"x": pm.Image((70, 90, 3), resize=True)})
 fast = pm.Files(sys.argv[1], {"x": pm.Image((20, 30, 3), resize="fast")})
 pixels = [zlib.crc32(sample["x"]) for stream in (files, fast) for sample in stream]
-print(json.dumps([pm.__file__, bool(native.core), bool(native.libjpeg), pixels]))
+built = map(bool, (native.core, native.libdeflate, native.libjpeg))
+print(json.dumps([pm.__file__, *built, pixels]))
 """
 
 
 def test_damaged_files_and_arguments_upset_no_sanitizer():
-    require(native.core and native.libjpeg, "the C extension; run: make install")
+    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/fields.md")
     assert fuzz.main(["--rounds=100"]) == 0
 
 
@@ -54,9 +56,9 @@ def installed(folder, frames, **env):
 
 
 def test_an_install_without_a_compiler_says_so_and_gives_the_same_pixels(tmp_path_factory, frames):
-    require(native.core and native.libjpeg, "the C extension; run: make install")
+    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/fields.md")
     _, warnings, *built, expected = installed(folder := tmp_path_factory.mktemp("with"), frames)
-    assert (warnings, built, len(expected)) == ("", [True, True], 80)
+    assert (warnings, built, len(expected)) == ("", [True] * 3, 80)
     (wheel,) = folder.glob("pipemode-*.dist-info/WHEEL")
     assert ("Tag: cp311-abi3-linux" in wheel.read_text()) == (sys.version_info >= (3, 11))
 
@@ -64,6 +66,6 @@ def test_an_install_without_a_compiler_says_so_and_gives_the_same_pixels(tmp_pat
     log, warnings, *built, pixels = installed(
         tmp_path_factory.mktemp("without"), frames, PATH=empty, CC=""
     )
-    assert (built, pixels) == ([False, False], expected)
+    assert (built, pixels) == ([False] * 3, expected)
     assert "pipemode.native._core was not built" in log
     assert warnings.count("python -m pipemode.native.build") == 1

@@ -72,30 +72,30 @@ def read_png(data: bytes, max_pixels: int) -> Picture:
 
 def read_plain_pngs(values: Sequence[Raw], shape: tuple[int, ...]) -> list[NDArray[Any] | None]:
     """The pixels of those values that are sound 8-bit PNG files of just this shape, or None."""
-    found: list[NDArray[Any] | None] = [None] * len(values)
-    if (core := native.core) is None or shape[1] > _LIBPNG_SIDE:
-        return found
+    if native.core is None or shape[1] > _LIBPNG_SIDE:
+        return [None] * len(values)
     start, height, step = _plain_start(shape), shape[0], (*shape, 1)[2]
-    files = {
-        number: value
-        for number, value in enumerate(values)
-        if type(value) is bytes and value.startswith(start)
-    }
-    if not files:
-        return found
-    joined, end = np.empty(sum(map(len, files.values())), np.uint8).data, 0
-    inflated = {}
-    for number, size in zip(files, core.join_png_data([*files.values()], joined), strict=True):
-        try:
-            inflated[number] = _inflate(joined[end : end + size], height * (1 + shape[1] * step))
-        except (SampleError, zlib.error):
-            continue  # `read_png` says what is wrong.
-        finally:
-            end += size
-    sound = core.unfilter([*inflated.values()], height, step)
-    for number, rows in compress(inflated.items(), sound):
-        found[number] = rows[:-height].reshape(shape)
-    return found
+    plain = [type(value) is bytes and value.startswith(start) for value in values]
+    files = cast(list[bytes], list(compress(values, plain)))
+    images = [np.empty(height * (1 + shape[1] * step), np.uint8) for _ in files]
+    if native.libdeflate:
+        sound = native.libdeflate.decode_pngs(files, images, height, step)
+    else:
+        pairs = zip(files, images, strict=True)
+        sound = [_decode_into(native.core, file, rows, height, step) for file, rows in pairs]
+    outcomes = zip(images, sound, strict=True)
+    found = (rows[:-height].reshape(shape) if done else None for rows, done in outcomes)
+    return [next(found) if tried else None for tried in plain]
+
+
+def _decode_into(core: native.Core, file: bytes, rows: native.Bytes, height: int, step: int) -> int:
+    joined = np.empty(len(file), np.uint8).data
+    size = core.join_png_data(file, joined)
+    try:
+        _inflate_into(joined[:size], rows)
+    except (SampleError, zlib.error):
+        return False
+    return core.unfilter(rows, height, step)
 
 
 @lru_cache
@@ -148,28 +148,33 @@ def _filtered_size(header: _Header) -> int:
     return sum(height * (1 + (width * bits + 7) // 8) for width, height in passes if width)
 
 
-def _inflate(compressed: bytes | memoryview, size: int) -> NDArray[np.uint8]:
+def _inflate(compressed: bytes, size: int) -> NDArray[np.uint8]:
     if size > len(compressed) * _BEST_DEFLATE_RATIO:
         raise damaged("PNG", "too little pixel data")
     rows = np.empty(size, np.uint8)
+    _inflate_into(compressed, rows)
+    return rows
+
+
+def _inflate_into(compressed: bytes | memoryview, rows: NDArray[np.uint8]) -> None:
     try:
         inflated = imagecodecs.deflate_decode(cast(bytes, compressed), out=rows.data)
     except ImportError as error:
         warn_of_fallback("libdeflate", excerpt(error, 200))
-        return _inflate_by_zlib(compressed, size)
+        return _inflate_by_zlib(compressed, rows)
     except imagecodecs.DeflateError:
         raise damaged("PNG", "the pixel data does not inflate, or fails its checksum") from None
-    if len(inflated) != size:
+    if len(inflated) != rows.size:
         raise damaged("PNG", "too little pixel data")
-    return rows
+    return None
 
 
-def _inflate_by_zlib(compressed: bytes | memoryview, size: int) -> NDArray[np.uint8]:
+def _inflate_by_zlib(compressed: bytes | memoryview, rows: NDArray[np.uint8]) -> None:
     inflater = zlib.decompressobj()
-    rows = inflater.decompress(compressed, size + 1)
-    if len(rows) != size or not inflater.eof:
+    inflated = inflater.decompress(compressed, rows.size + 1)
+    if len(inflated) != rows.size or not inflater.eof:
         raise damaged("PNG", "the wrong amount of pixel data")
-    return np.frombuffer(rows, np.uint8).copy()
+    rows.data[:] = inflated
 
 
 def _values(header: _Header, compressed: bytes) -> NDArray[Any]:
@@ -179,7 +184,7 @@ def _values(header: _Header, compressed: bytes) -> NDArray[Any]:
     # `unfilter` works on bands of 64 rows, which for a mere strip could be gigabytes.
     strip = header.height < 8 and header.width > _LIBPNG_SIDE
     if native.core and header.depth >= 8 and not header.interlaced and not strip:
-        if native.core.unfilter([rows], header.height, shape[2] * header.depth // 8)[0]:
+        if native.core.unfilter(rows, header.height, shape[2] * header.depth // 8):
             pixels = rows[: -header.height]
             if header.depth == 16:
                 return pixels.view(">u2").astype(np.uint16).reshape(shape)

@@ -1,57 +1,43 @@
 /* The module `_core`, which needs no library. `Core` in __init__.py describes it. */
 
-#include "buffers.h"
+#include "binding.h"
 #include "kernels.h"
+
+#include <string.h>
 
 static PyObject *join_png_data(PyObject *module, PyObject *arguments)
 {
-    PyObject *list, *result = NULL;
-    Py_buffer joined;
-    Buffers files = {0};
-    if (!PyArg_ParseTuple(arguments, "Ow*", &list, &joined))
+    PyObject *result = NULL;
+    Py_buffer file, joined;
+    if (!PyArg_ParseTuple(arguments, "y*w*", &file, &joined))
         return NULL;
-    bool fits = hold(&files, list, PyBUF_SIMPLE);
-    for (Py_ssize_t at = 0, room = joined.len; fits && at < files.count; at++)
-        fits = require((room -= files.views[at].len) >= 0, "too little room for the files");
-    if (fits) {
+    if (require(joined.len >= file.len, "too little room for the file")) {
+        size_t size;
         Py_BEGIN_ALLOW_THREADS
-        uint8_t *next = joined.buf;
-        for (Py_ssize_t at = 0; at < files.count; next += files.results[at++])
-            files.results[at] = join_pixel_chunks(files.views[at].buf, files.views[at].len, next);
+        size = join_pixel_chunks(file.buf, file.len, joined.buf);
         Py_END_ALLOW_THREADS
-        result = results_of(&files);
+        result = PyLong_FromSize_t(size);
     }
-    release(&files);
+    PyBuffer_Release(&file);
     PyBuffer_Release(&joined);
     return result;
 }
 
-static PyObject *unfilter_each(PyObject *module, PyObject *arguments)
+static PyObject *unfilter_rows(PyObject *module, PyObject *arguments)
 {
-    PyObject *list, *result = NULL;
+    PyObject *result = NULL;
+    Py_buffer rows;
     Py_ssize_t height, step;
-    Buffers images = {0};
-    if (!PyArg_ParseTuple(arguments, "Onn", &list, &height, &step))
+    if (!PyArg_ParseTuple(arguments, "w*nn", &rows, &height, &step))
         return NULL;
-    bool fits = require(height > 0 && step > 0 && step <= 8, "no such height or pixel size")
-        && hold(&images, list, PyBUF_WRITABLE);
-    for (Py_ssize_t at = 0; fits && at < images.count; at++) {
-        Py_ssize_t size = images.views[at].len, width = size / height - 1;
-        fits = require(size % height == 0 && width > 0 && width % step == 0, "not whole rows")
-            && require(width < PY_SSIZE_T_MAX / 256, "the rows are too long");
-    }
-    if (fits) {
-        Outcome outcome = DONE;
+    if (is_filtered_rows(&rows, height, step)) {
+        Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        for (Py_ssize_t at = 0; outcome != NO_MEMORY && at < images.count; at++) {
-            Py_buffer *rows = &images.views[at];
-            outcome = unfilter(rows->buf, height, rows->len / height - 1, step);
-            images.results[at] = outcome == DONE;
-        }
+        outcome = unfilter(rows.buf, height, rows.len / height - 1, step);
         Py_END_ALLOW_THREADS
-        result = outcome == NO_MEMORY ? PyErr_NoMemory() : results_of(&images);
+        result = outcome == NO_MEMORY ? PyErr_NoMemory() : PyBool_FromLong(outcome == DONE);
     }
-    release(&images);
+    PyBuffer_Release(&rows);
     return result;
 }
 
@@ -104,17 +90,117 @@ static PyObject *jpeg_outline(PyObject *module, PyObject *file)
     return outline;
 }
 
+/* Less than this is copied sooner than the GIL changes hands. */
+enum { WORTH_RELEASING = 1 << 14 };
+
+typedef struct {
+    uint8_t *target;
+    Part part;
+} Copy;
+
+/* Fills `record` with the parts in `span` bytes of `data`, but adds the large ones to `later`. */
+static Copy *join_parts(PyObject *record, const uint8_t *data, size_t span, Copy *later)
+{
+    uint8_t *target = (uint8_t *)PyBytes_AsString(record);
+    size_t room = PyBytes_Size(record);
+    for (size_t at = 0; room && span - at >= 8;) {
+        Part part = part_at(data + at);
+        if (part.size > room || part.span > span - at)
+            break; /* Only if something is writing to `data`. */
+        if (part.size < WORTH_RELEASING)
+            memcpy(target, part.data, part.size);
+        else
+            *later++ = (Copy){target, part};
+        target += part.size, room -= part.size, at += part.span;
+    }
+    return later;
+}
+
+static PyObject *split_recordio(PyObject *module, PyObject *arguments)
+{
+    Py_buffer data;
+    Py_ssize_t limit;
+    if (!PyArg_ParseTuple(arguments, "y*n", &data, &limit))
+        return NULL;
+    Copy *copies = PyMem_Calloc(data.len / WORTH_RELEASING + 1, sizeof(Copy)), *end = copies;
+    PyObject *records = copies ? PyList_New(0) : PyErr_NoMemory();
+    size_t used = 0, size;
+    while (records && used < (size_t)data.len) {
+        const uint8_t *start = (uint8_t *)data.buf + used;
+        size_t span = record_span(start, data.len - used, &size);
+        if (!span || (Py_ssize_t)size > limit)
+            break;
+        PyObject *record = PyBytes_FromStringAndSize(NULL, size);
+        if (record && PyList_Append(records, record) == 0)
+            end = join_parts(record, start, span, end);
+        else
+            Py_CLEAR(records);
+        Py_XDECREF(record);
+        used += span;
+    }
+    if (records && end > copies) {
+        Py_BEGIN_ALLOW_THREADS
+        for (Copy *copy = copies; copy < end; copy++)
+            memcpy(copy->target, copy->part.data, copy->part.size);
+        Py_END_ALLOW_THREADS
+    }
+    PyMem_Free(copies);
+    PyBuffer_Release(&data);
+    return records ? Py_BuildValue("Nn", records, (Py_ssize_t)used) : NULL;
+}
+
+static bool is_row_of(const Py_buffer *row, const Py_buffer *whole)
+{
+    bool same = row->ndim == whole->ndim - 1 && row->len == whole->len / whole->shape[0]
+        && !strcmp(row->format, whole->format);
+    for (int axis = 0; same && axis < row->ndim; axis++)
+        same = row->shape[axis] == whole->shape[axis + 1];
+    return same;
+}
+
+static PyObject *stack(PyObject *module, PyObject *arguments)
+{
+    PyObject *list, *into;
+    int past_cache;
+    Py_buffer whole = {0};
+    Buffers rows = {0};
+    bool fits = PyArg_ParseTuple(arguments, "OOp", &list, &into, &past_cache)
+        && PyObject_GetBuffer(into, &whole, PyBUF_ND | PyBUF_FORMAT | PyBUF_WRITABLE) == 0
+        && require(!strchr(whole.format, 'O'), "objects cannot be copied as bytes")
+        && hold(&rows, list, PyBUF_ND | PyBUF_FORMAT)
+        && require(whole.ndim > 0 && whole.shape[0] == rows.count, "the wrong number of rows");
+    for (Py_ssize_t at = 0; fits && at < rows.count; at++)
+        fits = require(is_row_of(&rows.views[at], &whole), "a row has another shape or type");
+    if (fits && whole.len) {
+        PyThreadState *state = whole.len >= WORTH_RELEASING ? PyEval_SaveThread() : NULL;
+        uint8_t *target = whole.buf;
+        for (Py_buffer *row = rows.views; row < rows.views + rows.count; target += row++->len)
+            if (past_cache)
+                copy_past_cache(target, row->buf, row->len);
+            else
+                memcpy(target, row->buf, row->len);
+        if (state)
+            PyEval_RestoreThread(state);
+    }
+    release(&rows);
+    PyBuffer_Release(&whole);
+    return fits ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef functions[] = {
     {"join_png_data", join_png_data, METH_VARARGS, NULL},
-    {"unfilter", unfilter_each, METH_VARARGS, NULL},
+    {"unfilter", unfilter_rows, METH_VARARGS, NULL},
     {"resize", resize_into, METH_VARARGS, NULL},
     {"jpeg_outline", jpeg_outline, METH_O, NULL},
+    {"split_recordio", split_recordio, METH_VARARGS, NULL},
+    {"stack", stack, METH_VARARGS, NULL},
     {0},
 };
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_core", .m_methods = functions};
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "_core", .m_size = -1, .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__core(void)
 {
     prepare_crc();
-    return PyModuleDef_Init(&definition);
+    return new_module(&definition);
 }

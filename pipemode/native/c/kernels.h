@@ -23,6 +23,19 @@ typedef struct {
     double left, top, right, bottom;
 } Box;
 
+typedef struct {
+    const uint8_t *data;
+    size_t size, span; /* The span includes the header and the padding. */
+    unsigned flag;
+} Part;
+
+/* copy.c */
+void copy_past_cache(uint8_t *target, const uint8_t *source, size_t size);
+
+/* recordio.c */
+Part part_at(const uint8_t *header);
+size_t record_span(const uint8_t *data, size_t size, size_t *joined);
+
 /* crc.c */
 void prepare_crc(void);
 uint32_t png_crc(const uint8_t *data, size_t size);

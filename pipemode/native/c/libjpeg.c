@@ -1,6 +1,6 @@
 /* The module `_libjpeg`, which links libjpeg-turbo. `Libjpeg` in __init__.py describes it. */
 
-#include "buffers.h"
+#include "binding.h"
 
 #include <jpeglib.h>
 #include <setjmp.h>
@@ -110,9 +110,9 @@ static PyObject *decode(PyObject *module, PyObject *arguments)
 
 static PyMethodDef functions[] = {{"decode", decode, METH_VARARGS, NULL}, {0}};
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT, .m_name = "_libjpeg", .m_methods = functions};
+    PyModuleDef_HEAD_INIT, .m_name = "_libjpeg", .m_size = -1, .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__libjpeg(void)
 {
-    return PyModuleDef_Init(&definition);
+    return new_module(&definition);
 }

@@ -1,4 +1,4 @@
-/* A PNG file's chunks, and its row filters. Python inflates what lies between the two. */
+/* A PNG file's chunks, and its row filters. Inflating comes between the two. */
 
 #include "kernels.h"
 

@@ -1,8 +1,10 @@
-/* Holding the memory of several Python objects, so that it can be used without the GIL. */
+/* What the modules share: holding and checking Python's memory, to use it without the GIL. */
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>
+
+enum { INTERFACE = 1 }; /* As in __init__.py. */
 
 typedef struct {
     Py_buffer *views;
@@ -10,7 +12,7 @@ typedef struct {
     size_t *results; /* One for each object, for work that runs without the GIL to fill in. */
 } Buffers;
 
-static bool require(bool condition, const char *message)
+static inline bool require(bool condition, const char *message)
 {
     if (!condition)
         PyErr_SetString(PyExc_ValueError, message);
@@ -18,7 +20,7 @@ static bool require(bool condition, const char *message)
 }
 
 /* Holds each item of a list. The caller must `release` them, whether or not this succeeds. */
-static bool hold(Buffers *held, PyObject *list, int flags)
+static inline bool hold(Buffers *held, PyObject *list, int flags)
 {
     if (!require(PyList_Check(list), "not a list"))
         return false;
@@ -35,7 +37,7 @@ static bool hold(Buffers *held, PyObject *list, int flags)
     return true;
 }
 
-static void release(Buffers *held)
+static inline void release(Buffers *held)
 {
     while (held->count)
         PyBuffer_Release(&held->views[--held->count]);
@@ -43,7 +45,7 @@ static void release(Buffers *held)
     PyMem_Free(held->results);
 }
 
-static PyObject *results_of(const Buffers *held)
+static inline PyObject *results_of(const Buffers *held)
 {
     PyObject *list = PyList_New(held->count);
     for (Py_ssize_t at = 0; list && at < held->count; at++) {
@@ -55,7 +57,25 @@ static PyObject *results_of(const Buffers *held)
 }
 
 /* Whether a buffer that was held with PyBUF_ND is bytes of shape (height, width, channels). */
-static bool is_image(const Py_buffer *view)
+static inline bool is_image(const Py_buffer *view)
 {
     return require(view->ndim == 3 && view->itemsize == 1 && view->len > 0, "not an image");
+}
+
+/* Whether a buffer is `height` rows of PNG's: a filter type, and then pixels of `step` bytes. */
+static inline bool is_filtered_rows(const Py_buffer *view, Py_ssize_t height, Py_ssize_t step)
+{
+    if (!require(height > 0 && step > 0 && step <= 8, "no such height or pixel size"))
+        return false;
+    Py_ssize_t width = view->len / height - 1;
+    return require(view->len % height == 0 && width > 0 && width % step == 0, "not whole rows")
+        && require(width < PY_SSIZE_T_MAX / 256, "the rows are too long");
+}
+
+static inline PyObject *new_module(PyModuleDef *definition)
+{
+    PyObject *module = PyModule_Create(definition);
+    if (module && PyModule_AddIntConstant(module, "INTERFACE", INTERFACE) < 0)
+        Py_CLEAR(module);
+    return module;
 }
