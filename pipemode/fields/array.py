@@ -4,6 +4,7 @@ import io
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -22,6 +23,7 @@ Shape = tuple[int | None, ...]
 
 _NPY = np.lib.format.MAGIC_PREFIX
 _MAX_AXES = 32
+_SHORT_BYTES = 256
 DTYPES = (
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "float16", "float32", "float64",
@@ -119,6 +121,16 @@ class Array(Field):
                 raise
             return self.convert(values)
 
+    def decode_together(self, raws: Sequence[Raw]) -> Sequence[NDArray[Any] | None]:
+        # A subclass may decode in its own way.
+        if type(self) is Array and len(self.shape) <= 1 and not self.multi_hot and len(raws) > 1:
+            with suppress(SampleError, ValueError, RecursionError):
+                values = _short_lists(raws)
+                if values.shape[1:] == self.shape or (values.ndim, self.shape) == (1, (1,)):
+                    values = cast(values, self.dtype).reshape(len(raws), *self.shape)
+                    return [values[row, ...] for row in range(len(raws))]
+        return super().decode_together(raws)
+
     def convert(self, values: NDArray[Any]) -> NDArray[Any]:
         """`values` in this field's shape and dtype; a `SampleError` if that would lose data."""
         if self.missing and self._is_absent(values):
@@ -197,6 +209,18 @@ def numbers_in(raw: Raw, *, missing: bool = False) -> NDArray[Any]:
         return _numbers([_parse(item, missing) for item in raw], missing)
     data = as_bytes(raw, "numbers")
     return _load_npy(data) if data.startswith(_NPY) else _numbers(_parse(data, missing), missing)
+
+
+def _short_lists(raws: Sequence[Raw]) -> NDArray[Any]:
+    """A row for each value, if all are JSON numbers or all flat lists; else a `ValueError`."""
+    texts = [raw for raw in raws if type(raw) is bytes and len(raw) <= _SHORT_BYTES]
+    # With a list around each value, none can run into the next without changing the shape.
+    values = np.array(json.loads(f"[[{b'],['.join(texts).decode('ascii')}]]"))
+    plain = values.shape[:2] == (len(raws), 1) and len(texts) == len(raws)
+    # Beside a float, a larger integer would have been rounded.
+    if not (plain and values.dtype.kind in "iuf") or (np.abs(values) >= 2.0**53).any():
+        raise ValueError
+    return values[:, 0]
 
 
 def _parse(data: bytes, missing: bool) -> Any:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.base import MISSING, Field, Origin, Raw, Spec, as_bytes, describe
-from pipemode.fields.text import as_text, unquote
+from pipemode.fields.text import as_text, decode_distinct, unquote
 from pipemode.wording import excerpt
 
 NO_CLASS = -1
@@ -70,6 +70,11 @@ class Class(Field):
         else:
             remedy = "correct the label, or add it to the field's names"
         raise SampleError(f"expected {expected}, found {excerpt(text)}", remedy)
+
+    def decode_together(self, raws: Sequence[Raw]) -> Sequence[NDArray[np.int64] | None]:
+        if type(self) is not Class:  # A subclass may decode in its own way.
+            return super().decode_together(raws)
+        return [index if index is None else index.copy() for index in decode_distinct(self, raws)]
 
     @cached_property
     def _takes_indices(self) -> bool:

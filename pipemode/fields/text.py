@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -53,6 +55,15 @@ def as_text(data: bytes, expected: str) -> str:
         ) from None
 
 
+def decode_distinct(field: Field, raws: Sequence[Raw]) -> list[Any]:
+    """`decode_together` for values that repeat, as a sequence's name does: equal ones share one."""
+    decoded = {}
+    for raw in {raw for raw in raws if type(raw) is bytes}:
+        with suppress(SampleError):
+            decoded[raw] = field.decode(raw, Origin())
+    return [decoded.get(raw) if type(raw) is bytes else None for raw in raws]
+
+
 @dataclass(frozen=True)
 class Text(Field):
     """UTF-8 text, as `str`. A single integer, such as a numbered sequence, becomes its digits."""
@@ -64,6 +75,9 @@ class Text(Field):
         if isinstance(raw, np.ndarray) and raw.size == 1 and raw.dtype.kind in "iu":
             return str(raw.item())
         return as_text(as_bytes(raw, "one string"), "text")
+
+    def decode_together(self, raws: Sequence[Raw]) -> Sequence[str | None]:
+        return decode_distinct(self, raws) if type(self) is Text else super().decode_together(raws)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from pipemode.errors import StreamError
 
 def sequence_id(value: Any) -> Hashable:
     """A sequence field's value in a form that can be compared, kept in a set and shown."""
+    if type(value) is str:
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     return value if isinstance(value, str | bytes | int) else repr(value)

@@ -1,12 +1,14 @@
 import itertools
 import queue
 import threading
+from types import MappingProxyType
 
 import numpy as np
 import pytest
 
 import pipemode as pm
 from pipemode.fields.base import Field, Spec
+from pipemode.stream.source import Encoded, Source
 from pipemode.stream.stacking import stack
 from pipemode.stream.threads import worker_count
 from tests.support.pipes import piped, recordio
@@ -65,6 +67,32 @@ def test_decoding_runs_only_a_little_ahead_of_the_consumer(tmp_path, monkeypatch
     assert len(field.decoded) < 200
 
 
+def test_samples_that_arrive_singly_are_decoded_together_once_decoding_lags(monkeypatch):
+    monkeypatch.setattr("pipemode.stream.decoding.schedule.worker_count", lambda: 1)
+    sizes, read = [], threading.Event()
+
+    class Together(Frame):
+        def decode_together(self, raws):
+            assert read.wait(30)
+            sizes.append(len(raws))
+            return [np.array(int(raw)) for raw in raws]
+
+    class Singly(Source):
+        fields = MappingProxyType({"x": Together()})
+
+        def read(self, epoch, stop, meter):
+            for number in range(20):
+                yield [Encoded({"x": b"%d" % number}, number)]
+                if number == 4:
+                    read.set()
+
+        def place(self, epoch, sample, field=""):
+            return ""
+
+    assert [sample["x"] for sample in pm.Stream(Singly())] == list(range(20))
+    assert max(sizes) > 1
+
+
 @pytest.mark.parametrize(
     ("files", "cores"),
     [
@@ -88,3 +116,12 @@ def test_a_batch_that_several_threads_copy_is_the_same(monkeypatch):
     monkeypatch.setattr("pipemode.stream.stacking.worker_count", lambda: 16)
     frames = list(np.random.default_rng(0).integers(0, 256, (101, 512, 512, 1), np.uint8))
     assert np.array_equal(stack(frames, "x", str), frames)
+
+
+def test_values_that_are_strided_or_of_another_type_are_stacked_by_value():
+    square = np.arange(4, dtype=np.int32).reshape(2, 2)
+    for other in (square.T, square.astype(np.int16), square.astype(">i4")):
+        assert stack([square, other], "x", str).tolist() == [square.tolist(), other.tolist()]
+    assert stack([np.float32(1), np.int32(2)], "x", str).tolist() == [1, 2]
+    with pytest.raises(pm.StreamError, match=r"shapes \(1, 4\) and \(2, 2\)"):
+        stack([square, square.reshape(1, 4)], "x", str)

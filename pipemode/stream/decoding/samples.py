@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Generator
 from contextlib import closing
-from functools import partial
 
 from pipemode.errors import SampleError
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
@@ -18,6 +17,20 @@ log = logging.getLogger("pipemode")
 _LOGGED_SKIPS = 10
 
 
+class _Place:
+    """Where a sample came from, put into words only if it is asked. It holds no stored bytes."""
+
+    __slots__ = ("_epoch", "_file", "_frame", "_record", "_source")
+
+    def __init__(self, source: Source, epoch: int, encoded: Encoded) -> None:
+        self._source, self._epoch = source, epoch
+        self._record, self._file, self._frame = encoded.record, encoded.file, encoded.frame
+
+    def __call__(self) -> str:
+        bare = Encoded({}, self._record, self._file, None, self._frame)
+        return self._source.place(self._epoch, bare)
+
+
 def samples(
     source: Source, groups: Groups, reading: Stop, this: Pass
 ) -> Generator[Sample, None, None]:
@@ -26,10 +39,8 @@ def samples(
     decoded = in_turn(decoder, marked) if this.peeking else in_parallel(decoder, marked, reading)
     with closing(decoded):
         for encoded, mark, values in decoded:
-            # This lets go of the stored bytes.
-            bare = Encoded({}, encoded.record, encoded.file, None, encoded.frame)
             segment += encoded.frame == 0 or encoded.starts_segment
-            place = partial(source.place, this.epoch, bare)
+            place = _Place(source, this.epoch, encoded)
             try:
                 if isinstance(values, SampleError):
                     raise values

@@ -1,10 +1,10 @@
 """Decoding stored samples by their fields. A replay puts the work off until a value is needed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from pipemode.errors import MissingExtraError, SampleError
 from pipemode.fields.base import Origin, Rows
@@ -16,10 +16,7 @@ Task = list[tuple[Encoded, Mark]]
 """Consecutive samples that are decoded together."""
 
 
-class Decoded(NamedTuple):
-    encoded: Encoded
-    mark: Mark
-    values: dict[str, Any] | SampleError
+Decoded = tuple[Encoded, Mark, dict[str, Any] | SampleError]
 
 
 @dataclass
@@ -37,22 +34,29 @@ class Decoder:
         return mark.number <= self.this.replayed and not self.expanding
 
     def decode(self, task: Task) -> list[Decoded]:
-        decoded, fields = [], self.source.fields
+        names, columns = list(self.source.fields), self._together(task)
+        decoded: list[Decoded] = [
+            (encoded, mark, dict(zip(names, row, strict=True)))
+            for (encoded, mark), row in zip(task, zip(*columns, strict=True), strict=True)
+        ]
+        unfinished = {at for column in columns for at, value in enumerate(column) if value is None}
         skipped = set(self.this.history.skipped) if self.defers(task[0][1]) else ()
-        for (encoded, mark), done in zip(task, self._together(task), strict=True):
-            values: dict[str, Any] | SampleError
+        for at in sorted(unfinished):
+            encoded, mark = task[at]
+            done = (column[at] for column in columns)
             decode = partial(self._value, encoded, Origin(self.this.epoch, mark.number))
+            values: dict[str, Any] | SampleError
             try:
                 if encoded.error is not None:
                     raise self._located(encoded.error, encoded)
                 if self.defers(mark) and mark.number not in skipped:
-                    values = {name: Deferred(partial(decode, name)) for name in fields}
+                    values = {name: Deferred(partial(decode, name)) for name in names}
                 else:
-                    pairs = zip(fields, done, strict=True)
+                    pairs = zip(names, done, strict=True)
                     values = {name: decode(name) if got is None else got for name, got in pairs}
             except SampleError as error:
                 values = error
-            decoded.append(Decoded(encoded, mark, values))
+            decoded[at] = encoded, mark, values
         return decoded
 
     def rows(self, encoded: Encoded, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -65,16 +69,15 @@ class Decoder:
             row = {name: value for part in parts for name, value in part.items()}
             yield row | {name: own_copy(value) for name, value in values.items()}
 
-    def _together(self, task: Task) -> Iterable[Sequence[Any]]:
-        """For each sample, a value or None for each field."""
+    def _together(self, task: Task) -> list[Sequence[Any]]:
+        """For each field, a value or None for each sample."""
         fields = self.source.fields
         if self.defers(task[0][1]) or any(encoded.error for encoded, _ in task):
-            return [[None] * len(fields)] * len(task)
-        columns = (
+            return [[None] * len(task)] * len(fields)
+        return [
             field.decode_together([encoded.values[name] for encoded, _ in task])
             for name, field in fields.items()
-        )
-        return zip(*columns, strict=True)
+        ]
 
     def _value(self, encoded: Encoded, origin: Origin, name: str) -> Any:
         field, raw = self.source.fields[name], encoded.values[name]

@@ -74,15 +74,13 @@ class Assembler:
         for arrival in source:
             held += [record or b"" for record in arrival.records]
             whole = len(held) - len(held) % width
+            rows = zip(*(held[at:whole:width] for at in range(width)), strict=True)
             samples = [
-                Encoded(dict(zip(names, held[at : at + width], strict=True)), number + at)
-                for at in range(0, whole, width)
+                Encoded(dict(zip(names, row, strict=True)), record, arrival.file)
+                for record, row in zip(range(number, number + whole, width), rows, strict=True)
             ]
             del held[:whole]
             number += whole
-            if arrival.file is not None:
-                for sample in samples:
-                    sample.file = arrival.file
             if samples and self.first_by_position is None:
                 self.first_by_position = samples[0]
             yield samples

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -24,7 +26,7 @@ class Batch(Sample):
     __slots__ = ("_buffers", "members")
 
     def __init__(self, members: Sequence[Sample], buffers: Buffers) -> None:
-        newest = max(members, key=lambda member: member.mark)
+        newest = max(members, key=attrgetter("mark"))
         super().__init__({}, newest.mark, newest.segment, newest.place)
         self.members = members
         self._buffers = buffers
@@ -41,13 +43,13 @@ class Batch(Sample):
         if not isinstance(first, Window):
             return self._stack(self.members, name)
         if name in first.last:
-            return self._stack([cast(Window, member).labelled for member in self.members], name)
+            return self._stack(list(map(attrgetter("labelled"), self.members)), name)
         # Straight from the frames: stacking each window first would copy everything twice.
         stacked = self._stack(self._frames(), name)
         return stacked.reshape(len(self.members), len(first.frames), *stacked.shape[1:])
 
     def _frames(self) -> list[Sample]:
-        return [frame for member in self.members for frame in cast(Window, member).frames]
+        return list(chain.from_iterable(map(attrgetter("frames"), self.members)))
 
     def _stack(self, samples: Sequence[Sample], name: str) -> Any:
         return stack(samples[0].gather(samples, name), name, self.place, self._buffers)
@@ -66,10 +68,11 @@ class SharedBatch(Batch):
         if name in cast(Window, self.members[0]).last:
             return super().get(name)
         frames = self._frames()
-        rows = {frame: row for row, frame in enumerate(dict.fromkeys(frames))}
+        distinct = list(dict.fromkeys(frames))
         if name != WINDOW_INDEX:
-            return self._stack(list(rows), name)
-        return np.array([rows[frame] for frame in frames], np.int32).reshape(len(self.members), -1)
+            return self._stack(distinct, name)
+        rows = map(dict(zip(distinct, count())).__getitem__, frames)
+        return np.fromiter(rows, np.int32, len(frames)).reshape(len(self.members), -1)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 
 from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import StreamError
@@ -39,8 +39,14 @@ class Windowing(Step):
         return [self.offset, self.pad] if self.offset or self.pad else None
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Window]:
-        shape = self.shape
-        recent: deque[Sample] = deque(maxlen=shape.span)
+        shape, span = self.shape, self.shape.span
+        recent: deque[Sample] = deque(maxlen=span)
+        whole = replace(shape, pad=False).place(0, span)
+        steps = whole.frames[0], whole.frames[-1] + 1, shape.stride
+
+        def newest_window() -> Window:
+            """Away from a sequence's edges, every window lies in the same part of `recent`."""
+            return Window(tuple(islice(recent, *steps)), self.last, recent[whole.labelled])
 
         def window(number: int, seen: int) -> Window:
             placed = shape.place(number, seen)
@@ -53,7 +59,7 @@ class Windowing(Step):
             for seen, frame in enumerate(run, 1):
                 recent.append(frame)
                 if seen == needed:
-                    yield window(made, seen)
+                    yield newest_window() if seen >= span else window(made, seen)
                     made, needed = made + 1, needed + shape.shift
             # Padded windows that reach past the run's end are known only once it has ended.
             yield from (window(number, seen) for number in range(made, shape.count(seen)))
