@@ -12,6 +12,7 @@ from pipemode.job import bundle
 from pipemode.job.load import load_job
 from pipemode.job.overrides import override, read_overrides
 from pipemode.launch.request import build_request
+from tests.released.recipes import MADE
 from tests.support.launching import EVERYTHING, KEYS, write_job
 from tests.support.needs import ENVS, REPOSITORY, require
 
@@ -36,7 +37,8 @@ def test_the_sdk_sends_every_setting_of_the_job(sdk, other, tmp_path):
     channels = {"train": KEYS["channels"]["train"] | {"shuffle": True}}
     # Only the emulator's session has this bucket, so the checks must read it through that.
     channels["validation"] = {"manifest": "s3://emulated/train.manifest"}
-    keys = {"channels": channels, "window": None, "model": "image_cnn", "train": {}}
+    keys = {"channels": channels, "window": None, "model": "image_cnn"}
+    keys["train"] = {"init_from": str(MADE / "model.tar.gz")}
     path = write_job(tmp_path, sagemaker=EVERYTHING, **keys)
 
     command = [python, "-B", REPOSITORY / "tests/launch/sdk_job.py", sdk, path, tmp_path / "aws"]
@@ -48,6 +50,8 @@ def test_the_sdk_sends_every_setting_of_the_job(sdk, other, tmp_path):
     report = json.loads(run.stdout.splitlines()[-1])
     sent, ours = report["request"], build_request(load_job(path), tmp_path)
     assert set(settings(ours)) - set(settings(sent)) == set()
+    last = sent["InputDataConfig"][-1]
+    assert (last["ChannelName"], last["InputMode"]) == ("weights", "File")
     assert "DebugHookConfig" not in sent
     carried = sent["HyperParameters"]
     train = override(bundle.unpack(carried).job, read_overrides(carried)).train
