@@ -30,9 +30,6 @@ from pipemode.wording import plural
 
 log = logging.getLogger("pipemode")
 
-_REREAD = ("train", "validation")
-_MORE_ROOM = "raise sagemaker.volume_gb, or set TMPDIR to a folder on a larger disk"
-
 
 @dataclass(frozen=True)
 class JobCache:
@@ -67,38 +64,40 @@ class JobCache:
             return None
         shape, dtype = self.encoder.spec
         features = Spec((self.job.window.length, *shape) if self.job.window else shape, dtype)
-        return {n: spec for n, spec in network.inputs.items() if n not in network.encoded} | {
-            ENCODED: features
-        }
+        beside = {n: spec for n, spec in network.inputs.items() if n not in network.encoded}
+        return {**beside, ENCODED: features}
 
     def streams(self, samples: Mapping[str, Stream], used: Mapping[str, Spec]) -> dict[str, Stream]:
         """`samples` with the cache in them. `used` are the fields that a step takes."""
         if self.kind is None:
             return dict(samples)
-        log.info("the first epoch keeps the %s on disk, and later ones open no pipe", self.kind)
+        if self.job.train.epochs > 1:
+            log.info("the first epoch keeps the %s on disk, and later ones open no pipe", self.kind)
         return {name: self._cached(name, plan_of(stream), used) for name, stream in samples.items()}
 
     def _cached(self, channel: str, plan: Plan, used: Mapping[str, Spec]) -> Stream:
-        job, train = self.job, self.job.train
         before, after = around_cache(plan.epochs.source, plan.steps)
         if self.encoder:
-            sequence = job.sequence_name(channel)
+            sequence, views = self.job.sequence_name(channel), self._views(after)
             kept = [
-                n for n in dict.fromkeys([*used, *job.last_names]) if n not in (ENCODED, sequence)
+                n for n in sorted({*used, *self.job.last_names}) if n not in (ENCODED, sequence)
             ]
-            views = self._views(after)
             before.append(Encoding(self.encoder, kept, sequence, views))
-            after = [
-                PickingViews(views.count) if views and step is views.augmenting else step
-                for step in after
-            ]
-        if channel in _REREAD:
-            # Frames are large, so each is read once for a run of windows.
-            order = Order(train.seed, 1 if self.encoder else train.run_length)
-            shuffled = channel == "train" and train.shuffle
-            folder, title = Path(tempfile.gettempdir()), f"the {self.kind} of channel {channel!r}"
-            before.append(Caching(folder, order if shuffled else None, title, _MORE_ROOM))
-        return Stream(Plan(plan.epochs, (*before, *after)))
+            if views:
+                after[after.index(views.augmenting)] = PickingViews(views.count)
+        return Stream(Plan(plan.epochs, (*before, self._step(channel), *after)))
+
+    def _step(self, channel: str) -> Caching:
+        train = self.job.train
+        # Frames are large, so each is read once for a run of windows.
+        order = Order(train.seed, 1 if self.encoder else train.run_length)
+        return Caching(
+            Path(tempfile.gettempdir()),
+            order if channel == "train" and train.shuffle else None,
+            f"the {self.kind} of channel {channel!r}",
+            "raise sagemaker.volume_gb, or set TMPDIR to a folder on a larger disk",
+            given_up=train.epochs == 1,  # Nothing would read it, and unused views go unencoded.
+        )
 
     def _views(self, steps: Sequence[Step]) -> Views | None:
         augmenting = next((step for step in steps if isinstance(step, Augmenting)), None)

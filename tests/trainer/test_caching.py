@@ -159,6 +159,15 @@ def test_restarts_that_lose_the_cache_end_with_the_same_weights(tmp_path, caplog
     assert weights(tmp_path / "cut").tobytes() == weights(tmp_path / "whole").tobytes()
 
 
+def test_a_single_epoch_keeps_nothing_and_is_the_start_of_a_longer_run(tmp_path, encoded):
+    path = write_job(tmp_path / "job", augment=AUGMENT, channels={"validation": None})
+    trained(edit(path, train={"epochs": 1}), tmp_path / "raised")
+    assert len(encoded) <= 26
+    for out in ("raised", "whole"):
+        trained(edit(path, train={"epochs": 2}), tmp_path / out)
+    assert weights(tmp_path / "raised").tobytes() == weights(tmp_path / "whole").tobytes()
+
+
 def test_a_shuffled_pack_with_a_bad_frame_resumes_after_a_stop_in_refilling(tmp_path, monkeypatch):
     path = write_job(tmp_path / "job", channels={"validation": None})
     (path.parent / "train-20.png").write_bytes((path.parent / "train-20.png").read_bytes()[:60])

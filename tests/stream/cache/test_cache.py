@@ -118,6 +118,12 @@ def test_an_epoch_that_is_left_early_keeps_nothing():
     assert source.opened == 2
 
 
+def test_an_empty_share_is_cached_too(tmp_path):
+    source = Listed([])
+    stream = windows(extended(pm.Stream(source), Caching(tmp_path, Order(0, 4))))
+    assert (numbers(stream), numbers(stream), source.opened) == ([], [], 1)
+
+
 def test_derived_streams_share_the_cache_but_not_another_shares():
     source = Listed(FRAMES)
     stream = pm.Stream(source).cache()
