@@ -86,6 +86,15 @@ def test_a_script_installs_its_requirements_and_gets_text_as_text(image, tmp_pat
     assert json.loads(run.stdout.splitlines()[-1]) == ["--note", text]
 
 
+def test_the_image_is_small_and_pip_misses_nothing_in_it(image):
+    engine = docker.from_env()
+    assert sum(layer["Size"] for layer in engine.images.get(image).history()) <= 2.2e9
+    found = engine.containers.run(
+        image, ["check"], entrypoint="pip", network_mode="none", remove=True
+    )
+    assert found.strip() == b"No broken requirements found."
+
+
 def test_the_cpu_image_refuses_a_gpu_instance(image, tmp_path):
     machine = Machine(tmp_path / "ml")
     run = docker_run(image, machine.root, "-e", "PIPEMODE_INSTANCE_TYPE=ml.g5.xlarge")

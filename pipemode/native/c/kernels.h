@@ -5,8 +5,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Compiles a function twice, and lets the loader choose by what the processor has. */
-#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones)
+/* Compiles a function twice, and lets the loader choose by what the processor has. Some releases
+   of Clang cannot call such a function from another file. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORISED

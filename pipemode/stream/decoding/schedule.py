@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -17,6 +17,9 @@ from pipemode.stream.threads import Ahead, Stop, result, worker_count
 
 _TASK_BYTES = 8 << 20
 """The most work in one task. Decoding pushes Python out of the caches, so each return is slow."""
+_TASK_SECONDS = 0.05
+"""Longer tasks would leave cores idle at an epoch's end, and be slow to stop."""
+_MOST_SAMPLES = 256
 _SMALL_BYTES = 1 << 13
 """Smaller samples are mostly Python's work, which more threads would only slow down."""
 
@@ -39,10 +42,10 @@ class _GrowingTask:
             self._samples += taken
         return len(taken)
 
-    def run(self, decoder: Decoder) -> list[Decoded]:
+    def run(self, decode: Callable[[Task], list[Decoded]]) -> list[Decoded]:
         with self._lock:
             samples, self._samples, self._room = self._samples, [], 0
-        return decoder.decode(samples)
+        return decode(samples)
 
 
 def in_turn(decoder: Decoder, groups: Iterable[Task]) -> Generator[Decoded, None, None]:
@@ -57,7 +60,9 @@ def in_parallel(
     """`reading` is the stop flag that `groups` was opened with."""
     this, workers = decoder.this, worker_count()
     pool = ThreadPoolExecutor(workers, "pipemode-decode")
-    tasks = Ahead(_started(decoder, groups, pool, workers), 2 * workers, reading, "pipemode-read")
+    tasks = Ahead(
+        _started(decoder, groups, pool, workers), 2 * workers + 2, reading, "pipemode-read"
+    )
     try:
         while True:
             started = time.perf_counter()
@@ -82,23 +87,36 @@ def _started(
         for spec in decoder.source.specs.values()
         if spec.dtype not in OBJECT_DTYPES
     )
-    newest = None
+    newest, most = None, _MOST_SAMPLES
+
+    def timed(task: Task) -> list[Decoded]:
+        nonlocal most
+        started = time.thread_time()
+        decoded = decoder.decode(task)
+        each = (time.thread_time() - started) / len(task)
+        most = math.ceil(_TASK_SECONDS / max(each, _TASK_SECONDS / _MOST_SAMPLES))
+        return decoded
+
     with closing(groups):
         for group in filter(None, groups):
             weight = max(_stored_bytes(group[0][0]), _stored_bytes(group[-1][0]), decoded_bytes, 1)
-            size = min(max(1, _TASK_BYTES // weight), 256)
-            if weight >= _SMALL_BYTES:
-                # An epoch starts with small tasks, so that its first samples come at once.
-                size = min(size, 1 + group[0][1].number // workers)
-            taken = newest.extend(group, size) if newest else 0
-            for start in range(taken, len(group), size):
+            small, start = weight < _SMALL_BYTES, 0
+            while start < len(group):
+                size = min(max(1, _TASK_BYTES // weight), most)
+                if not small:
+                    # An epoch starts with small tasks, so that its first samples come at once.
+                    size = min(size, 1 + group[start][1].number // workers)
                 task = group[start : start + size]
-                if weight < _SMALL_BYTES or decoder.defers(task[-1][1]):
+                if newest and (taken := newest.extend(task, size)):
+                    start += taken
+                    continue
+                start += len(task)
+                if small or decoder.defers(task[-1][1]):
                     newest = None
                     yield decoder.decode(task)
                 else:
                     newest = _GrowingTask(task, size)
-                    yield pool.submit(newest.run, decoder)
+                    yield pool.submit(newest.run, timed)
 
 
 def _stored_bytes(encoded: Encoded) -> int:
