@@ -1,4 +1,4 @@
-"""SageMaker's side of a training job, on this machine: /opt/ml, real FIFOs and model.tar.gz.
+"""SageMaker's side of a job or an endpoint, on this machine: /opt/ml, real FIFOs and model.tar.gz.
 
 It takes the CreateTrainingJob request that AWS would get, and refuses what the service refuses.
 """

@@ -71,6 +71,6 @@ def _queue(folder: str, config: SageMakerConfig) -> dict[str, Any]:
             S3FailurePath=f"{folder}/failures",
             KmsKeyId=config.kms_key,
         ),
-        # The server predicts for one request at a time, and a waiting one would use up its time.
+        # One request can use every core, and one that waited in the server would use up its time.
         "ClientConfig": {"MaxConcurrentInvocationsPerInstance": 1},
     }
