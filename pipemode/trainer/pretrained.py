@@ -41,4 +41,4 @@ class PretrainedWeights:
 
 
 def _checksum(array: Any) -> str:
-    return f"{array.dtype}{array.shape}{zlib.crc32(np.ascontiguousarray(array)):08x}"
+    return f"{array.dtype}{array.shape}{zlib.crc32(array.tobytes()):08x}"
