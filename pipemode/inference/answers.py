@@ -10,7 +10,7 @@ import numpy as np
 from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import PipeModeError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.inference.data.attributes import Values
+from pipemode.inference.data.decoding import Values
 from pipemode.inference.data.frames import Frame, Preparation
 from pipemode.inference.model import Arrays, Model
 from pipemode.stream.position import Meter, Pass

@@ -10,7 +10,8 @@ from typing import Any
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import Spec
 from pipemode.inference.code import ModelCode
-from pipemode.inference.data.attributes import Attributes, Values
+from pipemode.inference.data.attributes import Attributes
+from pipemode.inference.data.decoding import Decoder, Values
 from pipemode.inference.data.stored import Data, Stored
 from pipemode.inference.data.transforms import Transforms, stand_in
 from pipemode.job.description import Description
@@ -60,6 +61,7 @@ class Preparation:
         job = self._job = description.job
         fields = {name: code.field(config) for name, config in job.fields.items()}
         self.attributes = Attributes(job, fields, labelled=labelled)
+        self._decoder = Decoder(self.attributes)
         self.before, self.after = (
             Transforms(job, code, after_window=side, labelled=labelled) for side in (False, True)
         )
@@ -84,7 +86,7 @@ class Preparation:
 
     def one(self, stored: Stored, number: int) -> list[Frame]:
         """The frames of a sample that must hold just one, which is `number` in its sequence."""
-        rows, _ = self.attributes.decode(stored)
+        rows, _ = self._decoder.decode(stored)
         found = iter(rows)
         if (values := next(found, None)) is None or next(found, None) is not None:
             raise SampleError("expected one frame", "give the frames one at a time")
@@ -108,7 +110,7 @@ class Preparation:
 
     def _decode(self, stored: Stored) -> tuple[Stored, Iterable[Values | SampleError], bool]:
         try:
-            return stored, *self.attributes.decode(stored)
+            return stored, *self._decoder.decode(stored)
         except SampleError as error:
             return stored, [error], False
 

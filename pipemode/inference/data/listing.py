@@ -17,6 +17,7 @@ from pipemode.fields.base import image_format
 from pipemode.fields.video.field import MAX_PIXELS
 from pipemode.framing.detect import TEXT, binary_kind, detect_inflated
 from pipemode.inference.data.attributes import Attributes
+from pipemode.inference.data.decoding import holds_sequence
 from pipemode.inference.data.records import pack_samples, record_samples
 from pipemode.inference.data.stored import Data, Footage, Stored
 from pipemode.prepare.build.files import Files
@@ -84,13 +85,17 @@ def _frames_in(value: Any) -> int:
 
 
 def own_share(data: Data, share: Share, wanted: Attributes) -> Data:
-    """Whole sequences are dealt in turn. Where none is named, so are videos and lone samples."""
+    """Whole sequences are dealt in turn. A video that names none is one."""
+
+    def is_unnamed_clip(stored: Stored) -> bool:
+        held = (holds_sequence(wanted.fields.get(n), value) for n, value in stored.values.items())
+        return stored.sequence is None and any(held)
 
     def dealt() -> Generator[Stored, None, None]:
         turn, current = -1, None
         with closing(data.samples):
             for stored in data.samples:
-                if turn < 0 or stored.sequence != current or wanted.is_unnamed_clip(stored):
+                if turn < 0 or stored.sequence != current or is_unnamed_clip(stored):
                     turn, current = turn + 1, stored.sequence
                 if share.takes(turn):
                     stored.turn = turn

@@ -12,7 +12,7 @@ import numpy as np
 from pipemode.errors import ConfigError, SampleError, TransformError
 from pipemode.fields.base import Spec
 from pipemode.inference.code import ModelCode
-from pipemode.inference.data.attributes import Values
+from pipemode.inference.data.decoding import Values
 from pipemode.job.description import PREPARED_AS
 from pipemode.job.schema import Job, TransformConfig
 from pipemode.stream.functions.call import UserFunction

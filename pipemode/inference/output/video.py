@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.inference.data.attributes import Attributes
+from pipemode.inference.data.decoding import Decoder
 from pipemode.inference.data.frames import Frame
 from pipemode.inference.data.stored import Stored
 from pipemode.inference.targets import SKIPPED, Target
@@ -50,7 +51,7 @@ def drawn(rows: Iterable[tuple[Frame, Row]], film: "Film", attributes: Attribute
 def _pictures(stored: Stored, attributes: Attributes, film: "Film") -> Generator[Any, None, None]:
     """A bad frame is None."""
     try:
-        with closing(attributes.whole_pictures(stored)) as pictures:
+        with closing(Decoder(attributes).whole_pictures(stored)) as pictures:
             for pixels, rate in pictures:
                 film.rate = film.rate or rate
                 yield pixels
