@@ -4,7 +4,7 @@
 
 MANIFEST lists a drive's frames as training/driving does. Without MODEL, one is first trained on
 the start of that drive. The dense export is timed on a few batches of windows that are decoded
-beforehand, and its rate stands for the whole drive.
+beforehand, and the rate of its better batch size stands for the whole drive.
 """
 
 import json
@@ -24,7 +24,7 @@ from benchmarks.compare import Ratio, Report, rate
 
 JOB = Path(__file__).resolve().parents[1] / "training/driving/job.yaml"
 FIELDS = {"image-ref": pm.Image((120, 160, 3))}
-FRAMES, LIVE_STEPS, DENSE_CALLS, SHORT = 600, 48, 4, 200
+FRAMES, LIVE_STEPS, DENSE_CALLS, SHORT = 400, 48, 3, 200
 
 
 def first_frames(manifest, count, out):
@@ -80,7 +80,7 @@ def speeds(report, model, drive, frames):
         f"Every window of {FRAMES} frames",
         {
             "predict": lambda: rate(lambda: sum(1 for _ in predictor.predict(drive))),
-            "dense": lambda: densely(2),
+            "dense": lambda: max(densely(1), densely(2)),
         },
         unit="windows/s",
         ratios=[Ratio("predict", "dense", at_least=10)],

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from pipemode.errors import ConfigError, PipeModeError, needs_extra
+from pipemode.errors import ConfigError, PipeModeError, SampleError, needs_extra
 from pipemode.inference.data.frames import FILTERED
 from pipemode.inference.data.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
@@ -64,11 +64,15 @@ def _counted(
     rows: Iterable[Row], total: int | None, counts: Counter[str], data: str
 ) -> Generator[Row, None, None]:
     with progress("predicting", "frames", total) as advance:
-        for row in rows:
-            counts["rows"] += 1
-            if SKIPPED in row:
-                counts[FILTERED if row[SKIPPED] == FILTERED else _BAD] += 1
-            advance(1)
-            yield row
+        try:
+            for row in rows:
+                counts["rows"] += 1
+                if SKIPPED in row:
+                    counts[FILTERED if row[SKIPPED] == FILTERED else _BAD] += 1
+                advance(1)
+                yield row
+        except SampleError as error:
+            hint = "--max-bad N leaves up to N bad frames without a prediction, and goes on."
+            raise error.but(details=error.details or hint) from error.__cause__
     if not counts:
         raise ConfigError(f"there are no samples in {data!r}", "check the path")

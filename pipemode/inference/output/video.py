@@ -19,6 +19,7 @@ from pipemode.inference.data.decoding import Decoder
 from pipemode.inference.data.frames import Frame
 from pipemode.inference.data.stored import Stored
 from pipemode.inference.targets import SKIPPED, Target
+from pipemode.prepare.preview.pictures import visible
 from pipemode.storage.locations import Location
 from pipemode.wording import printable
 
@@ -40,11 +41,11 @@ def drawn(rows: Iterable[tuple[Frame, Row]], film: "Film", attributes: Attribute
         for frame, row in group:
             pictures = pictures or _pictures(frame.stored, attributes, film)
             if attributes.takes_clips:
-                film.add(row, pictures)
+                film.add(row, pictures, row["source"])
             else:
                 while taken <= frame.part:
                     picture, taken = next(pictures, None), taken + 1
-                film.add(row, [picture])
+                film.add(row, [picture], f"frame {row['frame']:,} of {row['sequence']}")
             yield row
 
 
@@ -76,7 +77,7 @@ class Film:
         self._size = (0, 0)
         self._recent: deque[Row] = deque(maxlen=_HISTORY)
 
-    def add(self, row: Row, pictures: Iterable[Any]) -> None:
+    def add(self, row: Row, pictures: Iterable[Any], title: str) -> None:
         if not row["frame"]:
             self._recent.clear()
         self._recent.append(row)
@@ -85,7 +86,7 @@ class Film:
             picture = Image.new("RGB", (4, 3)) if pixels is None else _visible(pixels)
             if self._stream is None:
                 self._begin(picture)
-            panel = panel or self._panel(row)
+            panel = panel or self._panel(row, title)
             canvas = Image.new("RGB", (self._stream.width, self._stream.height))
             canvas.paste(ImageOps.pad(picture, self._size, Image.Resampling.BILINEAR))
             canvas.paste(panel, (0, self._size[1]))
@@ -107,11 +108,10 @@ class Film:
         self._stream.width = width
         self._stream.height = height + _LINE * (1 + len(self._targets))
 
-    def _panel(self, row: Row) -> Image.Image:
+    def _panel(self, row: Row, title: str) -> Image.Image:
         width = self._size[0]
         panel = Image.new("RGB", (width, self._stream.height - self._size[1]), _BACK)
         draw, middle = ImageDraw.Draw(panel), width * 11 // 20
-        title = f"frame {row['frame']:,} of {row['sequence']}"
         title += f": {row[SKIPPED]}" if SKIPPED in row else ""
         _write(draw, title, 0, width, _DIM)
         for line, target in enumerate(self._targets, 1):
@@ -129,13 +129,10 @@ class Film:
 
 
 def _visible(pixels: Any) -> Image.Image:
-    """8-bit values as they are, and others stretched. Of other bands than colours, the first."""
+    """Of bands that are not colours, the first."""
     pixels = np.atleast_3d(pixels)
     pixels = pixels if pixels.shape[2] == 3 else pixels[..., 0]
-    if pixels.dtype != np.uint8:
-        values = np.nan_to_num(pixels.astype(np.float32), nan=0, posinf=0, neginf=0)
-        pixels = ((values - values.min()) / (np.ptp(values) or 1) * 255).astype(np.uint8)
-    return Image.fromarray(pixels).convert("RGB")
+    return Image.fromarray(visible(pixels, indices=False)).convert("RGB")
 
 
 def _numbers(value: Any) -> list[float]:
