@@ -34,11 +34,12 @@ def export(
     out: Path,
 ) -> None:
     """Write all of the model's files into `out`, or none. `statistics` are of the labels."""
+    # Without a window no frame is seen twice, so nothing is saved by going in two steps.
+    in_two_steps = job.window and network.encoder is not None and network.frame_axis
     description = Description(
         job=job,
         specs={name: specs[name] for name in (*job.input_names, *job.target_names)},
-        # Without a window no frame is seen twice, so nothing is saved by going in two steps.
-        encoded=network.encoded if network.encoder is not None and job.window else [],
+        encoded=network.encoded if in_two_steps else [],
         baseline=dict(statistics),
         examples=dict(examples),
     )
