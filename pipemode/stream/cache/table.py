@@ -27,10 +27,15 @@ class CannotStore(Exception):
     """Its text is the reason, for the notice."""
 
 
-class _Column(NamedTuple):
+class _Array(NamedTuple):
     start: int
     shape: tuple[Any, ...]
     dtype: np.dtype[Any]
+
+    def read(self, file: IO[bytes], base: int = 0) -> Any:
+        value = np.empty(self.shape, self.dtype)
+        _read(file, value, value.nbytes, base + self.start)
+        return value
 
 
 class Table:
@@ -42,9 +47,9 @@ class Table:
 
     def __init__(self, folder: Path, specs: Mapping[str, Spec]) -> None:
         self._folder, self._specs = folder, specs
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, _Array] = {}
         """Arrays of a fixed shape, which lie at a fixed place in each row."""
-        self._width, self._pickled, self._checked = _EXTENT.size, 0, -_CHECKED_EVERY
+        self._width, self._others_size, self._checked = _EXTENT.size, 0, -_CHECKED_EVERY
         self.names: list[str] = []
         self.length = 0
         self._files, self._buffers = ExitStack(), Buffers()
@@ -52,18 +57,22 @@ class Table:
 
     @property
     def size(self) -> int:
-        return self.length * self._width + self._pickled
+        return self.length * self._width + self._others_size
 
     def append(self, values: Mapping[str, Any], note: Any = None) -> None:
         try:
             if not self.length:
                 self._begin(values)
-            others = _pickled(note, {n: v for n, v in values.items() if n not in self._columns})
-            self._others.write(others)
-            self._rows.write(_EXTENT.pack(self._pickled, len(others)))
+            others = {n: self._set_apart(v) for n, v in values.items() if n not in self._columns}
+            pickled = _pickled(note, others)
+            self._rows.write(_EXTENT.pack(self._write_other(pickled), len(pickled)))
             for name, (_, shape, dtype) in self._columns.items():
-                self._rows.write(np.ascontiguousarray(values[name], dtype).reshape(shape).data)
-            self.length, self._pickled = self.length + 1, self._pickled + len(others)
+                if (value := np.asarray(values[name])).shape != shape or value.dtype != dtype:
+                    raise CannotStore(
+                        f"field {name!r} does not keep to its declared shape and dtype"
+                    )
+                self._rows.write(value.ravel().data)
+            self.length += 1
             if self.size >= self._checked + _CHECKED_EVERY:
                 self._checked = self.size
                 if self._room() < 0:
@@ -73,7 +82,7 @@ class Table:
 
     def require_room(self, rows: int) -> None:
         """Raise now if so many rows, like those so far, would not fit."""
-        needed, room = self.size * rows // self.length, self._room() + self.size
+        needed, room = self.size * rows // self.length, max(0, self._room() + self.size)
         if needed > room:
             raise CannotStore(f"it needs {size_text(needed)}, and there is {size_text(room)}")
 
@@ -85,12 +94,10 @@ class Table:
             raise self._failure(error) from error
 
     def value(self, row: int, name: str) -> Any:
-        if name not in self._columns:
-            return self.others(row)[1][name]
-        start, shape, dtype = self._columns[name]
-        value = np.empty(shape, dtype)
-        _read(self._rows, value, value.nbytes, row * self._width + start)
-        return value
+        if name in self._columns:
+            return self._columns[name].read(self._rows, row * self._width)
+        value = self.others(row)[1][name]
+        return value.read(self._others) if isinstance(value, _Array) else value
 
     def stacked(self, cells: Sequence[tuple[int, str]]) -> Any:
         """The values of these rows and names, which must be alike: one array, or else a list.
@@ -120,9 +127,20 @@ class Table:
         self.names = list(values)
         for name, value in values.items():
             shape, dtype = self._specs.get(name, Spec((), "json"))
-            if isinstance(value, np.ndarray) and dtype not in OBJECT_DTYPES and all(shape):
-                self._columns[name] = _Column(self._width, shape, value.dtype)
+            if _is_numbers(value) and dtype not in OBJECT_DTYPES and all(shape):
+                self._columns[name] = _Array(self._width, shape, value.dtype)
                 self._width += value.nbytes
+
+    def _set_apart(self, value: Any) -> Any:
+        """Arrays stay out of the pickle, or reading a label would read them too."""
+        if not _is_numbers(value):
+            return value
+        return _Array(self._write_other(value.ravel().data), value.shape, value.dtype)
+
+    def _write_other(self, data: bytes | memoryview) -> int:
+        start = self._others_size
+        self._others_size += self._others.write(data)
+        return start
 
     def _room(self) -> int:
         """The free bytes, less what is left for checkpoints and the model."""
@@ -131,6 +149,10 @@ class Table:
 
     def _failure(self, error: OSError) -> CannotStore:
         return CannotStore(f"writing failed after {size_text(self.size)} ({error.strerror})")
+
+
+def _is_numbers(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biufc" and value.size > 0
 
 
 def _pickled(*values: Any) -> bytes:

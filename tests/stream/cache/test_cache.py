@@ -84,6 +84,7 @@ def test_values_of_every_kind_come_back_and_editing_them_harms_nothing():
         return {
             "fixed": np.arange(12, dtype=np.float16).reshape(3, 4).T + n,
             "ragged": np.arange(n),
+            "when": np.array(n, "datetime64[s]"),
             "flag": np.array(n % 2 == 0),
             "words": ["a", "é" * n],
             "record": {"n": [n]},
@@ -96,6 +97,7 @@ def test_values_of_every_kind_come_back_and_editing_them_harms_nothing():
             "ragged": pm.Spec((None,), "int64"),
             "fixed": pm.Spec((4, 3), "float16"),
             "flag": pm.Spec((), "bool"),
+            "when": pm.Spec((), "datetime64[s]"),
             "words": pm.Spec((2,), "str"),
             "record": pm.Spec((), "json"),
         },
