@@ -1,6 +1,7 @@
 """Where a pretrained encoder's files are: in the job's channel, in a folder or on Hugging Face."""
 
 import json
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -68,8 +69,8 @@ def fetch(source: str, base: Path, revision: str | None = None) -> Weights:
     """A folder is taken from `base`. `revision` stands in for a branch, which may have moved."""
     if source.startswith(HUB):
         return _download(source, revision)
-    folder = base / Path(source).expanduser()
-    if not folder.is_dir():
+    folder = base / os.path.expanduser(source)  # noqa: PTH111
+    if not os.path.isdir(folder):  # noqa: PTH112  (Path's methods raise for some texts.)
         raise ConfigError(
             f"{folder.absolute()} is not a folder",
             f"name a folder with {CONFIG} and {TENSORS}, or a model as in "

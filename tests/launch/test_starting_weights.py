@@ -20,7 +20,7 @@ from pipemode.models.pretrained import backbone
 from pipemode.trainer.run import train
 from tests.released.recipes import JOBS, MADE
 from tests.support.encoders import real, write_encoder
-from tests.support.jobs import edit, last_checkpoint
+from tests.support.jobs import change_rows, edit, last_checkpoint
 from tests.support.launching import KEYS, write_job
 
 MODEL = """
@@ -146,6 +146,18 @@ def test_fine_tuning_starts_from_the_frozen_run_and_resumes_without_it(frozen, j
 def test_a_model_that_differs_is_refused_by_its_layer(job, setting, said):
     with pytest.raises(ConfigError, match=f"^train.init_from out: .*{said}"):
         run(job, job.parent / "tuned", "train.init_from=out", f"model_args.{setting}")
+
+
+def test_the_heads_statistics_are_kept_for_other_labels(tmp_path):
+    write_encoder(tmp_path / "tiny")
+    arguments = {"encoder": "tiny", "stages": 1}
+    path = write_job(tmp_path, model="encoder_head", model_args=arguments, window=None)
+    first = run(path, tmp_path / "out")
+    change_rows(tmp_path / "data" / "any", "train", lambda n, _: {"label": [100 * n, 1, 2]})
+    tuned = run(path, tmp_path / "tuned", "train.init_from=out", "model_args.frozen=false")
+    (shift,) = [key for key in first if key.startswith("einsum_dense") and key.endswith("bias")]
+    np.testing.assert_allclose([first[shift], tuned[shift]], [[5.5, 1, 2]] * 2)
+    assert "stem" in changed(first, tuned)
 
 
 def test_a_released_export_in_s3_is_a_start(tmp_path, s3, bucket):
