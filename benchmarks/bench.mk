@@ -3,7 +3,7 @@ BENCHMARKS ?= windows records epochs memory scaling decoders emulator startup tr
 	manifest s3 tables hdf5 video embedding
 FASHION := $(ENVS)/fashion-mnist
 
-.PHONY: bench bench-accuracy bench-real bench-gpu bench-predict bench-pytorch soak
+.PHONY: bench bench-accuracy bench-real bench-cache bench-gpu bench-predict bench-pytorch soak
 
 bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
 	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
@@ -14,6 +14,11 @@ bench-accuracy: $(DEV) ## Time to the same accuracy, for each run length and for
 bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on vtest.avi
 	$(BENCH).fashion_mnist $(FASHION)
 	$(BENCH).vtest $(ENVS)/videos/vtest.avi
+
+bench-cache: $(DEV) videos ## What the cache saves; DRIVE holds train.manifest and validation.manifest
+	$(BENCH).cache epochs $(DRIVE)
+	$(BENCH).cache race $(DRIVE)
+	$(BENCH).cache frames $(ENVS)/videos/bigbuckbunny.mp4
 
 bench-gpu: $(DEV) ## Shared against dense frames on the best device at hand
 	$(BENCH).gpu

@@ -1,0 +1,181 @@
+"""What the cache saves, in jobs as `pipemode run` runs them.
+
+    python -m benchmarks.cache epochs DRIVE    ten frozen epochs, with the cache and without
+    python -m benchmarks.cache race DRIVE      time to 0.75 of a constant's error
+    python -m benchmarks.cache frames VIDEO    later epochs of a 720p job with `cache: frames`
+
+DRIVE holds train.manifest and validation.manifest, of 160×120 frames with `steering` and `clip`.
+Clocks start once the encoder has been built. The slow sides are timed for a few steps, and scaled.
+"""
+
+import json
+import math
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections import deque
+from itertools import groupby, islice
+from pathlib import Path
+
+import av
+import numpy as np
+from ruamel.yaml import YAML
+
+from benchmarks.compare import Ratio, Report, seconds
+from benchmarks.training import call
+from pipemode.job import streams
+from pipemode.job.load import load_job
+from pipemode.launch.local import serve_job
+from pipemode.runtime.stop import STOPPED
+from pipemode.trainer.caching import JobCache
+from tests.support.running import run_local
+
+ENCODER = "hf://timm/resnet18.a1_in1k"
+LENGTH, BATCH, EPOCHS = 16, 32, 10
+GOAL = 0.75
+SEEDS = (0, 1, 2)
+FRAMES_720P = 2000
+
+
+def timed(job, **clock):
+    """Run `job`, and give what its clock noted, with the `start`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, lines = Path(name), []
+        shutil.copy(Path(__file__).with_name("clock.py"), folder)
+        job["train"] |= {"batch_size": BATCH, "callbacks": "clock.py:callbacks"}
+        YAML().dump({"name": "cache", **job}, folder / "job.yaml")
+        os.environ["CLOCK"] = json.dumps({"file": str(folder / "noted.json"), **clock})
+        result = run_local(
+            folder / "job.yaml", folder / "out", log=lambda line: lines.append((time.time(), line))
+        )
+        if result.exit_code not in (0, STOPPED):
+            sys.exit("\n".join(line for _, line in lines))
+        begun = ("features for a frame", f"training {job['model']}")
+        start = next(at for at, line in lines if any(text in line for text in begun))
+        return {"start": start, **json.loads((folder / "noted.json").read_text())}
+
+
+def steering(drive, **train):
+    return {
+        "channels": {
+            c: {"manifest": str(drive / f"{c}.manifest")} for c in ("train", "validation")
+        },
+        "fields": {
+            "image-ref": {"type": "image", "shape": [120, 160, 3]},
+            "steering": {"type": "array", "shape": [], "dtype": "float32"},
+            "clip": {"type": "text"},
+        },
+        "window": {"length": LENGTH, "sequence": "clip"},
+        "inputs": "image-ref",
+        "target": "steering",
+        "model": "encoder_head",
+        "model_args": {"encoder": ENCODER, "frozen": True},
+        "train": {"epochs": EPOCHS, "metrics": ["mse"], **train},
+    }
+
+
+def labels(manifest):
+    """Those of its windows."""
+    clips = groupby(map(json.loads, manifest.read_text().splitlines()), lambda line: line["clip"])
+    return np.array([line["steering"] for _, c in clips for line in islice(c, LENGTH - 1, None)])
+
+
+def epochs(drive, report):
+    cached = timed(steering(drive))
+    plain = timed(steering(drive, cache=False), steps=16)
+    steps, ends = math.ceil(len(labels(drive / "train.manifest")) / BATCH), plain["steps"]
+    step = (ends[-1] - ends[0]) / (len(ends) - 1)
+    epoch = steps * step + plain["epochs"][0] - plain["validations"][0]
+    took = np.diff([cached["start"], *cached["epochs"]])
+    report.figure("The epoch that fills the cache", took[0], "s")
+    report.figure("A later epoch", float(np.median(took[1:])), "s")
+    report.record(
+        f"{EPOCHS} frozen epochs; without the cache, {len(ends)} steps and one validation, scaled",
+        {"cached": [took.sum()], "not cached": [ends[0] - step - plain["start"] + EPOCHS * epoch]},
+        unit="s",
+        ratios=[Ratio("not cached", "cached", at_least=8)],
+    )
+
+
+def race(drive, report):
+    """Both sides validate after each epoch. The slow one is charged as many epochs as ours took.
+
+    That is fair because the model, the batches' size and the optimizer are the same.
+    """
+    train, held_out = (labels(drive / f"{name}.manifest") for name in ("train", "validation"))
+    constant = float(np.mean((held_out - train.mean()) ** 2))
+    sizes = {"length": LENGTH, "batch_size": BATCH, "steps": 2}
+    module, manifest = "benchmarks.cache.time_distributed", drive / "train.manifest"
+    step, validating = call("pace", module, manifest=manifest, encoder=ENCODER, **sizes)
+    epoch = (step * len(train) + validating * len(held_out)) / BATCH
+    runs = {"cached": [], "TimeDistributed": []}
+    for seed in SEEDS:
+        run = timed(steering(drive, seed=seed), goal=GOAL * constant)
+        shares = [round(error / constant, 3) for error in run["errors"]]
+        print(f"seed {seed}: shares of a constant's error {shares}", flush=True)
+        if not run["reached"]:
+            sys.exit(f"seed {seed} did not reach {GOAL} in {EPOCHS} epochs")
+        runs["cached"].append(run["epochs"][-1] - run["start"])
+        runs["TimeDistributed"].append(len(shares) * epoch)
+    report.record(
+        f"Time to {GOAL} of a constant's error; TimeDistributed: {sizes['steps']} steps, scaled",
+        runs,
+        unit="s",
+        ratios=[Ratio("TimeDistributed", "cached", at_least=10)],
+    )
+
+
+def frames(video, report):
+    with tempfile.TemporaryDirectory() as name, av.open(str(video)) as container:
+        folder = Path(name)
+        for count, frame in enumerate(islice(container.decode(video=0), 200), 1):
+            frame.to_image(width=1280, height=720).save(folder / f"{count - 1}.jpg", quality=90)
+        lines = [
+            json.dumps({"image-ref": f"{n % count}.jpg", "y": n % 3, "clip": f"c{n // 200}"})
+            for n in range(FRAMES_720P)
+        ]
+        (folder / "train.manifest").write_text("\n".join(lines))
+        job = {
+            "channels": {"train": {"manifest": str(folder / "train.manifest")}},
+            "fields": {
+                "image-ref": {"type": "image", "shape": [224, 224, 3], "resize": "fast"},
+                "y": {"type": "array", "shape": [], "dtype": "float32"},
+                "clip": {"type": "text"},
+            },
+            "window": {"length": LENGTH, "sequence": "clip"},
+            "inputs": "image-ref",
+            "target": "y",
+            "model": "temporal_cnn",
+            "train": {"epochs": 3, "cache": "frames"},
+        }
+        alone = input_alone(job, folder)
+        run = timed(job)
+    training = np.diff([run["start"], *run["epochs"]]).tolist()
+    # With a model on the same cores, the ratio says mostly how large that model is.
+    measured = [("the input alone", alone, 5), ("training temporal_cnn", training, None)]
+    for title, (first, *later), target in measured:
+        report.record(
+            f"An epoch of {FRAMES_720P:,} 1280×720 JPEG frames as 224×224 windows: {title}",
+            {"first": [first], "later": later},
+            unit="s",
+            ratios=[Ratio("first", "later", at_least=target)],
+        )
+
+
+def input_alone(job, folder):
+    """The seconds that each epoch of the job's batches takes, from its pipe, with no model."""
+    YAML().dump({"name": "cache", **job}, folder / "job.yaml")
+    job = load_job(folder / "job.yaml")
+    with serve_job(job, folder) as served:
+        samples = {"train": streams.samples(job, "train", root=served.root, folder=folder)}
+        cached = JobCache(job, "frames").streams(samples, {})["train"]
+        batches = streams.batches(job, "train", cached, share_frames=True)
+        return [seconds(lambda: deque(batches, 0)) for _ in range(job.train.epochs)]
+
+
+if __name__ == "__main__":
+    measure = {"epochs": epochs, "race": race, "frames": frames}[sys.argv[1]]
+    with Report(f"cache-{sys.argv[1]}") as report:
+        measure(Path(sys.argv[2]).absolute(), report)
