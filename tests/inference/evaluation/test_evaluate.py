@@ -99,14 +99,17 @@ def test_the_page_needs_nothing_else_and_keeps_names_as_text(scored):
     assert all(part in page.text for part in ("Confusion", "Errors", "validation", "“grass”"))
 
 
-@pytest.mark.parametrize(("y", "verdict"), [(4, "is better than"), (9, "is no better than")])
+@pytest.mark.parametrize(
+    ("y", "verdict"), [(4, "is better than"), (6.49, "is barely better"), (9, "is no better than")]
+)
 def test_the_job_supplies_a_baseline_that_the_model_lacks(adder, tmp_path, y, verdict):
     data = write_manifest(tmp_path / "data.manifest", [{"x": 1, "y": y}] * 4)
     with pytest.raises(pm.ConfigError, match="--job JOB"):
         evaluate(adder.folder, data, "--out", tmp_path)
     assert verdict in evaluate(adder.folder, data, "--out", tmp_path, "--job", adder.job).output
     target = read(tmp_path)[0]["targets"]["y"]
-    assert (target["model"]["mse"], target["baseline"]["mse"]) == ((y - 3) ** 2, (y - 10) ** 2)
+    scores = target["model"]["mse"], target["baseline"]["mse"]
+    assert scores == pytest.approx(((y - 3) ** 2, (y - 10) ** 2))
 
 
 @pytest.mark.parametrize(

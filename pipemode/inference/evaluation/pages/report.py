@@ -16,6 +16,8 @@ from pipemode.inference.pipeline import Pipeline, Scored
 from pipemode.job.schema import Job
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 
+_BARELY = 0.95
+"""A model that keeps more than this share of the constant's error may owe the rest to luck."""
 _MOST_SEQUENCES = 5000
 _MOST_IN_MATRIX = 20
 _MOST_TICKS = 8
@@ -48,20 +50,26 @@ def report(
 
 def verdict(findings: Findings) -> str:
     model, baseline = findings.scores
-    better = findings.beats(model, baseline)
-    opening = "better than a constant." if better else "no better than a constant."
+    standing = _standing(findings)
     if findings.model.rises:
         scores = findings.model.metrics(), findings.baseline.metrics()
         said = f"It is right {model:.1%} of the time, and the constant {baseline:.1%}."
-        if not better and "balanced_accuracy" in scores[0]:
+        if standing != "better" and "balanced_accuracy" in scores[0]:
             own, its = (each["balanced_accuracy"] for each in scores)
             said += f" With every class counting equally, that is {own:.1%} and {its:.1%}."
     elif not math.isfinite(model):
         said = "Some of its predictions are not numbers."
     else:
-        ratio = f", {model / baseline:.2f} times" if baseline else ", against"
-        said = f"Its squared error is {number(model)}{ratio} the constant's {number(baseline)}."
-    return f"the model is {opening} {said}"
+        share = f" ({model / baseline:.0%} of it)" if baseline else ""
+        said = f"Its squared error is {number(model)}, against {number(baseline)}{share}."
+    return f"the model is {standing} than a constant. {said}"
+
+
+def _standing(findings: Findings) -> str:
+    if not findings.beats(*findings.scores):
+        return "no better"
+    model, baseline = (1 - each if findings.model.rises else each for each in findings.scores)
+    return "barely better" if model > _BARELY * baseline else "better"
 
 
 def _section(findings: Findings, job: Job) -> dict[str, Any]:
@@ -74,7 +82,7 @@ def _section(findings: Findings, job: Job) -> dict[str, Any]:
     timelines = _Timelines(findings)
     return {
         "name": reading.name,
-        "better": findings.beats(*findings.scores),
+        "better": _standing(findings) == "better",
         "verdict": verdict(findings),
         "constant": reading.says(findings.constant),
         "headline": headline,
