@@ -15,7 +15,7 @@ log = logging.getLogger("pipemode")
 
 Bytes = NDArray[np.uint8]
 
-INTERFACE = 1
+INTERFACE = 2
 """As in c/binding.h. Raise both when a function changes, so that older builds go unused."""
 
 
@@ -56,11 +56,19 @@ class Libdeflate(Protocol):
 
 
 class Libjpeg(Protocol):
-    def decode(self, files: list[bytes], images: list[Bytes], divisor: int, /) -> list[int]:
-        """Decode each file into its image, with both sides divided by `divisor`.
+    def decode(self, files: list[bytes], images: list[Bytes], /) -> list[int]:
+        """Returns 1 for each file that is sound, ordinary and of its image's size, and else 0."""
 
-        Returns 1 for each file that is sound, ordinary and of that size, and otherwise 0.
-        """
+    def decode_reduced(
+        self,
+        files: list[bytes],
+        images: list[Bytes],
+        divisor: int,
+        reduced: Bytes,
+        box: tuple[float, ...],
+        /,
+    ) -> list[int]:
+        """As `decode`, into `reduced` with both sides divided, and then as `Core.resize`."""
 
 
 def _load(name: str) -> Any:

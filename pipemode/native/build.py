@@ -21,7 +21,7 @@ _PNG = ["crc.c", "png.c", "transpose.c"]
 _MODULES = {
     "_core": ["core.c", *_PNG, "copy.c", "jpeg_header.c", "recordio.c", "resize.c", "-lm"],
     "_libdeflate": ["libdeflate.c", *_PNG, "-ldeflate"],
-    "_libjpeg": ["libjpeg.c", "-ljpeg"],
+    "_libjpeg": ["libjpeg.c", "resize.c", "transpose.c", "-ljpeg", "-lm"],
 }
 _NEEDS = {
     "_core": "a C compiler and Python's headers",

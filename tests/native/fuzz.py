@@ -120,7 +120,7 @@ def jpeg(draw):
         sound = encoded(pixels, "JPEG", **options)
     files = [damaged(draw, sound) for _ in range(3)]
     images = [np.empty((height, width, draw.randint(1, 4)), np.uint8) for _ in files]
-    native.libjpeg.decode([*map(exact, files)], images, draw.choice([1, 1, 2, 3]))
+    native.libjpeg.decode([*map(exact, files)], images)
     channels, resize = draw.choice([1, 3]), draw.choice([False, True, "fast", "fast"])
     size = (draw.randint(1, 20), draw.randint(1, 20)) if resize else (None, None)
     crop = draw.choice([None, [draw.randint(1, side) for side in (5, 5, height, width)]])
@@ -193,16 +193,17 @@ def arguments(draw):
     edges = [0, 0, 0, 0.3, 1, 2, 2, 3, 40, -1, 1e300, float("nan")]
     accepted = 0
     for _ in range(10):
-        corner = draw.choice([(0, 0), draw.choices(edges, k=2)])
+        box = (*draw.choice([(0, 0), draw.choices(edges, k=2)]), *draw.choices(edges, k=2))
         for function, *given in [
             (native.core.join_png_data, buffer(), buffer()),
             (native.core.unfilter, buffer(), number(), number()),
-            (native.core.resize, buffer(), (*corner, *draw.choices(edges, k=2)), buffer()),
+            (native.core.resize, buffer(), box, buffer()),
             (native.core.jpeg_outline, buffer()),
             (native.core.split_recordio, buffer(), number()),
             (native.core.stack, buffers(), buffer(), number()),
             (native.libdeflate.decode_pngs, buffers(), buffers(), number(), number()),
-            (native.libjpeg.decode, buffers(), buffers(), number()),
+            (native.libjpeg.decode, buffers(), buffers()),
+            (native.libjpeg.decode_reduced, buffers(), buffers(), number(), buffer(), box),
         ]:
             with suppress(ValueError, TypeError, BufferError, OverflowError):
                 function(*given)

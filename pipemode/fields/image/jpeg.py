@@ -24,7 +24,7 @@ _SPACES = {"L": "GRAY", "RGB": "RGB", "CMYK": "CMYK"}
 _DIVISORS = (8, 4, 2)
 """libjpeg can also scale by 3/8 and so on, but without SIMD, which is slower than a half."""
 _BLOCK = 8
-_CALL_BYTES = 1 << 21
+_CALL_BYTES = 8 << 20
 """How much is decoded in one call, unless a single file holds more."""
 
 # The EXIF orientations that make each change to the stored pixels, in this order.
@@ -58,37 +58,41 @@ class Recipe(NamedTuple):
 
     def read(self, files: list[bytes]) -> Iterator[NDArray[Any] | None]:
         """Each file's upright pixels. None leaves it to `read_jpeg`, which says what is wrong."""
-        count = max(1, _CALL_BYTES // math.prod(self.decoded))
-        as_stored = not self.reduction and self.orientation not in range(2, 9)
+        shape = (*self.reduction.size, self.decoded[2]) if self.reduction else self.decoded
+        count, turned = max(1, _CALL_BYTES // math.prod(shape)), self.orientation in range(2, 9)
         for start in range(0, len(files), count):
-            decoded = self._decode(files[start : start + count])
-            yield from decoded if as_stored else map(self._finish, decoded)
+            for pixels in self._decode(files[start : start + count], shape):
+                yield (
+                    _upright(pixels, self.orientation) if turned and pixels is not None else pixels
+                )
 
-    def _decode(self, files: list[bytes]) -> Sequence[NDArray[Any] | None]:
+    def _decode(self, files: list[bytes], shape: tuple[int, ...]) -> Sequence[NDArray[Any] | None]:
         if native.libjpeg is None:
             return [self._decode_one(file) for file in files]
-        images = [np.empty(self.decoded, np.uint8) for _ in files]
-        done = native.libjpeg.decode(files, images, self.reduction.divisor if self.reduction else 1)
+        images = [np.empty(shape, np.uint8) for _ in files]
+        if self.reduction:
+            reduced, (divisor, box, _) = np.empty(self.decoded, np.uint8), self.reduction
+            done = native.libjpeg.decode_reduced(files, images, divisor, reduced, box)
+        else:
+            done = native.libjpeg.decode(files, images)
         outcomes = zip(files, images, done, strict=True)
         return [image if sound else self._decode_one(file) for file, image, sound in outcomes]
 
-    def _decode_one(self, file: bytes) -> NDArray[Any] | None:
+    def _decode_one(self, file: bytes) -> native.Bytes | None:
         height, width, channels = self.decoded
+        space = "GRAY" if channels == 1 else "RGB"
         least = {"min_height": height, "min_width": width} if self.reduction else {}
         try:
-            pixels = simplejpeg.decode_jpeg(file, "GRAY" if channels == 1 else "RGB", **least)
+            pixels: native.Bytes = simplejpeg.decode_jpeg(file, space, **least)
         except MemoryError:
             raise
         except Exception:
             return None
-        return pixels if pixels.shape == self.decoded else None
-
-    def _finish(self, pixels: NDArray[Any] | None) -> NDArray[Any] | None:
-        if pixels is None:
+        if pixels.shape != self.decoded:
             return None
         if self.reduction:
-            pixels = resized_box(pixels, self.reduction.box, *self.reduction.size)
-        return _upright(pixels, self.orientation)
+            return resized_box(pixels, self.reduction.box, *self.reduction.size)
+        return pixels
 
 
 def read_jpeg(data: bytes, max_pixels: int) -> Picture:

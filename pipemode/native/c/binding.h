@@ -2,9 +2,10 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
-#include <stdbool.h>
 
-enum { INTERFACE = 1 }; /* As in __init__.py. */
+#include "kernels.h"
+
+enum { INTERFACE = 2 }; /* As in __init__.py. */
 
 typedef struct {
     Py_buffer *views;
@@ -60,6 +61,20 @@ static inline PyObject *results_of(const Buffers *held)
 static inline bool is_image(const Py_buffer *view)
 {
     return require(view->ndim == 3 && view->itemsize == 1 && view->len > 0, "not an image");
+}
+
+static inline Pixels pixels_of(const Py_buffer *view)
+{
+    return (Pixels){view->buf, view->shape[0], view->shape[1], view->shape[2]};
+}
+
+static inline bool can_resize(Pixels source, Box box, Pixels target)
+{
+    /* Written so that a NaN fails. */
+    bool inside = box.left >= 0 && box.left + 1 <= box.right && box.right <= source.width
+        && box.top >= 0 && box.top + 1 <= box.bottom && box.bottom <= source.height;
+    return require(inside, "the box must hold a pixel, and lie inside the image")
+        && require(source.channels == target.channels, "the images differ in channels");
 }
 
 /* Whether a buffer is `height` rows of PNG's: a filter type, and then pixels of `step` bytes. */

@@ -1,7 +1,6 @@
 /* The module `_core`, which needs no library. `Core` in __init__.py describes it. */
 
 #include "binding.h"
-#include "kernels.h"
 
 #include <string.h>
 
@@ -39,20 +38,6 @@ static PyObject *unfilter_rows(PyObject *module, PyObject *arguments)
     }
     PyBuffer_Release(&rows);
     return result;
-}
-
-static Pixels pixels_of(const Py_buffer *view)
-{
-    return (Pixels){view->buf, view->shape[0], view->shape[1], view->shape[2]};
-}
-
-static bool can_resize(Pixels source, Box box, Pixels target)
-{
-    /* Written so that a NaN fails. */
-    bool inside = box.left >= 0 && box.left + 1 <= box.right && box.right <= source.width
-        && box.top >= 0 && box.top + 1 <= box.bottom && box.bottom <= source.height;
-    return require(inside, "the box must hold a pixel, and lie inside the image")
-        && require(source.channels == target.channels, "the images differ in channels");
 }
 
 static PyObject *resize_into(PyObject *module, PyObject *arguments)

@@ -1,7 +1,6 @@
 /* The module `_libdeflate`, which links libdeflate. `Libdeflate` in __init__.py describes it. */
 
 #include "binding.h"
-#include "kernels.h"
 
 #include <libdeflate.h>
 

@@ -85,21 +85,24 @@ static bool decode_file(const Py_buffer *file, const Py_buffer *image, unsigned 
     return sound;
 }
 
+static bool hold_pairs(Buffers *files, PyObject *from, Buffers *images, PyObject *into)
+{
+    bool fits = hold(files, from, PyBUF_SIMPLE) && hold(images, into, PyBUF_ND | PyBUF_WRITABLE)
+        && require(files->count == images->count, "each file needs an image");
+    for (Py_ssize_t at = 0; fits && at < images->count; at++)
+        fits = is_image(&images->views[at]);
+    return fits;
+}
+
 static PyObject *decode(PyObject *module, PyObject *arguments)
 {
     PyObject *from, *into, *result = NULL;
-    int divisor;
     Buffers files = {0}, images = {0};
-    bool fits = PyArg_ParseTuple(arguments, "OOi", &from, &into, &divisor)
-        && require(divisor >= 1 && divisor <= 8, "no such divisor")
-        && hold(&files, from, PyBUF_SIMPLE) && hold(&images, into, PyBUF_ND | PyBUF_WRITABLE)
-        && require(files.count == images.count, "each file needs an image");
-    for (Py_ssize_t at = 0; fits && at < images.count; at++)
-        fits = is_image(&images.views[at]);
-    if (fits) {
+    if (PyArg_ParseTuple(arguments, "OO", &from, &into)
+        && hold_pairs(&files, from, &images, into)) {
         Py_BEGIN_ALLOW_THREADS
         for (Py_ssize_t at = 0; at < files.count; at++)
-            files.results[at] = decode_file(&files.views[at], &images.views[at], divisor);
+            files.results[at] = decode_file(&files.views[at], &images.views[at], 1);
         Py_END_ALLOW_THREADS
         result = results_of(&files);
     }
@@ -108,7 +111,39 @@ static PyObject *decode(PyObject *module, PyObject *arguments)
     return result;
 }
 
-static PyMethodDef functions[] = {{"decode", decode, METH_VARARGS, NULL}, {0}};
+static PyObject *decode_reduced(PyObject *module, PyObject *arguments)
+{
+    PyObject *from, *into, *through, *result = NULL;
+    int divisor;
+    Box box;
+    Py_buffer reduced = {0};
+    Buffers files = {0}, images = {0};
+    bool fits = PyArg_ParseTuple(arguments, "OOiO(dddd)", &from, &into, &divisor, &through,
+                    &box.left, &box.top, &box.right, &box.bottom)
+        && require(divisor >= 1 && divisor <= 8, "no such divisor")
+        && PyObject_GetBuffer(through, &reduced, PyBUF_ND | PyBUF_WRITABLE) == 0
+        && is_image(&reduced) && hold_pairs(&files, from, &images, into);
+    for (Py_ssize_t at = 0; fits && at < images.count; at++)
+        fits = can_resize(pixels_of(&reduced), box, pixels_of(&images.views[at]));
+    if (fits) {
+        Py_BEGIN_ALLOW_THREADS
+        for (Py_ssize_t at = 0; at < files.count; at++)
+            files.results[at] = decode_file(&files.views[at], &reduced, divisor)
+                && resize(pixels_of(&reduced), box, pixels_of(&images.views[at])) == DONE;
+        Py_END_ALLOW_THREADS
+        result = results_of(&files);
+    }
+    release(&files);
+    release(&images);
+    PyBuffer_Release(&reduced);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"decode", decode, METH_VARARGS, NULL},
+    {"decode_reduced", decode_reduced, METH_VARARGS, NULL},
+    {0},
+};
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_libjpeg", .m_size = -1, .m_methods = functions};
 

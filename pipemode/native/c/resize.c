@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WEIGHT_BITS = 22, HALF = 1 << (WEIGHT_BITS - 1), STRIP = 32, RUN = 32 };
+enum { WEIGHT_BITS = 22, HALF = 1 << (WEIGHT_BITS - 1), STRIP = 64, RUN = 32 };
 typedef uint32_t Words __attribute__((vector_size(RUN)));
 
 /* For each new row or column: the first old one that it draws on, how many, and their weights. */
