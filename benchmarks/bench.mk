@@ -1,9 +1,10 @@
 BENCH := $(VENV)/bin/python -m benchmarks
-BENCHMARKS ?= windows records epochs memory scaling decoders emulator startup training \
+BENCHMARKS ?= windows cold records epochs memory scaling decoders emulator startup training \
 	manifest s3 tables hdf5 video embedding
 FASHION := $(ENVS)/fashion-mnist
 
 .PHONY: bench bench-accuracy bench-real bench-cache bench-gpu bench-predict bench-pytorch soak
+.PHONY: bench-jpeg rivals
 
 bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
 	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
@@ -27,9 +28,14 @@ bench-predict: $(DEV) ## Prediction, and the server under load; MANIFEST lists a
 	$(BENCH).predict $(MANIFEST)
 	$(BENCH).serving $(MANIFEST)
 
-bench-pytorch: $(DEV) torch-env ## to_torch against to_tf, webdataset and SPDL
-	$(UV) pip install --quiet --python $(ENVS)/torch webdataset==1.0.2 spdl==0.8.0 kornia-rs
+bench-pytorch: rivals ## to_torch against to_tf, webdataset and SPDL
 	$(BENCH).pytorch
+
+bench-jpeg: rivals videos ## JPEG windows against tf.data, webdataset, SPDL and the decoder alone
+	$(BENCH).jpeg
+
+rivals: $(DEV) torch-env
+	$(UV) pip install --quiet --python $(ENVS)/torch webdataset==1.0.2 spdl==0.8.0 kornia-rs
 
 soak: $(DEV) ## Kill a job at 20 points, and then run one for 200 epochs and 20 GB
 	$(BENCH).kills

@@ -5,8 +5,9 @@ import sys
 import time
 import zlib
 
-import numpy as np
 import tensorflow as tf
+
+from benchmarks.delivery import measure_windows, rate
 
 LENGTH = 16
 SHAPE = (512, 512, 1)
@@ -35,7 +36,7 @@ def records(root, record_format, batch, singly=False, check=False):
     dataset = (dataset.take(1 << 60) if singly else dataset).batch(batch).prefetch(2)
     if check:
         return zlib.crc32(b"\n".join(record for batch in dataset for record in batch.numpy()))
-    return _rate(dataset, lambda batch: batch.shape[0])
+    return rate(dataset, lambda batch: batch.shape[0])
 
 
 def expert_pipeline(root, batch):
@@ -62,37 +63,52 @@ def expert_pipeline(root, batch):
 
 
 def expert_windows(root, batch, check=False):
-    return _measure_windows(expert_pipeline(root, batch), check)
+    return measure_windows(expert_pipeline(root, batch), check)
 
 
-def our_windows(root, batch, shared, check=False):
-    import pipemode as pm
+def expert_jpeg_windows(file, batch, shape, ratio, shared, check=False):
+    """Plain `tf.data`, from a TFRecord file in the page cache. The decoder scales by `ratio`."""
+    features = {
+        "image": tf.io.FixedLenFeature([], tf.string),
+        "label": tf.io.FixedLenFeature([3], tf.int64),
+    }
 
-    fields = {"image-ref": pm.Image(SHAPE), "label": pm.Array((3,), "int64")}
-    windows = pm.Channel("train", fields, root=root).window(LENGTH, last=["label"])
-    dataset = windows.batch(batch, share_frames=shared).to_tf("image-ref", "label")
-    return _measure_windows(dataset, check)
+    def decode(record):
+        example = tf.io.parse_single_example(record, features)
+        image = tf.io.decode_jpeg(example["image"], channels=3, ratio=ratio)
+        if ratio > 1:
+            image = tf.cast(tf.image.resize(image, shape[:2], antialias=True) + 0.5, tf.uint8)
+        return tf.ensure_shape(image, shape), example["label"]
+
+    def windows(images, labels):
+        index = tf.range(tf.shape(images)[0] - LENGTH + 1)[:, None] + tf.range(LENGTH)
+        x = {"image-ref": images, "window_index": index} if shared else tf.gather(images, index)
+        return x, labels[LENGTH - 1 :]
+
+    span = batch + LENGTH - 1
+    dataset = (
+        tf.data.TFRecordDataset(file)
+        .map(decode, num_parallel_calls=tf.data.AUTOTUNE)
+        .window(span, shift=batch)
+        .flat_map(lambda *columns: tf.data.Dataset.zip(columns).batch(span))
+        .filter(lambda images, _: tf.shape(images)[0] >= LENGTH)
+        .map(windows)
+        .prefetch(tf.data.AUTOTUNE)
+    )
+    return measure_windows(dataset, check)
 
 
-def _measure_windows(dataset, check):
-    """Windows a second, or a checksum of the dense windows and their labels."""
-    if not check:
-        return _rate(dataset, lambda batch: batch[1].shape[0])
-    checksum = 0
-    for x, y in dataset:
-        dense = tf.gather(x["image-ref"], x["window_index"]) if isinstance(x, dict) else x
-        for values in (dense, y):
-            checksum = zlib.crc32(np.ascontiguousarray(values), checksum)
-    return checksum
+def our_windows(root, shared, footage="photographs", resize=None, check=False):
+    from benchmarks.footage import FOOTAGE
+
+    batches = FOOTAGE[footage].batches(root, shared, resize)
+    return measure_windows(batches.to_tf("image-ref", "label"), check)
 
 
-def _rate(dataset, size):
-    """Up to the last element: tf.data's autotuner can take seconds to stop, on either side."""
-    start, count = time.perf_counter(), 0
-    for element in dataset:
-        count += size(element)
-        end = time.perf_counter()
-    return count / (end - start)
+def first_windows(side, **arguments):
+    """Windows a second from the first request, and the seconds with importing and building too."""
+    start = time.perf_counter()
+    return {"rate": globals()[side](**arguments), "seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":

@@ -8,26 +8,25 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks import frames
 from benchmarks.compare import Ratio, Report
+from benchmarks.delivery import require_same
 from benchmarks.fifos import ENVS, TUNED_MALLOC, Reader, served
+from benchmarks.footage import BATCH, FOOTAGE, LENGTH
 
-BATCH, LENGTH = 32, 16
 REPEAT, CHECKED_REPEAT = 36, 3
 TORCH = [ENVS / "torch/bin/python", "-m", "benchmarks.pytorch_sides"]
 
 
-def write_shards(folder, repeat):
+def write_shards(folder, samples):
     """A tar file for each batch's new frames, so that workers taking them in turn keep order."""
-    pngs, count = frames.pngs(), frames.COUNT * repeat
+    count = len(samples)
     cuts = [0, *range(BATCH + LENGTH - 1, count, BATCH), count]
     paths = []
     for start, end in pairwise(cuts):
-        paths.append(Path(folder, f"{repeat}-{start}.tar"))
+        paths.append(Path(folder, f"{count}-{start}.tar"))
         with tarfile.open(paths[-1], "w") as shard:
             for number in range(start, end):
-                which = number % frames.COUNT
-                for kind, data in (("png", pngs[which]), ("json", b"[%d, 2, 1]" % which)):
+                for kind, data in zip(("image", "json"), samples[number], strict=False):
                     entry = tarfile.TarInfo(f"{number:06}.{kind}")
                     entry.size = len(data)
                     shard.addfile(entry, io.BytesIO(data))
@@ -39,11 +38,12 @@ def main():
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         tf, torch = stack.enter_context(Reader()), stack.enter_context(Reader(command=TORCH))
         rivals = stack.enter_context(Reader(command=TORCH, env=TUNED_MALLOC))
-        shards = {repeat: write_shards(folder, repeat) for repeat in (REPEAT, CHECKED_REPEAT)}
+        footage = FOOTAGE["photographs"]
+        shards = {n: write_shards(folder, footage.samples * n) for n in (REPEAT, CHECKED_REPEAT)}
 
         def ours(reader, repeat=REPEAT, **arguments):
-            with served(frames.stream(), repeat=repeat) as root:
-                return reader.call("our_windows", root=root, batch=BATCH, **arguments)
+            with served(footage.stream, repeat=repeat) as root:
+                return reader.call("our_windows", root=root, **arguments)
 
         def rival(function, repeat=REPEAT, **arguments):
             return rivals.call(function, shards=shards[repeat], **arguments)
@@ -57,9 +57,8 @@ def main():
         for kind, shared in (("dense", False), ("shared by hand", True)):
             sides[f"webdataset, {kind}"] = partial(rival, "webdataset_windows", shared=shared)
             sides[f"SPDL, {kind}"] = partial(rival, "spdl_windows", shared=shared)
-        checksums = {name: side(repeat=CHECKED_REPEAT, check=True) for name, side in sides.items()}
-        if len(set(checksums.values())) > 1:
-            raise SystemExit(f"the sides deliver different windows: {checksums}")
+        checked = {name: partial(side, repeat=CHECKED_REPEAT) for name, side in sides.items()}
+        require_same(checked, f"{folder}/windows.npz")
         report.compare(
             f"Windows of {LENGTH} into PyTorch, batches of {BATCH}",
             sides,

@@ -1,66 +1,83 @@
 """The PyTorch pipelines under test, run on request in PyTorch's environment.
 
-The rivals decode with kornia-rs, the fastest decoder but ours in `benchmarks.decoders`. It holds
-the GIL, so each has a process on every core, started beforehand, that decodes into shared memory.
+Each rival has a process on every core, started beforehand, that decodes into shared memory. For PNG
+they use kornia-rs, the fastest decoder but ours in `benchmarks.decoders`. For JPEG they use
+libjpeg-turbo at half size, and then PyTorch's antialiased resize of bytes, which is over three
+times as fast as Pillow's or OpenCV's.
 """
 
 import json
 import multiprocessing
 import sys
-import time
-import zlib
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import kornia_rs
 import numpy as np
+import simplejpeg
 import spdl.io
 import torch
 import webdataset
 from spdl.pipeline import PipelineBuilder
+from torch.nn.functional import interpolate
 from torch.utils.data import DataLoader
 
-import pipemode as pm
+from benchmarks.delivery import measure_windows
+from benchmarks.footage import BATCH, FOOTAGE, LENGTH
 from pipemode.stream.threads import worker_count
 
-LENGTH, BATCH = 16, 32
-SHAPE = (512, 512, 1)
 MOST_FRAMES = BATCH + LENGTH - 1
 CORES = worker_count()
 SLOTS = 8 * CORES
 """More than either rival ever has in flight."""
 
 
-def our_windows(root, batch, shared, workers=0, check=False):
-    fields = {"image-ref": pm.Image(SHAPE), "label": pm.Array((3,), "int64")}
-    windows = pm.Channel("train", fields, root=root).window(LENGTH, last=["label"])
-    dataset = windows.batch(batch, share_frames=shared).to_torch("image-ref", "label")
-    return _measure(DataLoader(dataset, batch_size=None, num_workers=workers), check)
+def our_windows(root, shared, footage="photographs", workers=0, check=False):
+    dataset = FOOTAGE[footage].batches(root, shared).to_torch("image-ref", "label")
+    return measure_windows(DataLoader(dataset, batch_size=None, num_workers=workers), check)
 
 
 @cache
-def _slots():
+def _slots(footage):
     """Memory that the workers inherit and use again, which is faster than PyTorch's own passing."""
-    return torch.zeros(SLOTS, MOST_FRAMES, *SHAPE, dtype=torch.uint8).share_memory_().numpy()
+    shape = FOOTAGE[footage].image.shape
+    return torch.zeros(SLOTS, MOST_FRAMES, *shape, dtype=torch.uint8).share_memory_().numpy()
 
 
-def _decode(number, pngs, labels):
-    slot = _slots()[number % SLOTS]
-    for row, png in enumerate(pngs):
-        slot[row] = kornia_rs.io.decode_image_png_u8(png, SHAPE[:2], "mono")
+def _png(file, target):
+    target[:] = kornia_rs.io.decode_image_png_u8(file, target.shape[:2], "mono")
+
+
+def _large_jpeg(file, target):
+    half = torch.from_numpy(simplejpeg.decode_jpeg(file, min_height=360, min_width=640))
+    planes = half[None].permute(0, 3, 1, 2)  # Still channels-last in memory, the fast layout.
+    small = interpolate(planes, target.shape[:2], mode="bilinear", antialias=True)
+    target[:] = small.permute(0, 2, 3, 1)[0].numpy()
+
+
+def _small_jpeg(file, target):
+    simplejpeg.decode_jpeg(file, buffer=target)
+
+
+DECODERS = {"photographs": _png, "video": _large_jpeg, "drive": _small_jpeg}
+
+
+def _decode(footage, number, files, labels):
+    for file, target in zip(files, _slots(footage)[number % SLOTS], strict=False):
+        DECODERS[footage](file, target)
     return number % SLOTS, [json.loads(label) for label in labels]
 
 
 @cache
-def _webdataset_loader(shards):
+def _webdataset_loader(footage, shards):
     def decode(source):
         for shard in source:
             samples = list(webdataset.tarfile_samples([shard]))
-            pngs, labels = ([sample[key] for sample in samples] for key in ("png", "json"))
-            yield _decode(shards.index(shard["url"]), pngs, labels)
+            files, labels = ([sample[key] for sample in samples] for key in ("image", "json"))
+            yield _decode(footage, shards.index(shard["url"]), files, labels)
 
-    _slots()
+    _slots(footage)
     pipeline = webdataset.DataPipeline(
         webdataset.SimpleShardList(list(shards)), webdataset.split_by_worker, decode
     )
@@ -69,29 +86,34 @@ def _webdataset_loader(shards):
     return loader
 
 
-def webdataset_windows(shards, shared, check=False):
-    return _measure(_windows(_webdataset_loader(tuple(shards)), shared), check)
+def webdataset_windows(shards, shared, footage="photographs", check=False):
+    return measure_windows(
+        _windows(footage, _webdataset_loader(footage, tuple(shards)), shared), check
+    )
 
 
-def _load_shard(numbered):
+def _load_shard(footage, numbered):
     number, path = numbered
     files = [bytes(data) for _, data in spdl.io.iter_tarfile(Path(path).read_bytes())]
-    return _decode(number, files[::2], files[1::2])
+    return _decode(footage, number, files[::2], files[1::2])
 
 
 @cache
-def _processes():
-    _slots()
-    pool = ProcessPoolExecutor(CORES, multiprocessing.get_context("fork"))
+def _processes(footage):
+    _slots(footage)
+    pool = ProcessPoolExecutor(
+        CORES, multiprocessing.get_context("fork"), torch.set_num_threads, [1]
+    )
     pool.submit(int).result()
     return pool
 
 
-def spdl_windows(shards, shared, check=False):
+def spdl_windows(shards, shared, footage="photographs", check=False):
+    load, pool = partial(_load_shard, footage), _processes(footage)
     pipeline = (
         PipelineBuilder()
         .add_source(enumerate(shards))
-        .pipe(_load_shard, concurrency=2 * CORES, executor=_processes(), output_order="input")
+        .pipe(load, concurrency=2 * CORES, executor=pool, output_order="input")
         .add_sink(2)
         .build(num_threads=CORES)
     )
@@ -100,20 +122,20 @@ def spdl_windows(shards, shared, check=False):
         with pipeline.auto_stop():
             yield from pipeline
 
-    return _measure(_windows(chunks(), shared), check)
+    return measure_windows(_windows(footage, chunks(), shared), check)
 
 
 @cache
-def _buffers():
-    return np.ones((MOST_FRAMES, *SHAPE), np.uint8), np.ones((BATCH, LENGTH, *SHAPE), np.uint8)
+def _buffers(shape):
+    return np.ones((MOST_FRAMES, *shape), np.uint8), np.ones((BATCH, LENGTH, *shape), np.uint8)
 
 
-def _windows(chunks, shared):
+def _windows(footage, chunks, shared):
     """A frame buffer. Each batch overwrites the one before, which spares the rivals page faults."""
-    (frames, dense), kept = _buffers(), 0
+    (frames, dense), kept = _buffers(FOOTAGE[footage].image.shape), 0
     for slot, labels in chunks:
         count = kept + len(labels)
-        frames[kept:count] = _slots()[slot, : len(labels)]
+        frames[kept:count] = _slots(footage)[slot, : len(labels)]
         index = torch.arange(count).unfold(0, LENGTH, 1)
         if shared:
             x = {"image-ref": torch.from_numpy(frames[:count]), "window_index": index}
@@ -124,17 +146,6 @@ def _windows(chunks, shared):
         yield x, torch.tensor(labels[-len(index) :])
         kept = LENGTH - 1
         frames[:kept] = frames[count - kept : count]
-
-
-def _measure(batches, check):
-    """As in `benchmarks.pipelines`: windows a second, or a checksum of windows and labels."""
-    start, count, checksum = time.perf_counter(), 0, 0
-    for x, y in batches:
-        count, end = count + len(y), time.perf_counter()
-        if check:
-            dense = x["image-ref"][x["window_index"]] if isinstance(x, dict) else x
-            checksum = zlib.crc32(y.numpy(), zlib.crc32(dense.contiguous().numpy(), checksum))
-    return checksum if check else count / (end - start)
 
 
 if __name__ == "__main__":

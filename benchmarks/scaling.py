@@ -1,38 +1,37 @@
 """The serial share of a frame's CPU time, and the ceiling that it projects for more cores.
 
-The calls that are known to release the GIL are timed. All other CPU time counts as holding it,
-which overstates the serial share. The projection assumes that cores are as fast as these, and
-leaves out the cost of more threads contending for the GIL and for memory.
+    python -m benchmarks.scaling [FOOTAGE ...]
+
+The share is found by sampling (`benchmarks.gil`), and its error is one standard deviation. Reading
+the pipe and copying into batches do not spread over all cores either, so they are timed too.
+The projection assumes that cores are as fast as these, and leaves out the cost of more threads
+contending for the GIL and for memory. It also assumes that tasks stay as large as they are here,
+where decoding is what lags.
 """
 
+import math
 import multiprocessing
 import os
+import sys
 import time
-from collections import defaultdict
+from collections import Counter, deque
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
 
-import imagecodecs
-import numpy as np
-
-import pipemode as pm
-from benchmarks import frames
+from benchmarks import gil
 from benchmarks.compare import Report
 from benchmarks.fifos import served
+from benchmarks.footage import BATCH, FOOTAGE, LENGTH, at_hand
 from pipemode import native
 from pipemode.stream import stacking
 
-REPEAT = 50
-ROUNDS = 3
-BATCH = 32
+FRAMES = {"photographs": 8000, "video": 2560, "drive": 40_000}
 
 
-def costs(root, shared):
-    """CPU milliseconds for each frame, in each of `ROUNDS` epochs, by where they go."""
-    windows = pm.Channel("train", frames.FIELDS, root=root).window(16, last=["label"])
-    batches = windows.batch(BATCH, share_frames=shared)
-    spent = defaultdict(list)
+def costs(name, root, shared):
+    """The ticks that held the GIL, all ticks, and the CPU seconds of the whole and its parts."""
+    batches, seconds = FOOTAGE[name].batches(root, shared), Counter()
 
     def timed(part, function):
         def call(*arguments, **keywords):
@@ -40,57 +39,63 @@ def costs(root, shared):
             try:
                 return function(*arguments, **keywords)
             finally:
-                spent[part].append(time.thread_time() - start)
+                seconds[part] += time.thread_time() - start
 
         return call
 
-    runs = defaultdict(list)
     with ExitStack() as patches:
-        for owner, name, part in [
-            (native.core, "join_png_data", "decoding, parallel"),
-            (imagecodecs, "deflate_decode", "decoding, parallel"),
-            (native.core, "unfilter", "decoding, parallel"),
-            (np, "concatenate", "copying into batches"),
-            (os, "splice", "reading the pipe"),
+        for owner, function, part in [
             (os, "readv", "reading the pipe"),
+            (native.core, "split_recordio", "reading the pipe"),
+            (native.core, "stack", "copying into batches"),
         ]:
-            patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
-        for _ in range(ROUNDS):
-            spent.clear()
-            start = time.process_time()
-            for _ in batches:
-                pass
-            parts = {part: sum(times) for part, times in spent.items()}
-            parts["under the GIL"] = time.process_time() - start - sum(parts.values())
-            for part, seconds in parts.items():
-                runs[part].append(1000 * seconds / (REPEAT * frames.COUNT))
-    return dict(runs)
+            timing = timed(part, getattr(owner, function))
+            patches.enter_context(patch.object(owner, function, timing))
+        gil.sampled(int)  # This compiles the sampler.
+        start = time.process_time()
+        held, ticks = gil.sampled(lambda: deque(batches, 0))
+        seconds["all"] = time.process_time() - start
+    return held, ticks, seconds
 
 
-def ceiling(cost, cores, shared):
+def ceiling(cost, cores, batch_bytes):
     """Windows a second, by the tightest of four limits: cores, GIL, pipe and copying."""
-    batch_bytes = 512 * 512 * (BATCH + 15 if shared else BATCH * 16)
     copying = cost["copying into batches"] / stacking.copy_threads(batch_bytes, cores)
-    # The writer's copy into the FIFO is not measured here, and costs about twice the reader's.
+    # The writer's copy into the FIFO is not measured here, and costs about as much as ours.
     pipe = 2 * cost["reading the pipe"]
-    return 1000 / max(sum(cost.values()) / cores, cost["under the GIL"], pipe, copying)
+    return 1000 / max(cost["all"] / cores, cost["under the GIL"], pipe, copying)
+
+
+def measure(report, name, shared):
+    footage = FOOTAGE[name]
+    # In a process of its own, so that the writer's time is left out.
+    with (
+        served(footage.stream, repeat=FRAMES[name] // len(footage.samples)) as root,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        held, ticks, seconds = process.submit(costs, name, root, shared).result()
+    share = held / ticks
+    seconds["under the GIL"] = share * seconds["all"]
+    cost = {part: 1000 * total / FRAMES[name] for part, total in seconds.items()}
+    title = f"{footage.title}, {'shared frames' if shared else 'dense'}"
+    print()
+    for part, milliseconds in cost.items():
+        report.figure(f"{title}: CPU time for a frame, {part}", milliseconds, "ms")
+    error = 100 * math.sqrt(share * (1 - share) / ticks)
+    report.figure(f"{title}: serial share", 100 * share, f"% ± {error:.1f}", at_most=4)
+    size = math.prod(footage.image.shape) * (BATCH + LENGTH - 1 if shared else BATCH * LENGTH)
+    for cores in (16, 64):
+        projected = f"{title}: projected ceiling at {cores} cores (not measured)"
+        report.figure(projected, ceiling(cost, cores, size), "windows/s")
 
 
 def main():
+    if not (native.core and native.libdeflate and native.libjpeg):
+        sys.exit("the C extension is incomplete; run `python -m pipemode.native.build`")
     with Report("scaling") as report:
-        for name, shared in {"shared frames": True, "dense": False}.items():
-            # In a process of its own, so that the writer's time is left out.
-            with (
-                served(frames.stream(), repeat=REPEAT, epochs=ROUNDS) as root,
-                ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
-            ):
-                runs = process.submit(costs, root, shared).result()
-            cost = report.record(f"CPU time for each frame, {name}", runs, unit="ms")
-            share = 100 * cost["under the GIL"] / sum(cost.values())
-            report.figure(f"Serial share, {name}", share, "%")
-            for cores in (16, 64):
-                title = f"Projected ceiling at {cores} cores (not measured), {name}"
-                report.figure(title, ceiling(cost, cores, shared), "windows/s")
+        for name in at_hand(sys.argv[1:] or FOOTAGE):
+            for shared in (True, False):
+                measure(report, name, shared)
 
 
 if __name__ == "__main__":

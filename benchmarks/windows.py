@@ -1,24 +1,26 @@
 """Windows of 16 frames from a FIFO into `tf.data`, against sagemaker-tensorflow and the decoder."""
 
 import multiprocessing
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from benchmarks import frames
 from benchmarks.compare import Ratio, Report
+from benchmarks.delivery import require_same
 from benchmarks.fifos import TUNED_MALLOC, Reader, served
+from benchmarks.footage import BATCH
 from pipemode.fields.base import Origin
 from pipemode.stream.threads import worker_count
 
-BATCH = 32
 REPEATS = {"our_windows": 60, "expert_windows": 15}
 """Each run takes a few seconds, so that starting and stopping weigh alike on both sides."""
 
 
 def through(reader, function, repeat=None, **arguments):
     with served(frames.stream(), repeat=repeat or REPEATS[function]) as root:
-        return reader.call(function, root=root, batch=BATCH, **arguments)
+        return reader.call(function, root=root, **arguments)
 
 
 def decode_for(seconds):
@@ -33,6 +35,7 @@ def main():
     cores = worker_count()
     with (
         Report("windows") as report,
+        tempfile.NamedTemporaryFile(suffix=".npz") as file,
         Reader() as ours,
         Reader(peer=True) as peer,
         Reader(peer=True, env=TUNED_MALLOC) as tuned,
@@ -41,16 +44,14 @@ def main():
         sides = {
             "shared frames": partial(through, ours, "our_windows", shared=True),
             "dense": partial(through, ours, "our_windows", shared=False),
-            "peer": partial(through, peer, "expert_windows"),
-            "peer, tuned malloc": partial(through, tuned, "expert_windows"),
+            "peer": partial(through, peer, "expert_windows", batch=BATCH),
+            "peer, tuned malloc": partial(through, tuned, "expert_windows", batch=BATCH),
         }
-        checksums = {name: side(repeat=3, check=True) for name, side in sides.items()}
-        if len(set(checksums.values())) > 1:
-            raise SystemExit(f"the sides deliver different windows: {checksums}")
+        require_same({name: partial(side, repeat=3) for name, side in sides.items()}, file.name)
         # With shift 1 each frame makes one window. Processes share no GIL, so nothing is faster.
         # `benchmarks.decoders` compares this decoder with the others.
         sides["decoder alone"] = lambda: sum(pool.map(decode_for, [0.7] * cores))
-        sides["decoder alone"]()  # As the check did for the others, this loads the decoder.
+        sides["decoder alone"]()  # As the check did for the others, this starts its processes.
         report.compare(
             f"Windows of 16 into tf.data, batches of {BATCH}",
             sides,
