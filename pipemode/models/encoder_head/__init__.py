@@ -6,7 +6,7 @@ It is made of Keras' own layers and operations, so a saved model loads without p
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pipemode.errors import ConfigError, is_whole
+from pipemode.errors import ConfigError, whole
 from pipemode.fields.base import Spec
 from pipemode.models.encoder_head.encoder import SMALL, frame_encoder
 from pipemode.models.encoder_head.head import Target, make_head
@@ -29,7 +29,7 @@ def build(
     activation: Any = None,
     framed: Collection[str] = (),
     input_classes: Mapping[str, int] | None = None,
-    target_name: str = "",
+    target_name: str | None = None,
 ) -> tuple[Any, Any] | StillPair:
     """The trainer gives the arguments from `classes` on.
 
@@ -38,11 +38,11 @@ def build(
     if not isinstance(head, str) or head not in TEMPORAL:
         cause = f"there is no head {head!r}"
         raise ConfigError(cause, suggest(str(head), TEMPORAL), place="model_args.head")
-    if not is_whole(width):
-        raise ConfigError(f"width is {width!r}", "give a whole number from 1", place="model_args")
+    whole("width", width, place="model_args")
     targets: Target | dict[str, Target]
     if isinstance(target, Spec):
-        targets = Target(target_name, target, classes, activation, target_name in framed)
+        name = target_name or "target"
+        targets = Target(name, target, classes, activation, name in framed)
     else:
         classes, activation = classes or {}, activation or {}
         targets = {
@@ -50,6 +50,6 @@ def build(
             for name, spec in target.items()
         }
     given = sort_inputs(inputs, framed, input_classes or {})
-    encoding, shapes = frame_encoder(given, encoder, frozen, stages)
-    pair = encoding, make_head(given, shapes, targets, head, width)
+    encoding, layout = frame_encoder(given, encoder, frozen, stages)
+    pair = encoding, make_head(given, layout, targets, head, width)
     return pair if given.length else StillPair(*pair, list(given.per_frame))

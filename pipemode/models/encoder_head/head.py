@@ -4,7 +4,7 @@ Everything here works on (batch, frames, ...). A single image is a sample of one
 """
 
 import math
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import keras
@@ -12,8 +12,9 @@ from keras import layers, ops
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.models.encoder_head.encoder import Shapes
+from pipemode.models.encoder_head.encoder import Layout
 from pipemode.models.encoder_head.inputs import Inputs
+from pipemode.models.encoder_head.maps import looks, motion
 from pipemode.models.encoder_head.temporal import TEMPORAL
 from pipemode.models.network import FEATURES, keras_inputs, one_or_all
 from pipemode.models.standardise import in_target_units, standardised
@@ -28,26 +29,24 @@ class Target(NamedTuple):
 
 
 def make_head(
-    inputs: Inputs, shapes: Shapes, targets: Target | dict[str, Target], temporal: str, width: int
+    inputs: Inputs, layout: Layout, targets: Target | dict[str, Target], temporal: str, width: int
 ) -> Any:
-    length, sizes = inputs.length or 1, [math.prod(shape) for shape in shapes.values()]
-    encoded = Spec((length, sum(sizes)) if inputs.length else (sum(sizes),), "float32")
+    size = sum(map(math.prod, chain(*layout.values())))
+    encoded = Spec((inputs.length, size) if inputs.length else (size,), "float32")
     given = keras_inputs({FEATURES: encoded, **inputs.per_sample})
+    parts = _unpacked(given[FEATURES], inputs.length or 1, layout)
+    parts |= {name: [ops.expand_dims(given[name], 1)] for name in inputs.per_sample}
 
-    features = ops.reshape(given[FEATURES], (-1, length, sum(sizes)))
-    cuts = list(accumulate(sizes))[:-1]
-    parts = ops.split(features, cuts, axis=2) if cuts else [features]
     found = []
-    for (name, shape), part in zip(shapes.items(), parts, strict=True):
+    for name, values in parts.items():
         if name in inputs.cameras:
-            found.append(_camera(ops.reshape(part, (-1, length, *shape)), width))
+            found += [looks(values[0]), motion(values[-1])] if inputs.has_time else [looks(*values)]
         else:
-            found.append(_numbers(part, name, inputs, width))
-    for name in inputs.per_sample:
-        part = ops.reshape(given[name], (-1, 1, math.prod(given[name].shape[1:])))
-        found.append(_numbers(part, name, inputs, width))
+            found.append(_numbers(values[0], name, inputs.classes.get(name)))
+    # A layer for each, so that one number does not start as faint beside a thousand features.
+    found = [layers.Dense(width, kernel_initializer="lecun_normal")(x) for x in found]
     x = layers.Activation("relu")(layers.Add()(found) if len(found) > 1 else found[0])
-    if length > 1:
+    if inputs.has_time:
         x = TEMPORAL[temporal](x)
     if isinstance(targets, Target):
         outputs = _prediction(x, targets)
@@ -56,21 +55,24 @@ def make_head(
     return keras.Model(one_or_all(given), outputs, name="head")
 
 
-def _camera(maps: Any, width: int) -> Any:
-    x = layers.Dense(16)(maps)
-    x = layers.Reshape((maps.shape[1], -1))(x)
-    return layers.Dense(width)(x)
+def _unpacked(features: Any, length: int, layout: Layout) -> dict[str, list[Any]]:
+    cuts = list(accumulate(map(math.prod, chain(*layout.values()))))[:-1]
+    pieces = iter(ops.split(features, cuts, axis=-1) if cuts else [features])
+    return {
+        name: [ops.reshape(next(pieces), (-1, length, *shape)) for shape in shapes]
+        for name, shapes in layout.items()
+    }
 
 
-def _numbers(x: Any, name: str, inputs: Inputs, width: int) -> Any:
+def _numbers(x: Any, name: str, classes: int | None) -> Any:
     """A missing class is none of them. A missing number is the mean, and is marked as missing."""
-    if classes := inputs.classes.get(name):
+    frames, size = x.shape[1], math.prod(x.shape[2:])
+    if classes:
         x = ops.one_hot(ops.cast(x, "int32"), classes)
-        return layers.Dense(width)(ops.reshape(x, (-1, x.shape[1], x.shape[2] * classes)))
-    x = standardised(x, name)
+        return ops.reshape(x, (-1, frames, size * classes))
+    x = standardised(ops.reshape(x, (-1, frames, size)), name)
     missing = ops.isnan(x)
-    x = ops.concatenate([ops.where(missing, 0.0, x), ops.cast(missing, "float32")], axis=2)
-    return layers.Dense(width)(x)
+    return ops.concatenate([ops.where(missing, 0.0, x), ops.cast(missing, "float32")], axis=2)
 
 
 def _prediction(x: Any, target: Target) -> Any:
@@ -86,8 +88,11 @@ def _prediction(x: Any, target: Target) -> Any:
     value = tuple(size or 1 for size in shape[len(frames) :])
     if classes:
         value = (classes,) if value == (1,) else (*value, classes)
+    # A model that starts near a constant has no noise of its own to unlearn.
+    faint = keras.initializers.RandomNormal(stddev=0.01)
     # In float32 under mixed precision too: bfloat16 has only 14 values from 1000 to 1100.
-    output = layers.Dense(math.prod(value), dtype="float32")(x if every_frame else x[:, -1])
+    last = layers.Dense(math.prod(value), kernel_initializer=faint, dtype="float32")
+    output = last(x if every_frame else x[:, -1])
     if not classes and not activation:
         output = in_target_units(output, name)
     output = layers.Reshape((*frames, *(value or (1,))), dtype="float32")(output)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.models.network import FEATURES
 
 _SMALLEST_PICTURE = 8
 """With no channel axis and a shorter side, a value is a table of numbers, such as keypoints."""
@@ -19,6 +20,10 @@ class Inputs(NamedTuple):
     """The numbers that go straight to the head."""
     classes: Mapping[str, int]
     """How many classes each `class` input has."""
+
+    @property
+    def has_time(self) -> bool:
+        return (self.length or 1) > 1
 
     @property
     def cameras(self) -> list[str]:
@@ -43,11 +48,20 @@ def sort_inputs(
     per_frame = {name: Spec(inputs[name].shape[1:], inputs[name].dtype) for name in lengths}
     per_frame = per_frame or {name: spec for name, spec in inputs.items() if _is_picture(spec)}
     per_sample = {name: spec for name, spec in inputs.items() if name not in per_frame}
+    for name, spec in (per_frame | per_sample).items():
+        if len(spec.shape) > 3:
+            raise ConfigError(
+                f"a frame of {name!r} has too many axes for encoder_head: {spec.shape}",
+                "make it (height, width, channels); a window takes frames, not whole clips",
+            )
     if not per_frame:
         raise ConfigError(
             f"encoder_head needs an image or a window, and the inputs are {list(inputs)}",
             "add one, or use your own model.py",
         )
+    if FEATURES in per_sample:
+        cause = f"the head's name for the encoder's output is {FEATURES!r}, and so is an input's"
+        raise ConfigError(cause, "rename the field")
     for name, spec in per_sample.items():
         if _is_picture(spec):
             raise ConfigError(
