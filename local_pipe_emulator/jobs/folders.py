@@ -76,7 +76,7 @@ class Host:
 
     def _download(self, channel: Channel) -> None:
         hosts, folder = self._scenario.hosts, self._data / channel.name
-        items = channel.order(0, hosts.index(self.name), len(hosts))
+        items = [channel.items[n] for n in channel.order(0, hosts.index(self.name), len(hosts))]
         with located(channel.place):
             download(
                 [(str(item.parts[0]), item.name) for item in items], folder, self._scenario.store

@@ -76,14 +76,15 @@ def run_job(
     faults: Sequence[Fault] = (),
     log: Log | None = None,
     stop: threading.Event | None = None,
+    lazy: bool = False,
 ) -> JobResult:
     """Run the job to its end. A job that fails is a result; a refused request is an error.
 
     `out` gets model.tar.gz and output.tar.gz, and is where checkpoints/ and tensorboard/ live.
     Each line of output goes to `log`, or else to standard output. Ctrl-C, SIGTERM and `stop`
-    stop the job as the service would.
+    stop the job as the service would. With `lazy`, a manifest's line is checked as it is sent.
     """
-    scenario = Scenario(request, store, faults, lambda text: job_log.line(f"emulator: {text}"))
+    scenario = Scenario(request, store, faults, lambda s: job_log.line(f"emulator: {s}"), lazy)
     job_log: JobLog = JobLog(scenario, log)
     arn = job_arn(request["TrainingJobName"])
     return Job(scenario, runner, Path(out).absolute(), job_log, Stop(stop), arn).run()

@@ -4,6 +4,7 @@ import codecs
 import json
 import posixpath
 import random
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -39,7 +40,9 @@ class Item(NamedTuple):
 class Channel:
     """One entry of InputDataConfig. Making it lists the prefix, or reads the manifest."""
 
-    def __init__(self, entry: Mapping[str, Any], mode: str, store: Store, notify: Notify) -> None:
+    def __init__(
+        self, entry: Mapping[str, Any], mode: str, store: Store, notify: Notify, lazy: bool
+    ) -> None:
         source = entry["DataSource"].get("S3DataSource", {})
         self.name: str = entry["ChannelName"]
         self.place = f"channel {self.name!r}"
@@ -59,16 +62,18 @@ class Channel:
                 self.items = _items(self.uri, source, store, notify)
             except MissingObject as error:  # The service looks for data before it accepts a job.
                 raise InvalidRequest(error.cause, error.remedy) from error
+            if not lazy:
+                deque(self.items, maxlen=0)
         if not self.items:
             notify(f"{self.place}: {self.uri} lists nothing, so every epoch will be empty")
 
-    def order(self, epoch: int, host: int, hosts: int) -> Sequence[Item]:
-        """The items for one host's epoch. Shuffling comes first, so data moves between hosts."""
-        items = self.items
+    def order(self, epoch: int, host: int, hosts: int) -> Sequence[int]:
+        """Which items a host's epoch holds. Shuffling comes first, so data moves between hosts."""
+        order: Sequence[int] = range(len(self.items))
         if self.seed is not None:
-            items = list(items)
-            random.Random(f"{self.seed}/{epoch}").shuffle(items)
-        return items[host::hosts] if self.sharded else items
+            order = list(order)
+            random.Random(f"{self.seed}/{epoch}").shuffle(order)
+        return order[host::hosts] if self.sharded else order
 
     def config(self) -> dict[str, str]:
         """The entry in inputdataconfig.json, which shows less than the request does."""
@@ -88,9 +93,11 @@ def _plain_uri(uri: str, store: Store) -> str:
     return uri
 
 
-def _items(uri: str, source: Mapping[str, Any], store: Store, notify: Notify) -> list[Item]:
+def _items(
+    uri: str, source: Mapping[str, Any], store: Store, notify: Notify
+) -> "list[Item] | AugmentedManifest":
     if source["S3DataType"] == "AugmentedManifestFile":
-        return augmented_items(uri, object_chunks(store, uri), source["AttributeNames"], notify)
+        return AugmentedManifest(uri, object_chunks(store, uri), source["AttributeNames"], notify)
     if source["S3DataType"] == "ManifestFile":
         return listed_items(uri, b"".join(object_chunks(store, uri)), notify)
     keys = store.keys(uri)
@@ -115,27 +122,38 @@ def listed_items(uri: str, data: bytes, notify: Notify) -> list[Item]:
     return items
 
 
-def augmented_items(
-    uri: str, chunks: Iterable[bytes], attributes: Sequence[str], notify: Notify
-) -> list[Item]:
-    """Read an augmented manifest: one JSON object a line."""
-    items: list[Item] = []
-    blank, reported = 0, False
-    with located(_shown(uri)):
-        for number, line in enumerate(_lines(chunks), 1):
-            if number == 1:
-                line = _without_mark(uri, line, notify)
-            if not line.strip():
-                blank = blank or number
-                continue
-            if blank and not reported:
+class AugmentedManifest:
+    """One JSON object a line. A line is parsed when its item is first asked for."""
+
+    def __init__(
+        self, uri: str, chunks: Iterable[bytes], attributes: Sequence[str], notify: Notify
+    ) -> None:
+        self._uri, self._attributes = uri, attributes
+        with located(_shown(uri)):
+            lines = list(_lines(chunks))
+            lines[0] = _without_mark(uri, lines[0], notify)
+            self._numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+            if self._numbers and self._numbers[-1] > len(self._numbers):
+                blank = next(number for number, line in enumerate(lines, 1) if not line.strip())
                 _doubtful(uri, f"line {blank} is blank", "remove it", notify)
-                reported = True
-            try:  # `located` would slow a long manifest by a quarter.
-                items.append(Item(_parts(line, attributes, uri), number))
-            except DataError as error:
-                raise error.at(f"line {number}") from None
-    return items
+        self._lines: list[bytes | Item] = [*lines]
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> Item:
+        number = self._numbers[index]
+        if isinstance(line := self._lines[number - 1], Item):
+            return line
+        try:  # `located` would slow a long manifest by a quarter.
+            item = Item(_parts(line, self._attributes, self._uri), number)
+        except DataError as error:
+            raise error.at(f"line {number}").at(_shown(self._uri)) from None
+        self._lines[number - 1] = item
+        return item
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ import struct
 import tempfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from local_pipe_emulator.errors import DataError
@@ -28,11 +28,16 @@ _GZIP = zlib.MAX_WBITS | 16
 
 
 def epoch_pieces(
-    channel: Channel, items: Sequence[Item], store: Store
+    channel: Channel, order: Sequence[int], store: Store
 ) -> Generator[Piece, None, None]:
-    uris = (part for item in items for part in item.parts if isinstance(part, str))
-    with closing(contents(store, uris)) as objects:
-        yield from _gathered(_pieces(channel, items, objects))
+    with closing(contents(store, _uris(channel, order))) as objects:
+        yield from _gathered(_pieces(channel, (channel.items[n] for n in order), objects))
+
+
+def _uris(channel: Channel, order: Sequence[int]) -> Iterator[str]:
+    with suppress(DataError):  # This runs ahead. A bad line fails when its own turn comes.
+        for number in order:
+            yield from (part for part in channel.items[number].parts if isinstance(part, str))
 
 
 def _gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -50,7 +55,7 @@ def _gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
     yield bytes(held)
 
 
-def _pieces(channel: Channel, items: Sequence[Item], objects: Iterator[Content]) -> Iterator[Piece]:
+def _pieces(channel: Channel, items: Iterable[Item], objects: Iterator[Content]) -> Iterator[Piece]:
     for item in items:
         try:
             for part in item.parts:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from local_pipe_emulator.errors import DataError, EmulatorError
-from local_pipe_emulator.pipes.channels import Channel, Item
+from local_pipe_emulator.pipes.channels import Channel
 from local_pipe_emulator.pipes.epochs import epoch_pieces
 from local_pipe_emulator.pipes.faults import (
     CutPipe,
@@ -160,7 +160,7 @@ class Feeder:
                 return False
             self._create(epoch)
         hosts = self.scenario.hosts
-        items = self.channel.order(epoch, hosts.index(self.host), len(hosts))
+        order = self.channel.order(epoch, hosts.index(self.host), len(hosts))
         descriptor = os.open(self._fifo(epoch), os.O_WRONLY)
         try:
             if self._stop.is_set():
@@ -169,7 +169,7 @@ class Feeder:
             if not self._delays(epoch + 1):
                 self._create(epoch + 1)
             with suppress(Ended):
-                self._send(descriptor, epoch, items)
+                self._send(descriptor, epoch, order)
             # A second reader of this epoch should fail at once, not wait for ever.
             self._fifo(epoch).unlink(missing_ok=True)
         except Exception as error:
@@ -179,9 +179,9 @@ class Feeder:
             os.close(descriptor)
         return True
 
-    def _send(self, descriptor: int, epoch: int, items: Sequence[Item]) -> None:
+    def _send(self, descriptor: int, epoch: int, order: Sequence[int]) -> None:
         writer = Writer(descriptor, self._faults(epoch), self._stop, self.scenario.played)
-        with closing(epoch_pieces(self.channel, items, self.scenario.store)) as pieces:
+        with closing(epoch_pieces(self.channel, order, self.scenario.store)) as pieces:
             for piece in pieces:
                 writer.write(piece)
         writer.reach_marks()

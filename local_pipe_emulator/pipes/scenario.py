@@ -22,7 +22,12 @@ class Scenario:
     """A checked request, with its data, the faults to play, and what has been played so far."""
 
     def __init__(
-        self, request: Request, store: Store | None, faults: Sequence[Fault], notify: Notify
+        self,
+        request: Request,
+        store: Store | None,
+        faults: Sequence[Fault],
+        notify: Notify,
+        lazy: bool = False,
     ) -> None:
         validate_request(request)
         count = instance_count(request)
@@ -32,6 +37,7 @@ class Scenario:
         self.store = store or default_store()
         self.faults = tuple(faults)
         self.notify = notify
+        self._lazy = lazy
         self.hosts = [f"algo-{number}" for number in range(1, count + 1)]
         self.played: set[Fault] = set()
         self.fifos_opened: dict[str, Counter[str]] = {host: Counter() for host in self.hosts}
@@ -47,4 +53,4 @@ class Scenario:
 
     @cached_property
     def channels(self) -> list[Channel]:
-        return [Channel(entry, mode, self.store, self.notify) for entry, mode in self._entries]
+        return [Channel(*entry, self.store, self.notify, self._lazy) for entry in self._entries]

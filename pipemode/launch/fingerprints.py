@@ -33,14 +33,17 @@ _MOST_FILES, _MOST_BYTES = 1024, 64 << 20
 _PIECES = 4
 
 
-def fingerprints(job: Job, folder: Location) -> Fingerprints:
+def of_code_and_assets(job: Job, folder: Location) -> Fingerprints:
     here = Path(folder.text)
     files = asset_files(job, here)
     return {
         "code": {name: _digest(_code(here / name)) for name in code_files(job, here)},
         "assets": {asset: _digest(_asset(asset, files, folder)) for asset in job.assets},
-        **{name: _channel(job, name, folder) for name in job.channels},
     }
+
+
+def of_channels(job: Job, folder: Location) -> Fingerprints:
+    return {name: _channel(job, name, folder) for name in job.channels}
 
 
 def _channel(job: Job, name: str, folder: Location) -> dict[str, str]:

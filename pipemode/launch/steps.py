@@ -1,7 +1,7 @@
 """The one way that a loaded job goes, whether it is printed, run here or submitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from pipemode.catalogs import weights
 from pipemode.job.keras_names import unknown_names
 from pipemode.job.rerun import Recipe
 from pipemode.job.schema import Job
-from pipemode.launch.fingerprints import fingerprints
+from pipemode.launch import fingerprints
 from pipemode.launch.out import begin_run, require_same_run
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.sources import s3_prefixes
@@ -34,8 +34,11 @@ class Launch(ABC):
         self.restart = False
 
     @contextmanager
-    def request(self, *, checked: bool = True) -> Iterator[Request]:
-        """The request, to print or to run. What was staged on this machine lasts for the block."""
+    def request(self, *, checked: bool = True, late: bool = False) -> Iterator[Request]:
+        """The request, to print or to run. What was staged on this machine lasts for the block.
+
+        With `late`, the channels' fingerprints are left for the caller to deliver.
+        """
         if checked:
             self.check()
         earlier = None if self.restart else self.out
@@ -46,7 +49,11 @@ class Launch(ABC):
                 self.weights = StartingWeights(self.job, self.location, channel, earlier)
                 placement = self.stage(scratch)
             uris = {**s3_prefixes(self.job, self.location), **placement.uris}
-            digests = dict(fingerprints(self.job, self.location)) if checked else {}
+            digests: dict[str, Mapping[str, str]] = {}
+            if checked:
+                digests |= fingerprints.of_code_and_assets(self.job, self.location)
+            if checked and not late:
+                digests |= fingerprints.of_channels(self.job, self.location)
             if self.weights.digests:
                 digests["weights"] = self.weights.digests
             request = build_request(self.job, self.folder, replace(placement, uris=uris), digests)

@@ -17,7 +17,7 @@ import numpy as np
 import PIL.Image
 
 from local_pipe_emulator import EmulatorError
-from local_pipe_emulator.pipes.channels import augmented_items, listed_items
+from local_pipe_emulator.pipes.channels import AugmentedManifest, listed_items
 from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
 from pipemode.catalogs.window_shape import WindowShape
@@ -249,4 +249,4 @@ def video_lengths(data):
 def emulator_manifests(data):
     with suppress(*OUR_ERRORS):
         listed_items("file:///m", data, len)
-    augmented_items("file:///m", [data[:9], data[9:]], ["image-ref", "label"], len)
+    list(AugmentedManifest("file:///m", [data[:9], data[9:]], ["image-ref", "label"], len))

@@ -12,7 +12,7 @@ import local_pipe_emulator as emulator
 import pipemode as pm
 from pipemode.job import bundle, keras_names
 from pipemode.job.load import load_job
-from pipemode.launch.fingerprints import fingerprints
+from pipemode.launch import fingerprints
 from pipemode.launch.local import LocalLaunch
 from pipemode.launch.out import begin_run
 from pipemode.storage.locations import locate
@@ -26,7 +26,8 @@ def names_in(folder):
 
 
 def digests(path, *settings):
-    return fingerprints(load_job(path, settings), locate(path.parent))
+    job = load_job(path, settings), locate(path.parent)
+    return {**fingerprints.of_code_and_assets(*job), **fingerprints.of_channels(*job)}
 
 
 def replace(path, old, new):
