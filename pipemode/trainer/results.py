@@ -36,7 +36,7 @@ class Results(keras.callbacks.Callback):
         no_better = self._no_better[str(epoch + 1)] = []
         for target, scores in self._objective.beside_a_constant().items():
             # Numbers go before names, so that no metric's pattern takes one for the epoch's value.
-            parts = [f"{own:.4g} to {its:.4g} in {name}" for name, (own, its) in scores.items()]
+            parts = [f"{a:.4g} in {name} (a constant: {b:.4g})" for name, (a, b) in scores.items()]
             own, its = next(iter(scores.values()))
             verdict = ""
             if own >= its - _MARGIN * abs(its):
@@ -44,9 +44,7 @@ class Results(keras.callbacks.Callback):
                 verdict = "; the model is no better than a constant"
             if self._chief:
                 title = f"epoch {epoch + 1}/{self.params['epochs']}"
-                log.info(
-                    "%s: validation against a constant: %s%s", title, ", ".join(parts), verdict
-                )
+                log.info("%s: on validation, %s%s", title, ", ".join(parts), verdict)
 
     def say_exported(self, callbacks: Sequence[Any], epochs: int) -> None:
         """At the end of a run of `epochs` epochs."""

@@ -119,7 +119,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         assert history[1][name] == pytest.approx(value, 1e-4)
         assert result.metrics[name] == pytest.approx([row[name] for row in history], 1e-5)
     constant = np.nanmean(vtrust * (np.nanmean(y) - vy) ** 2)
-    said = f"2/2: validation against a constant: {y_loss:.4g} to {constant:.4g} in y_loss"
+    said = f"2/2: on validation, {y_loss:.4g} in y_loss (a constant: {constant:.4g})"
     assert sum(said in line for line in lines) == 1
 
 
@@ -180,7 +180,7 @@ def test_a_checkpoint_without_statistics_gets_them_from_a_whole_epoch(tmp_path, 
     shutil.copytree(MADE / "rows-checkpoint", tmp_path / "checkpoints")
     train_here(path, tmp_path)
     assert "the model has no baseline" in caplog.text
-    assert "against a constant" not in caplog.text
+    assert "(a constant: " not in caplog.text
     longer = train_here(edit(path, train={"epochs": 3}), tmp_path)
     assert [row["epoch"] for row in read_history(longer.root / "model")] == [2, 3]
     labels = [
