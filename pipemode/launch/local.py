@@ -69,9 +69,7 @@ class LocalLaunch(Launch):
             self.begin(out)
             run = partial(emulator.run_job, runner=runner, out=out, faults=faults, log=log)
             try:
-                result = (
-                    while_reading(run, request, job, self.folder) if late else run(request)
-                )
+                result = while_reading(run, request, job, self.folder) if late else run(request)
             finally:
                 history_from_checkpoints(out)
         if result.status == "Completed" and "test" in job.channels:
