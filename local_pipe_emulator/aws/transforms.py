@@ -108,7 +108,7 @@ class _Transform:
 
     def _run(self) -> None:
         source = {"ChannelName": "input", "DataSource": self._input["DataSource"]}
-        items = Channel(source, "File", self._hosting.store, self._log).items
+        items = Channel(source, "File", self._hosting.store, self._log, lazy=False).items
         env = {**self._described.get("Environment", {}), "SAGEMAKER_BATCH": "true"}
         env |= {_VARIABLES[key]: str(value) for key, value in self._asked.items()}
         failures = []
