@@ -11,7 +11,8 @@ import typer
 from pipemode.cli import aws
 from pipemode.cli.predict import Model, TrainedBy
 from pipemode.cli.run import Where
-from pipemode.errors import ConfigError, needs_extra
+from pipemode.errors import ConfigError
+from pipemode.runtime.notices import importing_tensorflow
 
 if TYPE_CHECKING:
     from pipemode.launch.hosting.destination import Destination
@@ -63,7 +64,7 @@ def deploy(
         raise ConfigError("--image needs --on docker or --on sagemaker")
     port = _PORT if port is None else port
     if on == "local":
-        with needs_extra("cpu", "--on local"):
+        with importing_tensorflow("--on local"):
             from pipemode.inference.serving.server import serve
         return serve(model, host="127.0.0.1", port=port, job=job)
     if on == "docker":

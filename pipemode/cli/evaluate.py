@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from pipemode.cli.predict import Data, MaxBad, Model, TrainedBy
-from pipemode.errors import ConfigError, needs_extra
+from pipemode.errors import ConfigError
+from pipemode.runtime.notices import importing_tensorflow
 from pipemode.wording import printable
 
 
@@ -28,7 +29,7 @@ def evaluate(
 
     if not (folder := locate(out)).remote and folder.exists():
         raise ConfigError(f"--out {out!r} is a file", "name a folder")
-    with needs_extra("cpu", "evaluate"):
+    with importing_tensorflow("evaluate"):
         from pipemode.inference.evaluation.scoring import score_model
         from pipemode.inference.pipeline import Pipeline
     for verdict in score_model(Pipeline(model, job), data, data, folder, job=job, max_bad=max_bad):

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from pipemode.cli import aws
-from pipemode.errors import ConfigError, needs_extra
+from pipemode.errors import ConfigError
+from pipemode.runtime.notices import importing_tensorflow
 
 Model = Annotated[
     str,
@@ -98,7 +99,7 @@ def predict(
             **settings,
         )
         return
-    with needs_extra("cpu", "predict"):
+    with importing_tensorflow("predict"):
         from pipemode.inference.pipeline import Pipeline
     for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):
         typer.echo(line)

@@ -7,42 +7,14 @@ import select
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipemode.errors import Stopped
+from pipemode.runtime.notices import without_noise
 from pipemode.runtime.stop import STOPPED, StopSignal
-
-# What TensorFlow prints on every healthy run. TF_CPP_MIN_LOG_LEVEL would miss some of these lines,
-# and hide real warnings too.
-_NOISE = re.compile(
-    rb"""
-      ^I\d{4}\ [\d:.]+\ +\d+\ \S+\]
-    | ^[\d-]+\ [\d:.]+:\ I\ \S+\]
-    | ^WARNING:\ All\ log\ messages\ before\ absl::InitializeLog
-    | ^To\ enable\ the\ following\ instructions:
-    | Unable\ to\ register\ cu\w+\ factory
-    | computation\ placer\ already\ registered
-    | failed\ call\ to\ cuInit:.*(\(303\)|CUDA_ERROR_NO_DEVICE)  # The machine has no GPU.
-    | ^/job:worker/replica:\d+/task:\d+$  # The end of a notice about hosts yet to connect.
-    | ^===\ Source\ Location\ Trace:
-    | ^external/xla/\S+/cuda_status\.cc:\d+$
-    """,
-    re.VERBOSE,
-)
-
-
-def without_noise(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """With TF_CPP_MIN_LOG_LEVEL=0 the user has asked for every line."""
-    wanted, dropping = os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0", False
-    for line in lines:
-        # A blank line goes the way of the line before it.
-        dropping = _NOISE.search(line) is not None if line.strip() else dropping
-        if wanted or not dropping:
-            yield line
-
 
 _PR_SET_PDEATHSIG = 1
 _TAIL_BYTES = 1 << 16

@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pipemode.channels import layout
-from pipemode.errors import ConfigError, needs_extra
+from pipemode.errors import ConfigError
 from pipemode.runtime import malloc
 from pipemode.runtime.child import Program, run_child
 from pipemode.runtime.failure import failure_file, report
 from pipemode.runtime.gpu import require_gpu
+from pipemode.runtime.notices import importing_tensorflow
 from pipemode.runtime.stop import STOPPED, StopSignal
 from pipemode.runtime.sync import Sync
 
@@ -31,7 +32,7 @@ def main(arguments: Sequence[str], stop: StopSignal) -> int:
 
 def _serve(stop: StopSignal) -> int:
     stop.interrupt()  # While the model loads. The server then takes the signals over.
-    with needs_extra("cpu", "serving"):
+    with importing_tensorflow("serving"):
         from pipemode.inference.serving.server import serve
     host = os.environ.get("LOCAL_PIPE_BIND_HOST", "0.0.0.0")
     port = int(os.environ.get("SAGEMAKER_BIND_TO_PORT", 8080))

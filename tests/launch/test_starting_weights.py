@@ -198,6 +198,7 @@ def test_a_job_trains_on_real_weights_that_it_could_not_fetch_itself(tmp_path, p
     assert f"(revision {revision}) gives 2×2×128 features" in (out / "run.log").read_text()
     folder = emulator.unpack(out / "model.tar.gz", tmp_path / "model")
     encoder = keras.saving.load_model(folder / "model.keras").get_layer("encoder")
+    encoder = encoder.get_layer("backbone_0")
     frames = np.arange(256, dtype="uint8").reshape(1, 16, 16, 1)
     expected = backbone(real(), Spec((16, 16, 1), "uint8"), frozen=True, stages=2)(frames)
     np.testing.assert_array_equal(np.ravel(encoder(frames)), np.ravel(expected))

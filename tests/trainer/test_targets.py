@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 
 import keras
@@ -171,7 +172,7 @@ def test_the_log_names_the_exported_epoch_and_a_model_that_is_no_better(tmp_path
     best = min(history, key=lambda row: row["val_loss"])["epoch"]
     assert best != 3
     assert f"exporting the weights of epoch {best:.0f}, which had the best val_loss" in caplog.text
-    assert "in loss; the model is no better than a constant" in caplog.text
+    assert re.search(r"in loss \(a constant: [\d.]+\); the model is no better than a", caplog.text)
     assert "warning: on validation, this model is no better than a constant at 'y'" in caplog.text
 
 

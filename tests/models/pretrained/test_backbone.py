@@ -17,8 +17,8 @@ from pipemode.models.pretrained import backbone
 from tests.support.encoders import frame, made_up, real, recorded, sampled, write_encoder
 
 RGB = Spec((27, 50, 3), "uint8")
-LARGER = [
-    *("timm/resnet50.a1_in1k", "microsoft/resnet-50"),
+REAL = [
+    *("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "microsoft/resnet-50"),
     *("google/vit-base-patch16-224", "facebook/dinov2-small"),
 ]
 STEM = "resnet.embedder.embedder.convolution.weight"
@@ -47,10 +47,8 @@ def test_each_layout_gives_its_references_features(name, tmp_path):
 
 
 @pytest.mark.outside
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", *LARGER])
+@pytest.mark.parametrize("name", REAL if os.environ.get("PIPEMODE_TEST_ALL_ENCODERS") else REAL[:1])
 def test_real_weights_give_their_references_features(name):
-    if name in LARGER and not os.environ.get("PIPEMODE_TEST_ALL_ENCODERS"):
-        pytest.skip("a large download; set PIPEMODE_TEST_ALL_ENCODERS=1")
     assert_as_recorded(real(name), name)
 
 

@@ -1,4 +1,9 @@
-from pipemode.runtime.child import without_noise
+import os
+
+import pytest
+
+from pipemode.errors import PipeModeError
+from pipemode.runtime.notices import importing_tensorflow, without_noise
 
 NOTICES = b"""\
 WARNING: All log messages before absl::InitializeLog() is called are written to STDERR
@@ -18,3 +23,11 @@ def test_start_up_notices_go_and_real_warnings_stay():
 def test_every_line_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "0")
     assert list(without_noise(NOTICES + REAL)) == NOTICES + REAL
+
+
+def test_an_import_keeps_its_real_warnings_even_if_it_fails(capfdbinary):
+    with pytest.raises(PipeModeError, match="cpu"), importing_tensorflow("predict"):
+        os.write(2, b"".join(NOTICES + REAL))
+        raise ModuleNotFoundError(name="tensorflow")
+    os.write(2, NOTICES[0])
+    assert capfdbinary.readouterr().err == b"".join([*REAL, NOTICES[0]])
