@@ -1,7 +1,7 @@
 """The steering error of `training/driving`'s jobs on a drive that they never saw.
 
 It is given as a share of the error of a constant, the training labels' mean, on the frames that end
-a window. The recordings are in $PIPEMODE_TEST_DATA/drives.
+a window of 16. The recordings are in $PIPEMODE_TEST_DATA/drives.
 """
 
 import argparse
@@ -18,13 +18,12 @@ import numpy as np
 
 import pipemode as pm
 from benchmarks.compare import Report
-from pipemode.inference.model import Model
 from pipemode.job.load import load_job
 from pipemode.launch.local import LocalLaunch
-from pipemode.storage.locations import locate
 from tests.support.needs import REPOSITORY
 
 SEEDS = (0, 1, 2)
+LENGTH = 16
 GOALS = {"job.yaml": 0.72, "best.yaml": 0.55}
 
 
@@ -36,30 +35,21 @@ def trained(path, seed):
         result = LocalLaunch(job, path.parent).run(out)
         if result.status != "Completed":
             sys.exit(result.failure_reason)
-    return Model(locate(str(out)))
+    return out
 
 
-def shares(models, manifest):
-    """The encoder is frozen, so the first model's features serve the heads of all."""
-    job, features = models[0].job, []
-    for frames in pm.Manifest(manifest, job.stored_fields("train")).batch(64):
-        features.append(models[0].encode(frames))
-    for model in models:
-        np.testing.assert_array_equal(model.encode(frames), features[-1])
-    features = np.concatenate(features)
+def share(out, manifest, constant):
+    labels = column(manifest)
+    rows = list(pm.Predictor(out).predict(manifest))
+    scored = np.array([row["frame"] >= LENGTH - 1 for row in rows])
+    answers = np.array([row["steering"] for row in rows])
+    error, baseline = (np.mean((given - labels)[scored] ** 2) for given in (answers, constant))
+    print(f"{scored.sum():,} frames: {error:.4f} to a constant's {baseline:.4f}", flush=True)
+    return float(error / baseline)
 
-    rows = [json.loads(line) for line in manifest.read_text().splitlines()]
-    clips, steering = (np.array([row[key] for row in rows]) for key in ("clip", "steering"))
-    windows = np.lib.stride_tricks.sliding_window_view(np.arange(len(rows)), job.window.length)
-    windows = windows[clips[windows[:, 0]] == clips[windows[:, -1]]]
-    labels = steering[windows[:, -1]]
-    for model in models:
-        batches = np.array_split(windows, len(windows) // 32 + 1)
-        answers = np.concatenate([model.head(features[batch], {})["steering"] for batch in batches])
-        error = np.mean((answers[:, 0] - labels) ** 2)
-        constant = np.mean((model.description.baseline["steering"]["mean"] - labels) ** 2)
-        print(f"{len(labels):,} windows: {error:.4f} to a constant's {constant:.4f}", flush=True)
-        yield float(error / constant)
+
+def column(manifest):
+    return np.array([json.loads(line)["steering"] for line in manifest.read_text().splitlines()])
 
 
 def main():
@@ -77,9 +67,10 @@ def main():
         if not (folder / "data/validation.manifest").exists():
             drives = Path(os.environ["PIPEMODE_TEST_DATA"], "drives")
             subprocess.run([sys.executable, folder / "make_data.py", drives], check=True)
+        constant = column(folder / "data/all.manifest").mean()
         for name in [arguments.job] if arguments.job else GOALS:
-            models = [trained(folder / name, seed) for seed in SEEDS]
-            found = list(shares(models, folder / "data/test.manifest"))
+            runs = (trained(folder / name, seed) for seed in SEEDS)
+            found = [share(out, folder / "data/test.manifest", constant) for out in runs]
             report.record(f"{name}, by seed", {"error": found}, unit="of a constant's")
             report.figure(f"{name}, median", statistics.median(found), "", at_most=GOALS[name])
 
