@@ -16,7 +16,9 @@ GOAL = 0.45
 SEEDS = (0, 1, 2)
 DENSE = "dense, fully shuffled"
 SIDES = {
-    **{f"runs of {run}": {"run_length": run} for run in (4, 8, 16)},
+    **{f"runs of {run}": {"run_length": run} for run in (8, 16)},
+    "runs of 4, cached frames": {"run_length": 4, "cache": "frames"},
+    "runs of 4 with shift 2, cached frames": {"run_length": 4, "cache": "frames", "shift": 2},
     DENSE: {"share_frames": False, "shuffle": 10**6},
 }
 
@@ -31,7 +33,7 @@ def main():
         YAML().dump(job, path)
         for seed in SEEDS:
             for name, settings in SIDES.items():
-                result = ours("race", path, goal=GOAL, seed=seed, epochs=5, **settings)
+                result = ours("race", path, goal=GOAL, seed=seed, epochs=10, **settings)
                 print(f"seed {seed}, {name}: {result}", file=sys.stderr)
                 seconds[name].append(result["seconds"] if result["reached"] else float("inf"))
                 after_first[name].append(seconds[name][-1] - result["first"])

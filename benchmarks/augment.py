@@ -39,7 +39,7 @@ def compare(report, title, folder, job, negate):
         YAML().dump(job | {"augment": augment}, path := folder / f"{name}.yaml")
         sides[name] = partial(ours, "pace", path, steps=30)
     ratios = [Ratio("augmented", "plain", at_least=0.85)]
-    report.compare(title, sides, unit="windows/s", ratios=ratios, rounds=2)
+    report.compare(title, sides, unit="windows/s", ratios=ratios, rounds=3)
 
 
 def main(manifest=None):

@@ -1,6 +1,6 @@
 BENCH := $(VENV)/bin/python -m benchmarks
 BENCHMARKS ?= windows cold records epochs memory scaling decoders emulator startup training \
-	manifest s3 tables hdf5 video embedding
+	augment manifest s3 tables hdf5 video embedding
 FASHION := $(ENVS)/fashion-mnist
 
 .PHONY: bench bench-accuracy bench-real bench-cache bench-gpu bench-predict bench-pytorch soak
@@ -9,7 +9,9 @@ FASHION := $(ENVS)/fashion-mnist
 bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
 	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
 
-bench-accuracy: $(DEV) ## Time to the same accuracy, for each run length and for dense windows
+bench-accuracy: $(DEV) ## The built-in models' accuracy, and the time to it with shared frames
+	$(BENCH).driving
+	$(BENCH).motion
 	$(BENCH).accuracy
 
 bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on vtest.avi

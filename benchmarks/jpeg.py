@@ -120,7 +120,7 @@ def compare(report, name, stack):
             Ratio("pipemode, tuned malloc", "decoder alone"),
             Ratio("pipemode, dense", "tf.data, dense"),
         ],
-        rounds=3,
+        rounds=5,
     )
 
 

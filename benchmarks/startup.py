@@ -38,8 +38,11 @@ print("ready", flush=True)
 CALLBACK = """
 import keras
 
+def say(batch, logs):
+    print("ready", flush=True)
+
 def ready():
-    return keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: print("ready", flush=True))
+    return keras.callbacks.LambdaCallback(on_train_batch_end=say)
 """
 
 

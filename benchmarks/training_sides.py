@@ -61,8 +61,8 @@ class Race(keras.callbacks.Callback):
         self.started = time.perf_counter()
 
 
-def _train(path, root, callback, settings):
-    job = load_job(path)
+def _train(path, root, callback, shift=1, **settings):
+    job = load_job(path, [f"window.shift={shift}"])
     job = job.model_copy(update={"train": job.train.model_copy(update=settings)})
     made = run.make_callbacks
     run.make_callbacks = lambda *arguments: [*made(*arguments), callback]
@@ -72,12 +72,12 @@ def _train(path, root, callback, settings):
 
 def pace(path, root, steps, **settings):
     """Windows a second, while frames are still being read and decoded."""
-    ends = _train(path, root, Pace(steps), settings).ends
+    ends = _train(path, root, Pace(steps), **settings).ends
     return 32 * steps / (ends[-1] - ends[WARM_UP])
 
 
 def race(path, root, goal, **settings):
-    result = _train(path, root, Race(goal), settings)
+    result = _train(path, root, Race(goal), **settings)
     return {name: getattr(result, name) for name in ("seconds", "first", "steps", "reached")}
 
 

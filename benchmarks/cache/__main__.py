@@ -34,6 +34,7 @@ from tests.support.running import run_local
 
 ENCODER = "hf://timm/resnet18.a1_in1k"
 LENGTH, BATCH, EPOCHS = 16, 32, 10
+SLOW_STEPS = 20
 GOAL = 0.75
 SEEDS = (0, 1, 2)
 FRAMES_720P = 2000
@@ -84,7 +85,7 @@ def labels(manifest):
 
 def epochs(drive, report):
     cached = timed(steering(drive))
-    plain = timed(steering(drive, cache=False), steps=16)
+    plain = timed(steering(drive, cache=False), steps=SLOW_STEPS)
     steps, ends = math.ceil(len(labels(drive / "train.manifest")) / BATCH), plain["steps"]
     step = (ends[-1] - ends[0]) / (len(ends) - 1)
     epoch = steps * step + plain["epochs"][0] - plain["validations"][0]
@@ -106,7 +107,7 @@ def race(drive, report):
     """
     train, held_out = (labels(drive / f"{name}.manifest") for name in ("train", "validation"))
     constant = float(np.mean((held_out - train.mean()) ** 2))
-    sizes = {"length": LENGTH, "batch_size": BATCH, "steps": 2}
+    sizes = {"length": LENGTH, "batch_size": BATCH, "steps": SLOW_STEPS}
     module, manifest = "benchmarks.cache.time_distributed", drive / "train.manifest"
     step, validating = call("pace", module, manifest=manifest, encoder=ENCODER, **sizes)
     epoch = (step * len(train) + validating * len(held_out)) / BATCH
