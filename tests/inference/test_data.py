@@ -1,5 +1,6 @@
 """The kinds of DATA, read as far as frames. No model is needed for that."""
 
+import shutil
 import threading
 
 import h5py
@@ -70,8 +71,8 @@ def test_frames_and_videos_are_read_from_s3(footage, tmp_path, s3, bucket):
 
 
 def test_a_clip_is_one_sample_and_draws_the_same_frames_wherever_it_is(tmp_path):
-    for name in ("10.mp4", "9.mp4"):
-        write_video(tmp_path / name, 20)
+    # A copy, since x264 does not always encode the same frames alike.
+    shutil.copy(write_video(tmp_path / "9.mp4", 20), tmp_path / "10.mp4")
     fields = {"v": {"type": "video", "frames": 4, "size": [8, 8]}, "y": NUMBERS["fields"]["y"]}
     keys = NUMBERS | {"fields": fields, "inputs": "v", "window": None}
     first, second = read(prepared(keys, Spec((4, 8, 8, 3), "uint8"), tmp_path), tmp_path)
