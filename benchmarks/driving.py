@@ -5,7 +5,6 @@ a window of 16. The recordings are in $PIPEMODE_TEST_DATA/drives.
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
@@ -20,6 +19,7 @@ import pipemode as pm
 from benchmarks.compare import Report
 from pipemode.job.load import load_job
 from pipemode.launch.local import LocalLaunch
+from tests.support.data import rows_of
 from tests.support.needs import REPOSITORY
 
 SEEDS = (0, 1, 2)
@@ -49,7 +49,7 @@ def share(out, manifest, constant):
 
 
 def column(manifest):
-    return np.array([json.loads(line)["steering"] for line in manifest.read_text().splitlines()])
+    return np.array([row["steering"] for row in rows_of(manifest)])
 
 
 def main():

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.compare import Ratio, Report, seconds
 from pipemode.demo.data import write_job
+from tests.support.data import rows_of
 
 PIPEMODE = Path(sys.executable).with_name("pipemode")
 LINES = 1_000_000
@@ -72,7 +73,7 @@ def first_step(job, manifest):
 
 def write_long_manifest(data):
     """The demo's lines over and over, each time as other clips."""
-    rows = [json.loads(line) for line in (data / "train.manifest").read_text().splitlines()]
+    rows = rows_of(data / "train.manifest")
     with (data / "long.manifest").open("w") as file:
         for number in range(LINES):
             turn, at = divmod(number, len(rows))
