@@ -63,7 +63,7 @@ class Channel:
             except MissingObject as error:  # The service looks for data before it accepts a job.
                 raise InvalidRequest(error.cause, error.remedy) from error
             if not lazy:
-                deque(self.items, maxlen=0)
+                deque(self.items, maxlen=0)  # Asking for every item checks every line.
         if not self.items:
             notify(f"{self.place}: {self.uri} lists nothing, so every epoch will be empty")
 
