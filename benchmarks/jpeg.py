@@ -25,6 +25,7 @@ from benchmarks.fifos import TUNED_MALLOC, Reader, served
 from benchmarks.footage import BATCH, FOOTAGE, LENGTH, at_hand
 from benchmarks.pytorch import TORCH, write_shards
 from pipemode import native
+from pipemode.fields.image.resizing import Box
 from pipemode.framing import example, tfrecord
 from pipemode.stream.threads import worker_count
 
@@ -55,7 +56,7 @@ def decode_for(seconds, files, divisor):
         decoders.append(lambda: native.libjpeg.decode(files, [image] * len(files)))
     elif native.libjpeg:  # It has to resize, so it is given a single pixel.
         pixels = [np.empty((1, 1, 3), np.uint8)] * len(files)
-        reduced = (divisor, image, (0, 0, 1, 1))
+        reduced = (divisor, image, Box(0, 0, 1, 1).blends(1, 1))
         decoders.append(lambda: native.libjpeg.decode_reduced(files, pixels, *reduced))
     return max(map(rate, decoders))
 

@@ -5,7 +5,6 @@ Its functions check every size that they are given, and do any long work without
 
 import importlib
 import logging
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,8 +13,10 @@ from numpy.typing import NDArray
 log = logging.getLogger("pipemode")
 
 Bytes = NDArray[np.uint8]
+Blends = NDArray[np.uint32]
+"""For each new row or column: the first old one that it draws on, and then weights in 256ths."""
 
-INTERFACE = 2
+INTERFACE = 3
 """As in c/binding.h. Raise both when a function changes, so that older builds go unused."""
 
 
@@ -32,8 +33,8 @@ class Core(Protocol):
         Returns False if a row has an unknown filter.
         """
 
-    def resize(self, source: Bytes, box: tuple[float, ...], target: Bytes, /) -> None:
-        """Fill `target` from the part (left, top, right, bottom) of `source`."""
+    def resize(self, source: Bytes, blends: tuple[Blends, Blends], target: Bytes, /) -> None:
+        """Fill `target` by blending the rows of `source`, and then the columns."""
 
     def jpeg_outline(self, file: object, /) -> bytes:
         """A JPEG file's header without its tables and comments. Empty for anything unusual."""
@@ -65,7 +66,7 @@ class Libjpeg(Protocol):
         images: list[Bytes],
         divisor: int,
         reduced: Bytes,
-        box: tuple[float, ...],
+        blends: tuple[Blends, Blends],
         /,
     ) -> list[int]:
         """As `decode`, into `reduced` with both sides divided, and then as `Core.resize`."""
@@ -83,13 +84,3 @@ def _load(name: str) -> Any:
 core: Core | None = _load("_core")
 libdeflate: Libdeflate | None = _load("_libdeflate")
 libjpeg: Libjpeg | None = _load("_libjpeg")
-
-
-@cache
-def warn_of_absence() -> None:
-    """Says it once."""
-    log.warning(
-        "warning: pipemode's C extension is not built or is out of date, so images decode more "
-        "slowly, to the same pixels; install a C compiler, and run: "
-        "python -m pipemode.native.build"
-    )

@@ -19,17 +19,16 @@ SUFFIX = ".abi3.so" if STABLE_ABI else sysconfig.get_config_var("EXT_SUFFIX")
 
 _PNG = ["crc.c", "png.c", "transpose.c"]
 _MODULES = {
-    "_core": ["core.c", *_PNG, "copy.c", "jpeg_header.c", "recordio.c", "resize.c", "-lm"],
+    "_core": ["core.c", *_PNG, "copy.c", "jpeg_header.c", "recordio.c", "resize.c"],
     "_libdeflate": ["libdeflate.c", *_PNG, "-ldeflate"],
-    "_libjpeg": ["libjpeg.c", "resize.c", "transpose.c", "-ljpeg", "-lm"],
+    "_libjpeg": ["libjpeg.c", "resize.c", "transpose.c", "-ljpeg"],
 }
 _NEEDS = {
     "_core": "a C compiler and Python's headers",
     "_libdeflate": "a C compiler, and the headers of Python and of libdeflate",
     "_libjpeg": "a C compiler, and the headers of Python and of libjpeg-turbo 2.1 or later",
 }
-# A fused multiply-add would round a resize's weights differently from one processor to another.
-_FLAGS = ["-shared", "-fPIC", "-O3", "-std=gnu11", "-ffp-contract=off", "-fvisibility=hidden"]
+_FLAGS = ["-shared", "-fPIC", "-O3", "-std=gnu11", "-fvisibility=hidden"]
 
 
 def build(folder: Path = HERE, flags: Sequence[str] = ()) -> list[Path]:

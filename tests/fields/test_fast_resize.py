@@ -6,6 +6,7 @@ import pytest
 
 import pipemode as pm
 from pipemode.fields.base import Origin
+from pipemode.fields.image.resizing import Box, resized, resized_box
 from pipemode.job.load import load_job
 from tests.support.data import encoded
 
@@ -55,6 +56,15 @@ def test_what_lies_outside_the_crop_does_not_show():
     framed = np.pad(np.zeros((64, 64), "uint8"), 32, constant_values=255)
     fast, _ = both(encoded(framed, "JPEG"), (9, 9), crop=(32, 32, 64, 64))
     assert not fast.any()
+
+
+@pytest.mark.parametrize("size", [(205, 283), (128, 99), (31, 200), (2, 1)])
+def test_the_weights_are_pillows_but_for_rounding(size):
+    noise = np.random.default_rng(0).integers(0, 256, SCENE.shape, "uint8")
+    whole = Box(0, 0, 283, 205)
+    difference = resized_box(noise, whole, *size).astype(int) - resized(noise, *size)
+    assert np.abs(difference).max() <= 2
+    assert (resized_box(np.full_like(noise, 255), whole, *size) == 255).all()
 
 
 def test_a_jpeg_is_a_sequence_of_one_fast_frame():

@@ -12,7 +12,6 @@ import tifffile
 import pipemode as pm
 from pipemode import native
 from pipemode.fields.base import Origin
-from pipemode.fields.image.picture import warn_of_fallback
 from pipemode.job.schema import Job
 
 DEEP = np.random.default_rng(0).integers(0, 2**16, (3, 10, 12, 6), np.uint16)
@@ -177,7 +176,7 @@ def failing(error):
 @pytest.fixture
 def read_all(tmp_path, monkeypatch, caplog):
     """Reads good files under `max_bad`, and returns the warnings."""
-    warn_of_fallback.cache_clear()
+    monkeypatch.setattr("pipemode.fields.image.picture._warned", {})
 
     def read(kind="PNG"):
         for number, pixels in enumerate(RGB):

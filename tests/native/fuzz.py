@@ -190,20 +190,23 @@ def arguments(draw):
     def buffers():
         return [buffer() for _ in range(draw.randrange(3))] if draw.random() < 0.9 else buffer()
 
-    edges = [0, 0, 0, 0.3, 1, 2, 2, 3, 40, -1, 1e300, float("nan")]
+    def blends():
+        table = noise(draw, draw.choice([1, 2, 2, 3, 40]), draw.choice([1, 2, 2, 3])) % 4
+        return buffer() if draw.random() < 0.1 else table.astype(np.uint32)
+
     accepted = 0
     for _ in range(10):
-        box = (*draw.choice([(0, 0), draw.choices(edges, k=2)]), *draw.choices(edges, k=2))
+        both = blends(), blends()
         for function, *given in [
             (native.core.join_png_data, buffer(), buffer()),
             (native.core.unfilter, buffer(), number(), number()),
-            (native.core.resize, buffer(), box, buffer()),
+            (native.core.resize, buffer(), both, buffer()),
             (native.core.jpeg_outline, buffer()),
             (native.core.split_recordio, buffer(), number()),
             (native.core.stack, buffers(), buffer(), number()),
             (native.libdeflate.decode_pngs, buffers(), buffers(), number(), number()),
             (native.libjpeg.decode, buffers(), buffers()),
-            (native.libjpeg.decode_reduced, buffers(), buffers(), number(), buffer(), box),
+            (native.libjpeg.decode_reduced, buffers(), buffers(), number(), buffer(), both),
         ]:
             with suppress(ValueError, TypeError, BufferError, OverflowError):
                 function(*given)

@@ -16,7 +16,13 @@ from pipemode.fields.array import Shape, cast, check_bytes, checked_dtype, check
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes, image_format
 from pipemode.fields.image.formats import read_picture, read_pictures
 from pipemode.fields.image.jpeg import Recipe, Wanted, recipe_for, runs_by_recipe
-from pipemode.fields.image.picture import MAX_PIXELS, Picture, TooLarge, check_size
+from pipemode.fields.image.picture import (
+    MAX_PIXELS,
+    Picture,
+    TooLarge,
+    check_size,
+    warn_of_no_extension,
+)
 from pipemode.fields.image.png import read_plain_pngs
 from pipemode.fields.image.resizing import nearest, resized
 from pipemode.fields.raw import raw_values
@@ -167,7 +173,7 @@ class Image(Field):
         if type(self) is not Image or self.sequence:
             return super().decode_together(raws)
         if not native.core:
-            native.warn_of_absence()
+            warn_of_no_extension()
         found: list[NDArray[Any] | None] = []
         for recipe, run in runs_by_recipe(raws, self._most_pixels, self._wanted):
             found += self._jpegs(recipe, run) if recipe else self._plain_pngs(run)

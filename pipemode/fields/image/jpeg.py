@@ -71,8 +71,8 @@ class Recipe(NamedTuple):
             return [self._decode_one(file) for file in files]
         images = [np.empty(shape, np.uint8) for _ in files]
         if self.reduction:
-            reduced, (divisor, box, _) = np.empty(self.decoded, np.uint8), self.reduction
-            done = native.libjpeg.decode_reduced(files, images, divisor, reduced, box)
+            reduced, (divisor, box, size) = np.empty(self.decoded, np.uint8), self.reduction
+            done = native.libjpeg.decode_reduced(files, images, divisor, reduced, box.blends(*size))
         else:
             done = native.libjpeg.decode(files, images)
         outcomes = zip(files, images, done, strict=True)

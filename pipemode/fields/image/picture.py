@@ -1,7 +1,6 @@
 """What the image decoders return, and the checks that they share."""
 
 import logging
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from pipemode.errors import SampleError
 
 log = logging.getLogger("pipemode")
+_warned: dict[str, object] = {}
 
 MAX_PIXELS = 2**28
 """16,384 × 16,384."""
@@ -91,7 +91,18 @@ def several_frames(kind: str) -> SeveralFrames:
     )
 
 
-@cache
 def warn_of_fallback(what: str, cause: str) -> None:
-    """Says each thing once."""
-    log.warning("warning: %s failed (%s); a slower decoder gives the same pixels.", what, cause)
+    _warn_once(f"{what} failed ({cause}); a slower decoder gives the same pixels.")
+
+
+def warn_of_no_extension() -> None:
+    _warn_once(
+        "pipemode's C extension is not built or is out of date, so images decode more slowly, to "
+        "the same pixels; install a C compiler, and run: python -m pipemode.native.build"
+    )
+
+
+def _warn_once(message: str) -> None:
+    """Threads that arrive together would each get past `functools.cache`."""
+    if _warned.setdefault(message, claim := object()) is claim:
+        log.warning("warning: %s", message)

@@ -1,6 +1,7 @@
 """Scaling pixels of shape (height, width, channels) to another height and width."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from pipemode import native
 
 _BILINEAR = PIL.Image.Resampling.BILINEAR
+_WHOLE = 256
+"""What a blend's weights add up to. Its sum then fits in 16 bits, twice as quick as Pillow's 32."""
 
 
 class Box(NamedTuple):
@@ -19,6 +22,10 @@ class Box(NamedTuple):
     top: float
     right: float
     bottom: float
+
+    def blends(self, height: int, width: int) -> tuple[native.Blends, native.Blends]:
+        """Those that resize the part. Pixels wholly outside it play no part."""
+        return _blends(self.top, self.bottom, height), _blends(self.left, self.right, width)
 
 
 def nearest(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
@@ -42,19 +49,29 @@ def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     return scaled if pixels.dtype.kind == "f" else np.rint(scaled).astype(pixels.dtype)
 
 
-def resized_box(pixels: NDArray[np.uint8], box: Box, height: int, width: int) -> NDArray[np.uint8]:
-    """As `resized`, for a part of a grey or RGB image. Pixels wholly outside it play no part.
-
-    The height changes first, which is the quicker order in C, and rounds a little differently.
-    """
+def resized_box(pixels: native.Bytes, box: Box, height: int, width: int) -> native.Bytes:
+    """As `resized`, with coarser weights, for a part of an image."""
+    blends = box.blends(height, width)
     if native.core:
         target = np.empty((height, width, pixels.shape[2]), np.uint8)
-        native.core.resize(pixels, box, target)
+        native.core.resize(pixels, blends, target)
         return target
-    left, top = int(box.left), int(box.top)
-    part = pixels[top : math.ceil(box.bottom), left : math.ceil(box.right)]
-    image = PIL.Image.fromarray(part[..., 0] if part.shape[2] == 1 else part)
-    rows = (0, box.top - top, image.width, box.bottom - top)
-    columns = (box.left - left, 0, box.right - left, height)
-    image = image.resize((image.width, height), _BILINEAR, rows)
-    return np.atleast_3d(np.array(image.resize((width, height), _BILINEAR, columns)))
+    for side in blends:
+        sums = np.full((len(side), *pixels.shape[1:]), _WHOLE // 2, np.uint16)
+        for tap, weights in enumerate(side.T[1:].astype(np.uint16)):
+            sums += pixels[side[:, 0] + tap] * weights[:, None, None]
+        pixels = (sums // _WHOLE).swapaxes(0, 1).astype(np.uint8, order="C")
+    return pixels
+
+
+@lru_cache(32)
+def _blends(start: float, end: float, count: int) -> native.Blends:
+    """A triangular filter, as wide as two of the old or the new lines, whichever are wider."""
+    scale, lowest, limit = (end - start) / count, math.floor(start), math.ceil(end)
+    centres, reach = start + (np.arange(count)[:, None] + 0.5) * scale, max(scale, 1)
+    taps = min(math.ceil(2 * reach), limit - lowest)
+    firsts = np.floor(centres - reach + 0.5).clip(lowest, limit - taps)
+    totals = np.maximum(reach - abs(firsts + np.arange(taps) + 0.5 - centres), 0).cumsum(axis=1)
+    # Rounding the running totals keeps the sum exact, so that a flat area keeps its value.
+    weights = np.diff(np.rint(totals / totals[:, -1:] * _WHOLE), prepend=0)
+    return np.hstack([firsts, weights]).astype(np.uint32)

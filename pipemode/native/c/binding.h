@@ -5,7 +5,7 @@
 
 #include "kernels.h"
 
-enum { INTERFACE = 2 }; /* As in __init__.py. */
+enum { INTERFACE = 3 }; /* As in __init__.py. */
 
 typedef struct {
     Py_buffer *views;
@@ -68,12 +68,30 @@ static inline Pixels pixels_of(const Py_buffer *view)
     return (Pixels){view->buf, view->shape[0], view->shape[1], view->shape[2]};
 }
 
-static inline bool can_resize(Pixels source, Box box, Pixels target)
+static inline Blends blends_of(const Py_buffer *view)
 {
-    /* Written so that a NaN fails. */
-    bool inside = box.left >= 0 && box.left + 1 <= box.right && box.right <= source.width
-        && box.top >= 0 && box.top + 1 <= box.bottom && box.bottom <= source.height;
-    return require(inside, "the box must hold a pixel, and lie inside the image")
+    return (Blends){view->buf, view->shape[0], view->shape[1] - 1};
+}
+
+/* Whether a buffer is blends that go through `lines` old lines in order, and make `count`. */
+static inline bool are_blends(const Py_buffer *view, size_t lines, size_t count)
+{
+    bool fits = view->ndim == 2 && view->itemsize == sizeof(uint32_t)
+        && (uintptr_t)view->buf % sizeof(uint32_t) == 0 && (size_t)view->shape[0] == count
+        && view->shape[1] > 1;
+    for (size_t line = 0, before = 0; fits && line < count; line++) {
+        size_t first = *blend_at(blends_of(view), line);
+        fits = first >= before && first + blends_of(view).taps <= lines;
+        before = first;
+    }
+    return require(fits, "the blends do not fit the images");
+}
+
+static inline bool can_resize(
+    Pixels source, const Py_buffer *down, const Py_buffer *across, Pixels target)
+{
+    return are_blends(down, source.height, target.height)
+        && are_blends(across, source.width, target.width)
         && require(source.channels == target.channels, "the images differ in channels");
 }
 

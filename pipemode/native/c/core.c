@@ -42,22 +42,25 @@ static PyObject *unfilter_rows(PyObject *module, PyObject *arguments)
 
 static PyObject *resize_into(PyObject *module, PyObject *arguments)
 {
-    PyObject *from, *into, *result = NULL;
-    Py_buffer source = {0}, target = {0};
-    Box box;
-    if (PyArg_ParseTuple(
-            arguments, "O(dddd)O", &from, &box.left, &box.top, &box.right, &box.bottom, &into)
+    PyObject *from, *rows, *columns, *into, *result = NULL;
+    Py_buffer source = {0}, down = {0}, across = {0}, target = {0};
+    if (PyArg_ParseTuple(arguments, "O(OO)O", &from, &rows, &columns, &into)
         && PyObject_GetBuffer(from, &source, PyBUF_ND) == 0
+        && PyObject_GetBuffer(rows, &down, PyBUF_ND) == 0
+        && PyObject_GetBuffer(columns, &across, PyBUF_ND) == 0
         && PyObject_GetBuffer(into, &target, PyBUF_ND | PyBUF_WRITABLE) == 0
         && is_image(&source) && is_image(&target)
-        && can_resize(pixels_of(&source), box, pixels_of(&target))) {
+        && can_resize(pixels_of(&source), &down, &across, pixels_of(&target))) {
         Outcome outcome;
         Py_BEGIN_ALLOW_THREADS
-        outcome = resize(pixels_of(&source), box, pixels_of(&target));
+        outcome = resize(
+            pixels_of(&source), blends_of(&down), blends_of(&across), pixels_of(&target));
         Py_END_ALLOW_THREADS
         result = outcome == DONE ? Py_NewRef(Py_None) : PyErr_NoMemory();
     }
     PyBuffer_Release(&source);
+    PyBuffer_Release(&down);
+    PyBuffer_Release(&across);
     PyBuffer_Release(&target);
     return result;
 }

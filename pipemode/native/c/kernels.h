@@ -20,9 +20,16 @@ typedef struct {
     size_t height, width, channels;
 } Pixels;
 
+/* For each of `count` new lines: the first old one that it draws on, and then `taps` weights. */
 typedef struct {
-    double left, top, right, bottom;
-} Box;
+    const uint32_t *table;
+    size_t count, taps;
+} Blends;
+
+static inline const uint32_t *blend_at(Blends blends, size_t line)
+{
+    return blends.table + line * (1 + blends.taps);
+}
 
 typedef struct {
     const uint8_t *data;
@@ -46,7 +53,7 @@ size_t join_pixel_chunks(const uint8_t *file, size_t size, uint8_t *joined);
 Outcome unfilter(uint8_t *rows, size_t height, size_t width, size_t step);
 
 /* resize.c */
-Outcome resize(Pixels source, Box box, Pixels target);
+Outcome resize(Pixels source, Blends down, Blends across, Pixels target);
 
 /* transpose.c */
 void transpose(const uint8_t *source, size_t rows, size_t columns, uint8_t *target);

@@ -113,29 +113,34 @@ static PyObject *decode(PyObject *module, PyObject *arguments)
 
 static PyObject *decode_reduced(PyObject *module, PyObject *arguments)
 {
-    PyObject *from, *into, *through, *result = NULL;
+    PyObject *from, *into, *through, *rows, *columns, *result = NULL;
     int divisor;
-    Box box;
-    Py_buffer reduced = {0};
+    Py_buffer reduced = {0}, down = {0}, across = {0};
     Buffers files = {0}, images = {0};
-    bool fits = PyArg_ParseTuple(arguments, "OOiO(dddd)", &from, &into, &divisor, &through,
-                    &box.left, &box.top, &box.right, &box.bottom)
+    bool fits =
+        PyArg_ParseTuple(arguments, "OOiO(OO)", &from, &into, &divisor, &through, &rows, &columns)
         && require(divisor >= 1 && divisor <= 8, "no such divisor")
         && PyObject_GetBuffer(through, &reduced, PyBUF_ND | PyBUF_WRITABLE) == 0
+        && PyObject_GetBuffer(rows, &down, PyBUF_ND) == 0
+        && PyObject_GetBuffer(columns, &across, PyBUF_ND) == 0
         && is_image(&reduced) && hold_pairs(&files, from, &images, into);
     for (Py_ssize_t at = 0; fits && at < images.count; at++)
-        fits = can_resize(pixels_of(&reduced), box, pixels_of(&images.views[at]));
+        fits = can_resize(pixels_of(&reduced), &down, &across, pixels_of(&images.views[at]));
     if (fits) {
         Py_BEGIN_ALLOW_THREADS
-        for (Py_ssize_t at = 0; at < files.count; at++)
+        for (Py_ssize_t at = 0; at < files.count; at++) {
+            Pixels source = pixels_of(&reduced), target = pixels_of(&images.views[at]);
             files.results[at] = decode_file(&files.views[at], &reduced, divisor)
-                && resize(pixels_of(&reduced), box, pixels_of(&images.views[at])) == DONE;
+                && resize(source, blends_of(&down), blends_of(&across), target) == DONE;
+        }
         Py_END_ALLOW_THREADS
         result = results_of(&files);
     }
     release(&files);
     release(&images);
     PyBuffer_Release(&reduced);
+    PyBuffer_Release(&down);
+    PyBuffer_Release(&across);
     return result;
 }
 
