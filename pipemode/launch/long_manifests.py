@@ -57,8 +57,7 @@ def while_reading(
         ) as reader,
         ThreadPoolExecutor(1) as waiter,
     ):
-        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
-        os.setpriority(os.PRIO_PROCESS, reader.pid, niceness)
+        _make_nice(reader.pid)
         file = scratch / "fingerprints.json"
 
         def outcome() -> str | None:
@@ -82,6 +81,12 @@ def while_reading(
             reader.kill()
     fault = reading.result()
     return replace(result, status="Failed", failure_reason=fault) if fault else result
+
+
+def _make_nice(pid: int) -> None:
+    os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+    with suppress(OSError):  # Where Linux shares time out by session, only this one counts.
+        Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))
 
 
 def _read(job: Job, folder: Path, request: Request) -> tuple[Fingerprints, str | None]:

@@ -11,6 +11,7 @@ from pipemode.channels import layout
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.job import bundle
 from pipemode.job.overrides import override, read_overrides
+from pipemode.runtime.collector import uncollected
 from pipemode.runtime.failure import run_to_exit
 from pipemode.runtime.stop import STOPPED, StopSignal
 from pipemode.stream.threads import Stop
@@ -42,7 +43,7 @@ def main(stop: threading.Event) -> int:
     job.find_code_in(folder)
     os.chdir(folder)
     sys.path.insert(0, str(folder))
-    with needs_extra("cpu", "training"):
+    with needs_extra("cpu", "training"), uncollected():
         if version("keras").startswith("2."):
             raise ConfigError(
                 "a job file needs Keras 3, and this is Keras 2",

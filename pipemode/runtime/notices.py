@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pipemode.errors import needs_extra
+from pipemode.runtime.collector import uncollected
 
 _STDERR = 2
 # TF_CPP_MIN_LOG_LEVEL would miss some of these lines, and hide real warnings too.
@@ -43,7 +44,7 @@ def importing_tensorflow(what: str) -> Iterator[None]:
     with tempfile.TemporaryFile() as written, os.fdopen(os.dup(_STDERR), "wb") as stderr:
         os.dup2(written.fileno(), _STDERR)
         try:
-            with needs_extra("cpu", what):
+            with needs_extra("cpu", what), uncollected():
                 yield
         finally:
             os.dup2(stderr.fileno(), _STDERR)
