@@ -1,5 +1,6 @@
 """How long `pipemode --help` takes, and how long `pipemode run` takes to finish its first step."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from benchmarks.compare import Ratio, Report, seconds
 from pipemode.demo.data import write_job
 from tests.support.data import rows_of
+from tests.support.needs import REPOSITORY
 
 PIPEMODE = Path(sys.executable).with_name("pipemode")
 LINES = 1_000_000
@@ -81,6 +83,9 @@ def write_long_manifest(data):
 
 
 def main():
+    # An install has bytecode, as TensorFlow has here, but a checkout may never be given any.
+    for package in ("pipemode", "local_pipe_emulator"):
+        compileall.compile_dir(REPOSITORY / package, quiet=1)
     with tempfile.TemporaryDirectory() as folder, Report("startup") as report:
         sides = {
             "pipemode --help": timed(PIPEMODE, "--help"),
