@@ -87,6 +87,12 @@ def instance(instance_type: str) -> Instance | None:
     )
 
 
+def is_gpu_instance(instance_type: str) -> bool:
+    """Whether the type has NVIDIA GPUs."""
+    known = instance(instance_type)
+    return bool(known and known.gpus)
+
+
 def _obstacle(name: re.Match[str], *, other_accelerator: bool) -> str:
     if "g" in name["options"] or (name["variant"] or "").startswith("gb"):
         return "has Arm CPUs"

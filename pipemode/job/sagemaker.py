@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from pipemode.errors import ConfigError
-from pipemode.job.instances import instance
+from pipemode.job.instances import instance, is_gpu_instance
 from pipemode.job.section import KeyProblem, Section
 
 _DAY = 24 * 60 * 60
@@ -22,12 +22,6 @@ def _as_text(value: Any) -> Any:
 
 
 Texts = dict[str, Annotated[str, BeforeValidator(_as_text)]]
-
-
-def is_gpu_instance(instance_type: str) -> bool:
-    """Whether the type has NVIDIA GPUs."""
-    known = instance(instance_type)
-    return bool(known and known.gpus)
 
 
 def names_registry(image: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pipemode.errors import TrainingError
-from pipemode.job.sagemaker import is_gpu_instance
+from pipemode.job.instances import is_gpu_instance
 from pipemode.wording import plural
 
 # In a process of its own, so that this one holds no GPU memory and TensorFlow's reasons are kept.
