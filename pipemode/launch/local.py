@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from pipemode.catalogs import weights
 from pipemode.errors import needs_extra
 from pipemode.job.bundle import ASSETS_CHANNEL
 from pipemode.job.schema import ChannelConfig, Job
-from pipemode.launch.long_manifests import has_long_manifest, while_reading
 from pipemode.launch.manifests import Shelf, delivered
 from pipemode.launch.out import unpack_scores
 from pipemode.launch.request import Placement
@@ -22,7 +20,6 @@ from pipemode.launch.steps import Launch
 from pipemode.prepare.check.memory import Machine, this_machine
 from pipemode.progress import Log
 from pipemode.storage.locations import Location, is_s3
-from pipemode.trainer.checkpoints import Checkpoints
 from pipemode.trainer.history import history_from_checkpoints
 
 ENTRYPOINT = (sys.executable, "-m", "pipemode.runtime")
@@ -62,14 +59,10 @@ class LocalLaunch(Launch):
     ) -> emulator.JobResult:
         """Train, in a container if there is an image. A failed job is a result, not an error."""
         self.out, job, runner = out, self.job, self.runner()
-        # A rerun must compare its fingerprints first, and an older image would not wait for them.
-        afresh = self.restart or not Checkpoints(out / "checkpoints").names()
-        late = afresh and self._image is None and has_long_manifest(job, self.location)
-        with self.request(late=late) as request:
+        with self.request() as request:
             self.begin(out)
-            run = partial(emulator.run_job, runner=runner, out=out, faults=faults, log=log)
             try:
-                result = while_reading(run, request, job, self.folder) if late else run(request)
+                result = emulator.run_job(request, runner, out=out, faults=faults, log=log)
             finally:
                 history_from_checkpoints(out)
         if result.status == "Completed" and "test" in job.channels:

@@ -34,11 +34,8 @@ class Launch(ABC):
         self.restart = False
 
     @contextmanager
-    def request(self, *, checked: bool = True, late: bool = False) -> Iterator[Request]:
-        """The request, to print or to run. What was staged on this machine lasts for the block.
-
-        With `late`, the channels' fingerprints are left for the caller to deliver.
-        """
+    def request(self, *, checked: bool = True) -> Iterator[Request]:
+        """The request, to print or to run. What was staged on this machine lasts for the block."""
         if checked:
             self.check()
         earlier = None if self.restart else self.out
@@ -52,7 +49,6 @@ class Launch(ABC):
             digests: dict[str, Mapping[str, str]] = {}
             if checked:
                 digests |= fingerprints.of_code_and_assets(self.job, self.location)
-            if checked and not late:
                 digests |= fingerprints.of_channels(self.job, self.location)
             if self.weights.digests:
                 digests["weights"] = self.weights.digests

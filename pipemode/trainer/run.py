@@ -15,7 +15,6 @@ from pipemode.channels.cluster import read_cluster
 from pipemode.errors import Stopped, TrainingError
 from pipemode.fields.base import Spec
 from pipemode.job import bundle, streams
-from pipemode.job.late_fingerprints import with_late_ones
 from pipemode.job.rerun import Recipe
 from pipemode.job.schema import TRAINER_CHANNELS, Job
 from pipemode.stream.plan import NothingToLearnFrom
@@ -72,7 +71,7 @@ def train(
             cache = JobCache.choose(job, network, samples, replicas)
             steps = Steps(job, network, specs, replicas, folder, cache.fed(network))
             samples = cache.streams(samples, steps.specs)
-            fingerprints = with_late_ones(bundle.read_fingerprints(layout.hyperparameters(root)))
+            fingerprints = bundle.read_fingerprints(layout.hyperparameters(root))
             recipe = Recipe(job, fingerprints, cluster.size, steps.shared, policy)
             tensorboard = root / "output" / "tensorboard" if cluster.is_chief else None
             files = CallbackFiles(folder, store.folder) if job.train.callbacks else None

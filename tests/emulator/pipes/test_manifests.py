@@ -1,9 +1,19 @@
 import codecs
 import gzip
+import sys
 
 import pytest
 
-from local_pipe_emulator import EmulatorError, InvalidRequest, LocalStore, channel, request, serve
+from local_pipe_emulator import (
+    EmulatorError,
+    InvalidRequest,
+    LocalStore,
+    ProcessRunner,
+    channel,
+    request,
+    run_job,
+    serve,
+)
 from tests.emulator.support import read, records, write_lines
 
 LINES = b'{"x-ref": "data/a", "label": 1}\n{"x-ref": "data/b", "label": 2}\n'
@@ -130,3 +140,14 @@ def test_a_bad_manifest_file_is_explained(manifest, content, message):
     manifest.write_bytes(content)
     with pytest.raises(EmulatorError, match=message):
         sent(manifest, attributes=(), manifest=True)
+
+
+def test_the_lazy_emulator_names_a_bad_line_when_it_comes_to_it(tmp_path):
+    (tmp_path / "frame").write_bytes(b"pixels")
+    (manifest := tmp_path / "m.manifest").write_text('{"a-ref": "frame"}\n' * 40 + "{\n")
+    job = request(channel("train", manifest, attributes=["a-ref"]))
+    code = "import os; open(os.environ['SAGEMAKER_BASE_DIR'] + '/input/data/train_0', 'rb').read()"
+    runner = ProcessRunner([sys.executable, "-c", code])
+    result = run_job(job, runner, out=tmp_path / "out", lazy=True)
+    assert (result.status, result.fifos_opened) == ("Failed", {"train": 1})
+    assert result.failure_reason.startswith(f"channel 'train', {manifest}, line 41: not JSON")
