@@ -12,6 +12,7 @@ from pipemode.errors import Stopped
 from pipemode.stream.cache.step import Caching, Samples, Upstream
 from pipemode.stream.decoding.samples import samples
 from pipemode.stream.decoding.shares import own_share
+from pipemode.stream.drops import Dropped, Drops
 from pipemode.stream.position import START, Meter, Pass, Position
 from pipemode.stream.sample import Sample
 from pipemode.stream.source import ALONE, Demand, Encoded, Groups, Seekable, Source
@@ -46,8 +47,19 @@ class _Opened:
 
 
 class Epochs:
-    def __init__(self, source: Source, host: int = 0) -> None:
+    def __init__(
+        self,
+        source: Source,
+        host: int = 0,
+        *,
+        threads: bool = True,
+        dropped: Callable[[Dropped], None] | None = None,
+    ) -> None:
         self.source = source
+        self.threads = threads
+        """Without them, decoding and functions run on the thread that asks for an element."""
+        self.dropped = dropped
+        """Is told of each bad or filtered sample, just before the next element is finished."""
         self.host = host
         """Which of a job's hosts reads them. Each draws random numbers of its own."""
         self.position = Position()
@@ -74,7 +86,8 @@ class Epochs:
 
     def peek(self, steps: Sequence[Step], stop: threading.Event | None) -> bool:
         """Pull one element through `steps`, keeping what was read. False if there is none."""
-        this = Pass(self.upcoming.epoch, Stop(stop), Meter(), peeking=True, host=self.host)
+        this = Pass(self.upcoming.epoch, Stop(stop), Meter(), peeking=True, threads=False)
+        this.host = self.host
         with self._pipeline(steps, arranged(self.source, steps)[0], this) as elements:
             return next(elements, None) is not None
 
@@ -144,9 +157,10 @@ class Epochs:
         demand, running = arranged(self.source, steps)
         this = Pass(start.epoch, stop, self.meter, history, start.mark.number)
         this.host, this.replayed_digest = self.host or demand.share.host, start.mark.digest
+        this.threads, this.drops = self.threads, Drops(self.dropped) if self.dropped else None
         consumed, mark = 0, START
         with self._pipeline(running, demand, this) as elements:
-            for element in elements:
+            for element in this.drops.among(elements) if this.drops else elements:
                 if stop.is_set():
                     raise Stopped
                 consumed, mark = consumed + 1, max(mark, element.mark)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipemode.errors import ConfigError
+from pipemode.stream.drops import Drops
 from pipemode.stream.sample import Mark
 
 
@@ -93,7 +94,11 @@ class Pass:
     replayed: int = -1
     """Stored samples up to this number were consumed before a restart: defer all work on them."""
     peeking: bool = False
-    """Only the first element is wanted, so nothing may read ahead."""
+    """Only the first element is wanted."""
+    threads: bool = True
+    """Without them, decoding and functions run on the reader's thread, and nothing reads ahead."""
+    drops: Drops | None = None
+    """Takes the bad and filtered samples, where the reader wants to hear of them."""
     host: int = 0
     unchanged: bool = False
     """Whether the source has found, without reading them, the replayed samples to be as saved."""

@@ -1,6 +1,7 @@
 """What flows between stages: samples, and the windows and batches made of them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,25 @@ class Mark(NamedTuple):
 
     number: int
     digest: int
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """Where a sample is stored. Calling it puts that into words. It holds no stored bytes."""
+
+    words: Callable[["Place"], str]
+    record: int
+    """A manifest's line, or the number of its first record."""
+    file: str | None
+    frame: int | None
+    """Its number in its record, if that holds a clip."""
+    serial: int
+    """Its number among the epoch's decoded samples, the bad ones included."""
+    part: int = 0
+    """Its number among the samples that one stored value holds, as a video does."""
+
+    def __call__(self) -> str:
+        return self.words(self)
 
 
 class Deferred:

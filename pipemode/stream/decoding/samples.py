@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Generator
 from contextlib import closing
+from itertools import count
 
 from pipemode.errors import SampleError
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
 from pipemode.stream.decoding.values import Decoder, Task
+from pipemode.stream.drops import Dropped
 from pipemode.stream.position import Pass
-from pipemode.stream.sample import Mark, Sample
+from pipemode.stream.sample import Mark, Place, Sample
 from pipemode.stream.source import Encoded, Groups, Source, checksum
 from pipemode.stream.threads import Stop
 
@@ -17,30 +19,20 @@ log = logging.getLogger("pipemode")
 _LOGGED_SKIPS = 10
 
 
-class _Place:
-    """Where a sample came from, put into words only if it is asked. It holds no stored bytes."""
-
-    __slots__ = ("_epoch", "_file", "_frame", "_record", "_source")
-
-    def __init__(self, source: Source, epoch: int, encoded: Encoded) -> None:
-        self._source, self._epoch = source, epoch
-        self._record, self._file, self._frame = encoded.record, encoded.file, encoded.frame
-
-    def __call__(self) -> str:
-        bare = Encoded({}, self._record, self._file, None, self._frame)
-        return self._source.place(self._epoch, bare)
-
-
 def samples(
     source: Source, groups: Groups, reading: Stop, this: Pass
 ) -> Generator[Sample, None, None]:
     """`reading` is the stop flag that `groups` was opened with."""
-    decoder, marked, segment = Decoder(source, this), _marked(groups, this), 0
-    decoded = in_turn(decoder, marked) if this.peeking else in_parallel(decoder, marked, reading)
+
+    def words(at: Place) -> str:
+        return source.place(this.epoch, Encoded({}, at.record, at.file, None, at.frame))
+
+    decoder, marked, segment, serial = Decoder(source, this), _marked(groups, this), 0, count()
+    decoded = in_parallel(decoder, marked, reading) if this.threads else in_turn(decoder, marked)
     with closing(decoded):
         for encoded, mark, values in decoded:
             segment += encoded.frame == 0 or encoded.starts_segment
-            place = _Place(source, this.epoch, encoded)
+            place = Place(words, encoded.record, encoded.file, encoded.frame, next(serial))
             try:
                 if isinstance(values, SampleError):
                     raise values
@@ -50,12 +42,13 @@ def samples(
                     continue
                 apart = any(values[name].sequence for name in decoder.expanding)
                 segment += apart
-                for row in decoder.rows(encoded, values):
+                for part, row in enumerate(decoder.rows(encoded, values), 1):
                     this.meter.samples_read += 1
                     yield Sample(row, mark, segment, place)
+                    place = Place(words, place.record, place.file, place.frame, next(serial), part)
                 segment += apart
             except SampleError as error:
-                _skip(error, mark, this, source.max_bad)
+                _skip(error, mark, place, this, source.max_bad)
                 segment += 1
 
 
@@ -76,14 +69,16 @@ def _marked(groups: Groups, this: Pass) -> Generator[Task, None, None]:
             yield marked
 
 
-def _skip(error: SampleError, mark: Mark, this: Pass, limit: int) -> None:
+def _skip(error: SampleError, mark: Mark, place: Place, this: Pass, limit: int) -> None:
     if not limit:
         raise error
     if this.meter.samples_skipped == limit:
         excess = f"this is bad sample {limit + 1} of the epoch, and max_bad is {limit}"
         raise error.but(cause=f"{error.cause} ({excess})") from error.__cause__
     this.meter.samples_skipped += 1
-    if mark.number > this.replayed and not this.peeking:
+    if this.drops:
+        this.drops.add(Dropped(place, error))
+    elif mark.number > this.replayed and not this.peeking:
         this.history.skipped.append(mark.number)
         if this.meter.samples_skipped <= _LOGGED_SKIPS:
             log.warning("skipped a bad sample: %s", error.summary)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pipemode.errors import PipeModeError, TransformError
+from pipemode.stream.drops import Dropped, place_of
 from pipemode.stream.functions.call import UserFunction
 from pipemode.stream.functions.outputs import Outputs
 from pipemode.stream.functions.workers import Workers
@@ -84,6 +85,9 @@ class Map(Step):
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         numbered = enumerate(elements)
         for number, sample in numbered:
+            if not (this.threads or this.peeking):
+                yield sample.replace(self._inline(sample, this.seed(self.seed, number)))
+                continue
             if sample.mark.number > this.replayed:
                 yield from self._parallel(chain([(number, sample)], numbered), this)
                 return
@@ -194,3 +198,5 @@ class Filter(Step):
                 yield sample
             else:
                 this.meter.samples_filtered += 1
+                if this.drops:
+                    this.drops.add(Dropped(place_of(sample)))

@@ -1,0 +1,50 @@
+"""Telling a stream's reader of the samples that it does not get, each in its turn."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import NamedTuple, cast
+
+from pipemode.errors import PipeModeError, SampleError
+from pipemode.stream.sample import Place, Sample
+
+
+class Dropped(NamedTuple):
+    """A bad sample that `max_bad` let go, or a sample or window that a filter left out."""
+
+    place: Place
+    error: SampleError | None = None
+    """None for one that was filtered."""
+
+
+def place_of(sample: Sample) -> Place:
+    """Where a sample is stored, or a window's newest frame. A cache does not keep this."""
+    return cast(Place, sample.place)
+
+
+class Drops:
+    """Steps read ahead of one another, so a report waits until the elements have caught up."""
+
+    def __init__(self, report: Callable[[Dropped], None]) -> None:
+        self._report = report
+        self._waiting: list[tuple[int, int, Dropped]] = []
+        self._arrivals = count()
+
+    def add(self, dropped: Dropped) -> None:
+        heapq.heappush(self._waiting, (dropped.place.serial, next(self._arrivals), dropped))
+
+    def among(self, elements: Iterator[Sample]) -> Iterator[Sample]:
+        """Yield `elements`, and report before each what was dropped ahead of it."""
+        try:
+            for element in elements:
+                while self._waiting and self._waiting[0][0] < place_of(element).serial:
+                    self._report(heapq.heappop(self._waiting)[-1])
+                yield element
+        except PipeModeError:
+            self._flush()
+            raise
+        self._flush()
+
+    def _flush(self) -> None:
+        while self._waiting:
+            self._report(heapq.heappop(self._waiting)[-1])
