@@ -1,10 +1,14 @@
 # Every target installs what it needs into .venv. Topic targets live beside their topic, in */*.mk.
 PYTHON ?= python3
-PYTHON310 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.10.*/bin/python) 3.10)
+# Another Python, by its version: pyenv's, or else the one that uv finds.
+python = $(firstword $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python) $(1))
+PYTHON310 ?= $(call python,3.10)
 VENV ?= .venv
 ENVS ?= $(or $(PIPEMODE_ENVS),.envs)
 OUT ?= out
 UV := $(VENV)/bin/uv
+# The versions that the tests have run on, so that a library's next release cannot break a target.
+PINNED := --constraints constraints.txt --build-constraints container/requirements-build.txt
 PIPEMODE := $(VENV)/bin/pipemode
 INSTALLED := $(VENV)/.installed
 DEV := $(VENV)/.dev
@@ -45,12 +49,12 @@ $(UV):
 		"$$(grep -oE 'uv==[0-9.]+' pyproject.toml)"
 
 # Installing is what compiles the C extension.
-$(INSTALLED): pyproject.toml $(wildcard pipemode/native/c/*) | $(UV)
-	$(UV) pip install --quiet --python $(VENV) --reinstall-package pipemode --editable '.[all]'
+$(INSTALLED): pyproject.toml constraints.txt $(wildcard pipemode/native/c/*) | $(UV)
+	$(UV) pip install --quiet --python $(VENV) $(PINNED) --reinstall-package pipemode --editable '.[all]'
 	touch $@
 
 $(DEV): $(INSTALLED)
-	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
+	$(UV) pip install --quiet --python $(VENV) $(PINNED) --editable '.[dev]'
 	touch $@
 
 include $(wildcard */*.mk)

@@ -35,11 +35,13 @@ image-gpu-tf2.15: ## Build pipemode:gpu-tf2.15
 check-gpu-image: image-gpu ## Check that the GPU image's CUDA libraries load; needs no GPU
 	docker run --rm -i --network none --entrypoint python $(GPU_IMAGE) - < container/check_cuda.py
 
-pins: $(DEV) ## Bring the image's pins in line with pyproject.toml; ARGS=--upgrade renews them all
+pins: $(DEV) ## Bring the pins in line with pyproject.toml; ARGS=--upgrade renews them all
+	$(UV) pip compile --quiet --universal --python-version 3.10 --no-annotate $(ARGS) \
+		--custom-compile-command 'make pins' --output-file constraints.txt --extra dev pyproject.toml
 	for flavor in cpu gpu; do \
 		$(UV) pip compile --quiet --universal --python-version 3.11 --no-annotate $(ARGS) \
 			--custom-compile-command 'make pins' --output-file container/requirements-$$flavor.txt \
-			--extra $$flavor --extra hdf5 --extra video --extra onnx --extra opencv \
+			--constraints constraints.txt --extra $$flavor --extra hdf5 --extra video --extra onnx --extra opencv \
 			pyproject.toml container/requirements-script.txt || exit; \
 		$(UV) pip compile --quiet --python-platform x86_64-manylinux_2_31 --python-version 3.11 \
 			--no-annotate $(ARGS) --custom-compile-command 'make pins' \
