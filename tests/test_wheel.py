@@ -1,0 +1,22 @@
+"""The wheel works with the libraries that an install without pins gets today."""
+
+import subprocess
+
+import pytest
+
+from tests.support.jobs import windows_job
+from tests.support.needs import ENVS, require
+
+
+@pytest.mark.outside
+@pytest.mark.parametrize("python", ["3.10", "3.13"])
+def test_a_job_trains_and_its_model_predicts(python, tmp_path):
+    pipemode = ENVS / f"wheel-{python}/bin/pipemode"
+    require(pipemode.exists(), "the wheel's environments (make wheel-envs)")
+    job = windows_job(tmp_path / "job", epochs=1)
+    manifest = next(job.parent.rglob("validation.manifest"))
+    for words in ["run", job, "--out", "out"], ["predict", "out", manifest, "--out", "rows.jsonl"]:
+        run = subprocess.run([pipemode, *words], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+    rows = (tmp_path / "rows.jsonl").read_text().splitlines()
+    assert len(rows) == len(manifest.read_text().splitlines())
