@@ -12,7 +12,6 @@ import pytest
 import pipemode as pm
 from local_pipe_emulator import unpack
 from pipemode.job.load import load_job
-from pipemode.trainer.objective.tally import Tally
 from pipemode.trainer.objective.total import Objective
 from tests.released.recipes import JOBS, MADE
 from tests.support.jobs import change_rows, edit, last_checkpoint, rows_job, train_here
@@ -252,18 +251,3 @@ def test_a_metric_object_keeps_its_settings_and_is_not_shared(tmp_path):
     assert float(objective.results()["recall"]) == 0.5
     assert float(target.constant_scores.metrics["recall"].result()) == 0
     assert objective.modes == {"loss": "min", "recall": "max"}
-
-
-@pytest.mark.parametrize(
-    ("shape", "declared", "axes"),
-    [((3,), (3,), 0), ((40, 40, 2), (40, 40, 2), (0, 1, 2)), ((5,), (None,), None)],
-)
-def test_a_tally_is_exact_and_stays_small(shape, declared, axes):
-    values = np.random.default_rng(0).normal(1e6, 2, (9, *shape)).astype("float32")
-    values[0] = np.nan
-    tally = Tally(declared, missing=True, numbered=False)
-    for batch in np.split(values, [1, 3]):
-        tally.add(tally.of(batch))
-    np.testing.assert_allclose(tally.mean, np.nanmean(values.astype(float), axes), 1e-12)
-    np.testing.assert_allclose(tally.spread, np.nanstd(values.astype(float), axes), 1e-8)
-    assert len(json.dumps(tally.state())) < 300

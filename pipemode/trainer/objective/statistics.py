@@ -9,9 +9,9 @@ import numpy as np
 
 from pipemode.fields.base import Spec
 from pipemode.job.schema import Job
+from pipemode.job.tally import Tally
 from pipemode.models.standardise import scalings
 from pipemode.trainer.building import frames_first
-from pipemode.trainer.objective.tally import Tally
 from pipemode.trainer.objective.total import Objective
 from pipemode.trainer.replicas import Replicas
 
@@ -41,8 +41,7 @@ class Statistics(keras.callbacks.Callback):
             name: spec.shape[1:] if name in framed else spec.shape for name, spec in specs.items()
         }
         self._tallies = {
-            scaling.field: Tally(self._shapes[scaling.field], missing=False, numbered=False)
-            for scaling in self._scalings
+            scaling.field: Tally(self._shapes[scaling.field]) for scaling in self._scalings
         } | {name: target.tally for name, target in self._targets.items()}
         self._stage = "waiting"
         """Then `counting` from the start of an epoch, and `complete` from its end."""
@@ -69,13 +68,13 @@ class Statistics(keras.callbacks.Callback):
     def count(self, batches: Sequence[Mapping[str, Any]]) -> None:
         """Add a step's real rows, a batch for each device. All hosts must call this together."""
         own = [
-            {name: tally.of(np.asarray(batch[name])) for name, tally in self._tallies.items()}
+            {name: tally.state_of(np.asarray(batch[name])) for name, tally in self._tallies.items()}
             for batch in batches
         ]
         for host in self._replicas.gather(own):
             for states in host:
                 for name, state in states.items():
-                    self._tallies[name].add(state)
+                    self._tallies[name].merge(state)
         self._apply()
 
     def end_pass(self) -> None:
@@ -102,7 +101,7 @@ class Statistics(keras.callbacks.Callback):
         self._stage, self._following = state["stage"], state["following"]
         for name, tally in self._tallies.items():
             tally.clear()
-            tally.add(state["tallies"][name])
+            tally.merge(state["tallies"][name])
         self._apply()
 
     def _apply(self) -> None:

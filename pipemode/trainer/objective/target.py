@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.job.tally import Tally
 from pipemode.job.targets import ACCURACY, BALANCED, Target
 from pipemode.job.train import is_own
 from pipemode.trainer.objective.functions import loss_function, new_metric
 from pipemode.trainer.objective.missing import Known
-from pipemode.trainer.objective.tally import Tally
 
 _DISTANCES = re.compile(r"m[as]e|mean(absolute|squared)error|huber|logcosh")
 """The losses that grow with the units of their target."""
