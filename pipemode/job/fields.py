@@ -165,7 +165,8 @@ class OwnConfig(BaseModel):
     def build(self) -> Field:
         builds = code.load(self.type, self._folder)
         try:
-            field = builds(**self.model_dump(exclude={"type"}))
+            with code.among_assets(self._folder):
+                field = builds(**self.model_dump(exclude={"type"}))
         except PipeModeError:
             raise
         except Exception as error:
