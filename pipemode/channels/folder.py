@@ -1,23 +1,11 @@
 """Read a File or FastFile channel: a folder that holds the objects."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from pipemode.channels.pipes import CHUNK_BYTES, Tally
 from pipemode.errors import StreamError
-
-
-def files(folder: Path) -> Iterator[Path]:
-    """Every file under `folder`, in the order of their S3 keys, as a pipe would send them."""
-    try:
-        with os.scandir(folder) as entries:
-            keys = sorted(os.fsencode(e.name) + (b"/" if e.is_dir() else b"") for e in entries)
-    except OSError as error:
-        raise _unreadable(folder, error) from error
-    for key in keys:
-        path = folder / os.fsdecode(key)
-        yield from files(path) if key.endswith(b"/") else [path]
 
 
 def chunks(path: Path, tally: Tally) -> Generator[bytes, None, None]:
@@ -28,10 +16,5 @@ def chunks(path: Path, tally: Tally) -> Generator[bytes, None, None]:
                 tally.bytes_read += len(chunk)
                 yield chunk
     except OSError as error:
-        raise _unreadable(path, error) from error
-
-
-def _unreadable(path: Path, error: OSError) -> StreamError:
-    return StreamError(
-        f"cannot read {str(path)!r} ({error.strerror})", "check the channel's data source"
-    )
+        cause = f"cannot read {str(path)!r} ({error.strerror})"
+        raise StreamError(cause, "check the channel's data source") from error

@@ -84,11 +84,11 @@ def build(
     encoding: options.Encoding = None,
 ) -> None:
     """Write a manifest of frames or videos, in time order, with their labels."""
+    from pipemode.catalogs.footage.sequences import Cutter
     from pipemode.catalogs.text import TextFile
     from pipemode.prepare.build.labels import Labels
     from pipemode.prepare.build.labels.choices import Choices
-    from pipemode.prepare.build.listing import Layout, build_manifest
-    from pipemode.prepare.build.sequences import Cutter
+    from pipemode.prepare.build.listing import BuildOptions, build_manifest
 
     tables = label_options.tables(labels, more_labels)
     choices = Choices(
@@ -117,7 +117,7 @@ def build(
     folder = at(frames) if frames else None
     earlier = TextFile(at(classes_from)) if classes_from else None
     classes = classes or bool(earlier)
-    layout = Layout(
+    chosen = BuildOptions(
         attribute,
         sequence,
         videos,
@@ -133,7 +133,7 @@ def build(
         if tables:
             table = Labels([TextFile(at(name), encoding) for name in tables], choices)
             stack.enter_context(closing(table))
-        built = build_manifest(at(source), at(out), layout, table, cutter)
+        built = build_manifest(at(source), at(out), chosen, table, cutter)
         _describe(built, out, table, cutter.summary())
 
 
@@ -209,9 +209,9 @@ def split(
     encoding: options.Encoding = None,
 ) -> None:
     """Divide a manifest by sequence, so that no window leaks into validation."""
+    from pipemode.catalogs.suffixes import stem
     from pipemode.catalogs.text import TextFile
     from pipemode.prepare.manifest.split import split_manifest
-    from pipemode.prepare.objects import stem
     from pipemode.wording import plural
 
     at = partial(locate, aws=Clients())

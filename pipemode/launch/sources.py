@@ -5,7 +5,6 @@ import os
 import stat
 from pathlib import Path
 
-from local_pipe_emulator import LocalStore
 from pipemode.errors import ConfigError
 from pipemode.job.schema import ChannelConfig, Job
 from pipemode.prepare.channel_files import ChannelFiles
@@ -56,9 +55,9 @@ def data_files(name: str, channel: ChannelConfig, folder: Path) -> tuple[dict[st
     path = Path(source_uri(name, channel, folder).removeprefix("file://"))
     files = ChannelFiles(channel, locate(folder))
     base = path.parent if files.prefix else path
-    found = [*files.data()] if files.prefix else files_under(path)
+    found = list(files.names())
     data = {file: base / file for file in found if not files.is_sidecar(file)}
-    if passed := sum(1 for _ in files.sidecars()) if files.prefix else len(found) - len(data):
+    if passed := len(found) - len(data):
         log.warning("channel %r: passed over %s beside the data", name, plural(passed, "file"))
     return data, passed
 
@@ -74,13 +73,9 @@ def _fault(channel: ChannelConfig, path: Path, folder: Path) -> tuple[str, str] 
     if channel.packed and not (path / "shards").is_dir():
         return f"{path} has no shards folder", "make one with pipemode pack"
     if path.is_file() and files:
-        for other in path.parent.iterdir():
-            if (
-                other != path
-                and other.name.startswith(path.name)
-                and not files.is_sidecar(other.name)
-            ):
-                cause = f"as a prefix, {path} would also send {other.name!r}"
+        for other in files.names():
+            if other != path.name and not files.is_sidecar(other):
+                cause = f"as a prefix, {path} would also send {other!r}"
                 return cause, "move the file to a folder of its own"
     return None
 
@@ -98,10 +93,8 @@ def asset_files(job: Job, folder: Path) -> dict[str, Path]:
 
 
 def files_under(folder: Path) -> dict[str, Path]:
-    """The files that the emulator would send, so that AWS gets the same ones, by their paths."""
-    prefix = f"file://{folder.absolute()}/"
-    keys = LocalStore().keys(prefix) if folder.is_dir() else []
-    return {name: folder / name for name in (key.removeprefix(prefix) for key in keys)}
+    """Every file, hidden ones too, by its path from the folder. A missing folder has none."""
+    return {name: folder / name for name in (locate(folder).walk_keys() if folder.is_dir() else ())}
 
 
 def file_version(path: Path, place: str) -> tuple[int, int]:

@@ -1,8 +1,9 @@
 """A local path or an `s3://bucket/key`, with the same methods."""
 
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,10 @@ from pipemode.storage.scratch import needing_scratch_space, needing_space, scrat
 
 S3 = "s3://"
 
+_JUNK = re.compile(r"(^|/)(\.|(__MACOSX|Thumbs\.db|desktop\.ini)(/|$))", re.IGNORECASE)
+_Choice = Callable[[list[str], list[str]], Iterable[str]]
+"""Takes a folder's files and folders, and gives those to list. A folder's name ends in a slash."""
+
 
 class Missing(ConfigError):
     """There is no such file or object, or we may not read it."""
@@ -27,6 +32,11 @@ class Denied(Missing):
 
 def is_s3(text: str) -> bool:
     return text.startswith(S3)
+
+
+def is_junk(path: str) -> bool:
+    """Whether a path from some folder is hidden, or is what a file manager leaves behind."""
+    return bool(_JUNK.search(path))
 
 
 def split_uri(uri: str) -> tuple[str, str]:
@@ -95,20 +105,35 @@ class Location(ABC):
             while chunk := file.read(size):
                 yield chunk
 
-    def walk(self, *, key_order: bool = False, _above: tuple[Path, ...] = ()) -> Iterator[str]:
-        """Paths from this folder: in natural order, files before folders, or as S3 lists keys."""
+    def walk(self) -> Iterator[str]:
+        """Paths from this folder, less its junk: in natural order, with files before folders."""
+
+        def chosen(files: list[str], folders: list[str]) -> Iterator[str]:
+            for names, ending in ((files, ""), (folders, "/")):
+                yield from (n + ending for n in sorted(names, key=natural) if not is_junk(n))
+
+        return self._descend(chosen, "", ())
+
+    def walk_keys(self, prefix: str = "") -> Iterator[str]:
+        """Every path that begins with `prefix`, in S3's order: what SageMaker would send."""
+
+        def chosen(files: list[str], folders: list[str]) -> list[str]:
+            names = [*files, *(f"{folder}/" for folder in folders)]
+            return sorted(names, key=lambda name: name.encode(errors="surrogateescape"))
+
+        return self._descend(chosen, prefix, ())
+
+    def _descend(self, chosen: _Choice, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
         if not self.remote:
-            if (real := Path(self.text).resolve()) in _above:
+            if (real := Path(self.text).resolve()) in above:
+                return  # A link back, to files that are being listed already.
+            if any(folder.is_relative_to(real) for folder in above):
                 raise ConfigError(f"{self!r} links back to a folder above it", "remove the link")
-            _above = (*_above, real)
-        files, folders = self.entries()
-        names = sorted(files, key=natural) + [f"{name}/" for name in sorted(folders, key=natural)]
-        for name in sorted(names) if key_order else names:
-            if name.endswith("/"):
-                inside = (self / name).walk(key_order=key_order, _above=_above)
+            above = (*above, real)
+        for name in chosen(*self.entries()):
+            if name.startswith(prefix):
+                inside = (self / name)._descend(chosen, "", above) if name.endswith("/") else [""]
                 yield from (name + path for path in inside)
-            else:
-                yield name
 
     @abstractmethod
     def is_folder(self) -> bool: ...
@@ -156,9 +181,12 @@ class LocalLocation(Location):
             return file.read(length)
 
     def entries(self) -> tuple[list[str], list[str]]:
-        with self.explained():
-            found = [(entry.name, entry.is_dir()) for entry in os.scandir(self.text)]
-        return [n for n, folder in found if not folder], [n for n, folder in found if folder]
+        with self.explained(), os.scandir(self.text) as scan:
+            found = list(scan)
+            folders = [entry.name for entry in found if entry.is_dir()]
+            # A FIFO or a device is no file. A broken link is one, which fails when it is read.
+            files = [e.name for e in found if e.is_file() or (e.is_symlink() and not e.is_dir())]
+        return files, folders
 
     @contextmanager
     def created(self) -> Iterator[IO[bytes]]:

@@ -33,7 +33,7 @@ def test_names_are_literal_and_listed_in_either_order(folder):
     for name in names:
         write(folder / name, name.encode())
     assert list(folder.walk()) == names
-    assert list(folder.walk(key_order=True)) == sorted(names)
+    assert list(folder.walk_keys()) == sorted(names)
     assert [(folder / name).read().decode() for name in names] == names
     (folder / "f2").remove()
     with pytest.raises(Missing, match="does not exist"):

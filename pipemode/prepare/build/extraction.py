@@ -10,10 +10,10 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from pipemode.catalogs.footage.counting import NameCount
+from pipemode.catalogs.footage.frames import Frame
 from pipemode.errors import SampleError, needs_extra
 from pipemode.fields.video.field import MAX_PIXELS, Video
-from pipemode.prepare.build.labels.frames import Frame
-from pipemode.prepare.build.tally import Tally
 from pipemode.prepare.objects import in_order
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
@@ -24,7 +24,7 @@ class Extractor:
     """`deep` gets the videos that are written as 16-bit. With `rounded`, there are none."""
 
     def __init__(
-        self, folder: Location, size: tuple[int, int] | None, deep: Tally, *, rounded: bool
+        self, folder: Location, size: tuple[int, int] | None, deep: NameCount, *, rounded: bool
     ) -> None:
         self._folder, self._size, self._deep, self._rounded = folder, size, deep, rounded
 

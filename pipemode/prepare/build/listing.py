@@ -4,23 +4,23 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pipemode.catalogs.footage.counting import NameCount
+from pipemode.catalogs.footage.files import FootageFiles, top_folders
+from pipemode.catalogs.footage.frames import Frame, Labelled
+from pipemode.catalogs.footage.sequences import Cutter
 from pipemode.catalogs.manifest import Row, as_sent
 from pipemode.catalogs.references import is_reference, route
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.extraction import Extractor
-from pipemode.prepare.build.files import Files, top_folders
 from pipemode.prepare.build.labels import Labels
-from pipemode.prepare.build.labels.frames import Frame, Labelled
-from pipemode.prepare.build.sequences import Cutter
-from pipemode.prepare.build.tally import Tally
 from pipemode.prepare.manifest.classes import CLASS, Numbering, extended, read_numbering
 from pipemode.prepare.manifest.writing import strict_line
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 
 
-class Layout(NamedTuple):
+class BuildOptions(NamedTuple):
     """How the source is read, and what the lines' attributes are called."""
 
     attribute: str | None = None
@@ -42,40 +42,40 @@ class Built:
     sequences: int = 0
     first: Row = field(default_factory=dict)
     classes: Numbering = field(default_factory=dict)
-    new_classes: Tally = field(default_factory=Tally)
+    new_classes: NameCount = field(default_factory=NameCount)
     """Those that `classes_from` lacks."""
-    ignored: Tally = field(default_factory=Tally)
-    stacks: Tally = field(default_factory=Tally)
-    deep: Tally = field(default_factory=Tally)
+    ignored: NameCount = field(default_factory=NameCount)
+    stacks: NameCount = field(default_factory=NameCount)
+    deep: NameCount = field(default_factory=NameCount)
     """The videos whose frames were written as 16-bit."""
-    unlabelled: Tally = field(default_factory=Tally)
+    unlabelled: NameCount = field(default_factory=NameCount)
 
 
 def build_manifest(
-    source: Location, out: Location, layout: Layout, labels: Labels | None, cutter: Cutter
+    source: Location, out: Location, options: BuildOptions, labels: Labels | None, cutter: Cutter
 ) -> Built:
     """List `source` in time order. Nothing is written unless every file has its label."""
-    root = layout.frames or source
-    _check(root, out, layout, labels)
-    files = Files(source, videos=layout.videos or bool(layout.frames))
+    root = options.frames or source
+    _check(root, out, options, labels)
+    files = FootageFiles(source, videos=options.videos or bool(options.frames))
     built = Built(ignored=files.ignored, stacks=files.stacks)
-    if layout.frames:
-        if source.same_as(layout.frames):
+    if options.frames:
+        if source.same_as(options.frames):
             raise ConfigError("the frames need a folder of their own, apart from the videos")
-        extractor = Extractor(layout.frames, layout.size, built.deep, rounded=layout.eight_bit)
+        extractor = Extractor(options.frames, options.size, built.deep, rounded=options.eight_bit)
         frames = cutter.extracted(extractor.frames(source, path) for path in files.paths)
     else:
         frames = files.frames(cutter, _whole(source).rpartition("/")[2])
-    videos = files.videos and not layout.frames
-    attribute = layout.attribute or ("video-ref" if videos else "image-ref")
+    videos = files.videos and not options.frames
+    attribute = options.attribute or ("video-ref" if videos else "image-ref")
     if labels:
         found = labels.match(frames, _whole(source))
     else:
-        found = (Labelled(frame, _from_folder(frame, layout)) for frame in frames)
+        found = (Labelled(frame, _from_folder(frame, options)) for frame in frames)
     numbered = labels.class_attribute if labels else "label"
-    if layout.classes:
+    if options.classes:
         names = labels.as_names() if labels else top_folders(source)
-        _number_classes(names, layout.classes_from, numbered, built)
+        _number_classes(names, options.classes_from, numbered, built)
     numbers = {name: number for number, name in built.classes.items()}
     way = root.text if root.remote else route(root.text, out)
     previous = None
@@ -85,16 +85,16 @@ def build_manifest(
             path = item.frame.path
             row: Row = {attribute: path if way == "." else f"{way.rstrip('/')}/{path}"}
             row.update(item.attributes or {})
-            if layout.classes:
+            if options.classes:
                 row[CLASS] = as_sent(row[numbered])
                 row[numbered] = numbers.get(row[CLASS], row[CLASS])  # Missing, if no class.
-            row[layout.sequence] = sequence
+            row[options.sequence] = sequence
             file.write(strict_line(row))
             built.first = built.first or row
             built.lines += 1
             built.sequences += sequence != previous
             previous = sequence
-        if built.unlabelled.count and not (layout.drop_unlabelled and built.lines):
+        if built.unlabelled.count and not (options.drop_unlabelled and built.lines):
             raise _unlabelled(built, labels)
     return built
 
@@ -107,26 +107,26 @@ def _number_classes(names: list[str], earlier: TextFile | None, label: str, buil
             built.new_classes.add(name)
 
 
-def _from_folder(frame: Frame, layout: Layout) -> Row | None:
+def _from_folder(frame: Frame, options: BuildOptions) -> Row | None:
     """A frame's attributes, where there is no table."""
-    if not layout.classes:
+    if not options.classes:
         return {}
     # Extracted frames lie one folder deeper than their video did.
-    inside = frame.path.count("/") > bool(layout.frames)
+    inside = frame.path.count("/") > bool(options.frames)
     return {"label": frame.path.partition("/")[0]} if inside else None
 
 
-def _check(root: Location, out: Location, layout: Layout, labels: Labels | None) -> None:
-    if layout.attribute and not is_reference(layout.attribute):
-        remedy = f"use {layout.attribute + '-ref'!r}"
+def _check(root: Location, out: Location, options: BuildOptions, labels: Labels | None) -> None:
+    if options.attribute and not is_reference(options.attribute):
+        remedy = f"use {options.attribute + '-ref'!r}"
         raise ConfigError("only an attribute ending in -ref sends its object", remedy)
-    if layout.sequence in ("label", CLASS) or is_reference(layout.sequence):
-        raise ConfigError(f"the sequence attribute cannot be called {layout.sequence!r}")
-    if (layout.size or layout.eight_bit) and not layout.frames:
-        raise ConfigError(f"{'--size' if layout.size else '--8-bit'} needs --frames DIR")
-    if labels and layout.sequence in labels.attributes:
+    if options.sequence in ("label", CLASS) or is_reference(options.sequence):
+        raise ConfigError(f"the sequence attribute cannot be called {options.sequence!r}")
+    if (options.size or options.eight_bit) and not options.frames:
+        raise ConfigError(f"{'--size' if options.size else '--8-bit'} needs --frames DIR")
+    if labels and options.sequence in labels.attributes:
         remedy = "name one of them otherwise, with --label or --sequence"
-        raise ConfigError(f"{layout.sequence!r} is both a label and the sequence", remedy)
+        raise ConfigError(f"{options.sequence!r} is both a label and the sequence", remedy)
     if out.remote and not root.remote:
         cause = f"a manifest held in S3 may not name local files such as {root!r}"
         raise ConfigError(cause, "write it locally, as pipemode run uploads both")

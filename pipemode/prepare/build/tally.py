@@ -1,21 +1,5 @@
-"""Counting files for a summary."""
+"""Moved to `catalogs/footage/`."""
 
-from pipemode.wording import excerpt
+from pipemode.catalogs.footage.counting import NameCount as Tally
 
-_EXAMPLES = 5
-
-
-class Tally:
-    """A count of files, with the first few."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._first: list[str] = []
-
-    def add(self, name: str) -> None:
-        self.count += 1
-        if self.count <= _EXAMPLES:
-            self._first.append(excerpt(name, 120))
-
-    def __str__(self) -> str:
-        return ", ".join(self._first) + ", ..." * (self.count > _EXAMPLES)
+__all__ = ["Tally"]

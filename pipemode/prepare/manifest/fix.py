@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
+from pipemode.catalogs.footage.holes import piece_name
 from pipemode.catalogs.manifest import Batch, Row, as_sent, read_batches
 from pipemode.catalogs.references import References, is_reference
 from pipemode.catalogs.text import TextFile
@@ -16,7 +17,6 @@ from pipemode.prepare.manifest.attributes import (
     usual_sequence,
 )
 from pipemode.prepare.manifest.ground_truth import UNEXPANDED, frame_rows, video_labels
-from pipemode.prepare.manifest.pieces import piece_name
 from pipemode.prepare.manifest.problems import KINDS, Problems
 from pipemode.prepare.manifest.writing import moved_line, require_new
 from pipemode.progress import progress

@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from pipemode.catalogs.footage.holes import piece_name, steady_gap
 from pipemode.catalogs.manifest import Row, as_sent
 from pipemode.catalogs.references import References, is_reference
+from pipemode.catalogs.suffixes import stem
 from pipemode.catalogs.text import read_text
 from pipemode.errors import ConfigError
 from pipemode.prepare.manifest.attributes import METADATA, usual_sequence
-from pipemode.prepare.manifest.pieces import piece_name, steady_gap
-from pipemode.prepare.objects import stem
 from pipemode.storage.locations import Location
 from pipemode.wording import excerpt
 

@@ -40,7 +40,7 @@ def old_shards(out: Location, *, overwrite: bool) -> list[str]:
         remedy = "add --overwrite, or choose another folder"
         raise ConfigError(f"{out} already holds a pack", remedy)
     try:
-        names = list((out / SHARDS).walk())
+        names = list((out / SHARDS).walk_keys())
     except Missing:
         return []
     for name in names:
@@ -54,7 +54,9 @@ def old_shards(out: Location, *, overwrite: bool) -> list[str]:
 def staging_folder(out: Location) -> Iterator[Path]:
     with ExitStack() as stack:
         if out.remote:
-            stack.callback(_discard, (out / _STAGING / name for name in (out / _STAGING).walk()))
+            stack.callback(
+                _discard, (out / _STAGING / name for name in (out / _STAGING).walk_keys())
+            )
             stack.enter_context(needing_scratch_space())
             yield stack.enter_context(scratch_folder())
             return

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from pipemode.channels.folder import files
-from pipemode.channels.sidecars import Sidecars
-from pipemode.errors import StreamError
+from pipemode.catalogs.files import NamedFiles
+from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES, Chunk
 from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.storage.locations import locate
 from pipemode.stream.records.arrivals import Arrival, arrivals, dtype_of
 from pipemode.wording import plural
 
@@ -27,7 +27,7 @@ def folder_arrivals(
     record_format: str,
     limits: Limits,
 ) -> Iterator[Arrival]:
-    paths = {str(path.relative_to(folder)): path for path in _data_files(folder, read)}
+    paths = {name: folder / name for name in _data_files(folder)}
     heads = ((name, next(read(path), b"")) for name, path in paths.items())
     layout, count = layout_of(heads, fields, record_format), 0
     for name, path in paths.items():
@@ -59,13 +59,17 @@ def file_arrivals(
         raise error.at(f"file {name!r}") from error.__cause__
 
 
-def _data_files(folder: Path, read: Callable[[Path], Iterator[Chunk]]) -> list[Path]:
-    names = list(map(str, files(folder)))
-    sidecars = Sidecars(lambda: names, lambda name: bytes(next(read(Path(name)), b"")))
-    paths = [Path(name) for name in names if name not in sidecars]
-    if passed := len(names) - len(paths):
+def _data_files(folder: Path) -> list[str]:
+    """There may be none, as one host of a sharded job may be sent nothing."""
+    files = NamedFiles(locate(folder), is_folder=True)
+    try:
+        names = list(files.names())
+    except ConfigError as error:
+        raise StreamError(error.cause, "check the channel's data source") from error
+    data = [name for name in names if not files.is_sidecar(name)]
+    if passed := len(names) - len(data):
         log.info("%s: passed over %s beside the data", folder, plural(passed, "file"))
-    return paths
+    return data
 
 
 def _layout(path: Path, head: Chunk, fields: Mapping[str, Field], record_format: str) -> str:

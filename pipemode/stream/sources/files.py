@@ -1,7 +1,8 @@
 """`Files`: local files as a `Stream`, one sample to a file."""
 
+import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from pipemode.fields.base import Field, Raw
 from pipemode.fields.text import Text
 from pipemode.stream.position import Meter
 from pipemode.stream.source import Encoded, Groups, Source
-from pipemode.stream.sources.listing import Listing, Paths, find_files
+from pipemode.stream.sources.listing import Paths, find_files, in_natural_order
 from pipemode.stream.stages.shuffle import groups_of, shuffled
 from pipemode.stream.stream import Stream
 
@@ -24,19 +25,21 @@ class FileSource(Source):
 
     rereadable = True
 
-    listing: Listing
+    paths: Paths
     fields: Mapping[str, Field]
     path_field: str | None
     shuffle: bool
     seed: int
     max_bad: int = 0
+    suffixes: Collection[str] = ()
+    _capitals_first: bool = False
 
     def __post_init__(self) -> None:
         self.seed, self.max_bad = whole("seed", self.seed, 0), whole("max_bad", self.max_bad, 0)
         if (name := self.path_field) in self.specs:
             raise ConfigError(f"path_field {name!r} is already a field", "choose another name")
         self.fields = {**self.fields, **({name: Text()} if name else {})}
-        self.files = self.listing.files
+        self.files = find_files(self.paths, self.suffixes)
 
     def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:
         files = list(enumerate(self.files))
@@ -61,12 +64,13 @@ class FileSource(Source):
         return None if any(field.expands for field in self.fields.values()) else len(self.files)
 
     def state(self) -> dict[str, Any]:
-        return {"case_sensitive": self.files is self.listing.capitals_first}
+        return {"case_sensitive": self._capitals_first}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """A position holds only in its own order. A state that names none had capitals first."""
-        cased = state.get("case_sensitive", True)
-        self.files = self.listing.capitals_first if cased else self.listing.any_case
+        """A position holds only in its own order. Some releases sorted with capitals first."""
+        if isinstance(self.paths, str | os.PathLike):  # A list is never sorted.
+            self._capitals_first = state.get("case_sensitive", True)
+            self.files = in_natural_order(self.files, keep_case=self._capitals_first)
 
 
 class Files(Stream):
@@ -78,8 +82,6 @@ class Files(Stream):
         path_field: The name of a text field to add, which holds the file's absolute path.
         shuffle: Whether to take the files in a new order each epoch, drawn from `seed`.
         max_bad: How many bad files an epoch may skip. The length is then unknown.
-        case_sensitive: Whether capitals sort first. If this is not given they do not, and a warning
-            says so wherever that makes a difference.
     """
 
     def __init__(
@@ -91,10 +93,8 @@ class Files(Stream):
         shuffle: bool = False,
         seed: int = 0,
         max_bad: int = 0,
-        case_sensitive: bool | None = None,
     ) -> None:
         sound = isinstance(fields, Mapping) and all(isinstance(f, Field) for f in fields.values())
         if not sound or not (fields or path_field):
             raise ConfigError('Files: fields must map names to fields, such as {"x": pm.Video(25)}')
-        listing = find_files(paths, (), case_sensitive)
-        super().__init__(FileSource(listing, fields, path_field, shuffle, seed, max_bad))
+        super().__init__(FileSource(paths, fields, path_field, shuffle, seed, max_bad))

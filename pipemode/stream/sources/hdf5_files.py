@@ -11,7 +11,7 @@ from pipemode.fields.hdf5.cache import CachedHdf5
 from pipemode.fields.hdf5.field import MAX_SAMPLE_BYTES, LocalHdf5
 from pipemode.fields.text import Text
 from pipemode.stream.sources.files import FileSource
-from pipemode.stream.sources.listing import Paths, find_files
+from pipemode.stream.sources.listing import Paths
 from pipemode.stream.stream import Stream
 
 _SUFFIXES = frozenset({".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat"})
@@ -47,7 +47,6 @@ class Hdf5Files(Stream):
         max_bad: How many bad files an epoch may skip. The length is then unknown.
         allow_nonfinite: Whether NaN and infinity may pass.
         max_sample_bytes: The most that one sample or chunk of a dataset may take in memory.
-        case_sensitive: As for `Files`.
     """
 
     def __init__(
@@ -62,14 +61,12 @@ class Hdf5Files(Stream):
         max_bad: int = 0,
         allow_nonfinite: bool = False,
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
-        case_sensitive: bool | None = None,
     ) -> None:
         hdf5 = LocalHdf5(fields, allow_nonfinite=allow_nonfinite, max_sample_bytes=max_sample_bytes)
         field: Field = hdf5
         if cache:
             field = CachedHdf5(hdf5, None if cache is True else Path(cache).expanduser().absolute())
-        listing = find_files(paths, _SUFFIXES, case_sensitive)
         # The field has no name, as its own messages name the dataset.
-        source = _Hdf5Source(listing, {"": field}, path_field, shuffle, seed, max_bad)
+        source = _Hdf5Source(paths, {"": field}, path_field, shuffle, seed, max_bad, _SUFFIXES)
         source.hdf5 = hdf5
         super().__init__(source)

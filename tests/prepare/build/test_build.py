@@ -183,7 +183,7 @@ def test_a_source_without_frames_is_named(tmp_path):
     out = "--out", tmp_path / "m"
     assert "no images or videos" in fails("manifest", "build", tmp_path / "f", *out)
     assert "No such file" in fails("manifest", "build", tmp_path / "absent", *out)
-    (tmp_path / "f/loop").symlink_to(tmp_path / "f")
+    (tmp_path / "f/loop").symlink_to(tmp_path)
     assert "links back" in fails("manifest", "build", tmp_path / "f", *out)
 
 

@@ -1,10 +1,12 @@
 import json
-from pathlib import Path
 
 import pytest
 
 import pipemode as pm
+from pipemode.catalogs.files import NamedFiles
+from pipemode.catalogs.footage.files import FootageFiles
 from pipemode.storage.locations import locate
+from tests.support.pipes import filed
 
 ANY_CASE = ["a/2.png", "a/B.png", "b/img2.png", "b/IMG10.png", "C/1.png"]
 CAPITALS_FIRST = ["C/1.png", "a/2.png", "a/B.png", "b/IMG10.png", "b/img2.png"]
@@ -26,31 +28,37 @@ def names(stream):
     return [sample["name"] for sample in stream]
 
 
-def test_files_come_in_the_order_of_a_built_manifest_and_the_change_is_announced(folder, caplog):
+def test_files_come_in_the_order_of_a_built_manifest(folder, caplog):
     assert names(files(folder)) == list(locate(folder).walk()) == ANY_CASE
-    assert "case_sensitive=True" in caplog.text
-
-
-def test_asking_for_either_order_draws_no_warning(folder, caplog):
-    assert names(files(folder, case_sensitive=True)) == CAPITALS_FIRST
-    assert names(files(folder, case_sensitive=False)) == ANY_CASE
-    assert names(files(Path(folder, "a"))) == ["a/2.png", "a/B.png"]
     assert not caplog.text
 
 
-def test_a_state_that_names_no_order_resumes_with_capitals_first(folder):
-    before = files(folder, case_sensitive=True)
+@pytest.mark.parametrize(
+    ("saved", "order"),
+    [
+        ({}, CAPITALS_FIRST),
+        ({"case_sensitive": True}, CAPITALS_FIRST),
+        ({"case_sensitive": False}, ANY_CASE),
+    ],
+)
+def test_a_state_resumes_in_the_order_that_it_was_saved_in(folder, saved, order):
+    before = files([folder / name for name in order])
     next(iter(before))
     state = {key: value for key, value in before.state_dict().items() if key != "case_sensitive"}
     after = files(folder)
-    after.load_state_dict(state)
-    assert names(after) == CAPITALS_FIRST[1:]
+    after.load_state_dict(state | saved)
+    assert next(iter(after))["name"] == order[1]
+    again = files(folder)
+    again.load_state_dict(json.loads(json.dumps(after.state_dict())))
+    assert names(again) == order[2:]
 
 
-@pytest.mark.parametrize(("cased", "order"), [(True, CAPITALS_FIRST), (False, ANY_CASE)])
-def test_a_state_resumes_in_the_order_that_it_was_saved_in(folder, cased, order):
-    before = files(folder, case_sensitive=cased)
-    next(iter(before))
-    after = files(folder, case_sensitive=not cased)
-    after.load_state_dict(json.loads(json.dumps(before.state_dict())))
-    assert names(after) == order[1:]
+def test_every_reader_of_a_folder_leaves_out_the_same_junk(tmp_path):
+    data = ["a/1.png", "b/1.png"]
+    junk = [".1.png", "a/._1.png", "a/THUMBS.DB", "__MACOSX/a/1.png", ".ipynb_checkpoints/1.png"]
+    filed(tmp_path, train={name: name.encode() for name in data + junk})
+    folder = tmp_path / "input/data/train"
+    assert names(files(folder)) == data
+    assert names(pm.Channel("train", {"name": pm.Text()}, root=tmp_path)) == data
+    assert list(FootageFiles(locate(folder), videos=False).paths) == data
+    assert sorted(NamedFiles(locate(folder)).sidecars()) == sorted(junk)

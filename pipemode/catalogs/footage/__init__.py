@@ -1,0 +1,1 @@
+"""A folder of frames or videos, in time order and cut at its holes."""

@@ -1,0 +1,138 @@
+"""Putting a listing's frames in time order, and ending a sequence at every hole."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby, pairwise
+
+from pipemode.catalogs.footage.counting import NameCount
+from pipemode.catalogs.footage.frames import Frame, Labelled
+from pipemode.catalogs.footage.holes import Reading, piece_name, recording_of, steady_gap
+from pipemode.catalogs.footage.names import Series, series_in
+from pipemode.errors import ConfigError
+from pipemode.wording import plural
+
+_CAMERA, _JUMP, _DROPPED = (
+    "the names change, as for another camera",
+    "the numbers or times jump",
+    "unlabelled frames were left out",
+)
+
+
+class Cutter:
+    """`frames` orders a folder before it is labelled, and `pieces` cuts it afterwards.
+
+    With `timed`, the clock is the labels' time column, and not the numbers in the names.
+    """
+
+    def __init__(
+        self, *, timed: bool = False, max_gap: float | None = None, ignore_gaps: bool = False
+    ) -> None:
+        if max_gap is not None and not 0 < max_gap < math.inf:
+            raise ConfigError(f"--max-gap must be above 0, not {max_gap:g}")
+        if max_gap and ignore_gaps:
+            raise ConfigError("--max-gap cuts at gaps, and --ignore-gaps does not", "choose one")
+        self._timed, self._cuts = timed, not ignore_gaps
+        self._max_gap = Decimal(str(max_gap)) if max_gap else None
+        self._after: dict[str, str] = {}
+        """The frames that follow a hole, by path, and what made the hole."""
+        self._made: defaultdict[str, NameCount] = defaultdict(NameCount)
+        self._unchecked = NameCount()
+
+    def frames(self, paths: Sequence[str], sequence: str) -> Iterator[Frame]:
+        """The frames of one folder, whose `paths` are in natural order."""
+        found = series_in([_name(path) for path in paths])
+        if len(found) > 1 and not self._cuts:
+            found = [Series(list(range(len(paths))), [])]
+        for number, (places, clock) in enumerate(found):
+            ordered = [paths[at] for at in places]
+            name = piece_name(sequence, _name(ordered[0])) if number else sequence
+            if number:
+                self._made[_CAMERA].add(ordered[0])
+            if not self._timed:
+                self._mark_jumps(name, ordered, clock)
+            yield from (Frame(path, name, at) for at, path in enumerate(ordered))
+
+    def extracted(self, videos: Iterable[Iterable[Frame]]) -> Iterator[Frame]:
+        """The frames of `videos`. Their rate may vary by design, so only a stated gap cuts."""
+        for frames in map(list, videos):
+            clock = [Decimal(str(frame.seconds)) for frame in frames if frame.seconds is not None]
+            if self._max_gap and not self._timed and len(clock) == len(frames):
+                self._mark_jumps(frames[0].sequence, [frame.path for frame in frames], clock)
+            yield from frames
+
+    def pieces(
+        self, found: Iterable[Labelled], left_out: NameCount
+    ) -> Iterator[tuple[Labelled, str]]:
+        """Each frame that has attributes, with its sequence. `left_out` counts the others."""
+        for sequence, run in groupby(found, key=lambda item: item.frame.sequence):
+            kept = self._kept(run, left_out)
+            name = sequence
+            for number, item in enumerate(self._by_time(sequence, kept) if self._timed else kept):
+                path = item.frame.path
+                if (cause := self._after.pop(path, None)) and number and self._cuts:
+                    name = piece_name(recording_of(sequence), _name(path))
+                    self._made[cause].add(path)
+                yield item, name
+
+    def summary(self) -> list[str]:
+        lines = [
+            f"  made {plural(cuts.count, 'cut')} where {cause}, before {cuts}"
+            for cause, cuts in self._made.items()
+        ]
+        if lines:
+            lines.append("  no window will span a cut; --ignore-gaps makes none")
+        if self._unchecked.count and self._cuts:
+            count = plural(self._unchecked.count, "sequence")
+            lines.append(
+                f"  could not look for holes in {count} with no regular step: {self._unchecked}. "
+                "If that is footage, give --max-gap N" + ", or --time COLUMN" * (not self._timed)
+            )
+        return lines
+
+    def _kept(self, run: Iterable[Labelled], left_out: NameCount) -> Iterator[Labelled]:
+        dropped = False
+        for item in run:
+            if item.attributes is None:
+                left_out.add(item.frame.path)
+            else:
+                if dropped:
+                    self._after[item.frame.path] = _DROPPED
+                yield item
+            dropped = item.attributes is None
+
+    def _by_time(self, sequence: str, run: Iterable[Labelled]) -> list[Labelled]:
+        items = list(run)
+        clock = list(map(_time, items))
+        order = sorted(range(len(items)), key=clock.__getitem__)
+        if not _restarts(clock, order):
+            items, clock = [items[at] for at in order], sorted(clock)
+        self._mark_jumps(sequence, [item.frame.path for item in items], clock)
+        return items
+
+    def _mark_jumps(self, sequence: str, paths: Sequence[str], clock: Sequence[Reading]) -> None:
+        gap = clock and (self._max_gap or steady_gap(clock))
+        if not gap and len(paths) > 2:
+            self._unchecked.add(sequence)
+        for at, (before, after) in enumerate(pairwise(clock), 1):
+            if after < before or (gap and after - before > gap):
+                self._after.setdefault(paths[at], _JUMP)
+
+
+def _restarts(clock: Sequence[Decimal], order: Sequence[int]) -> bool:
+    """Whether the clock was set back, so that `order` would interleave two recordings."""
+    setbacks = sum(after < before for before, after in pairwise(clock))
+    moves = sum(after != before + 1 for before, after in pairwise(order))
+    return 4 * setbacks <= len(clock) and moves > 3 * setbacks
+
+
+def _time(item: Labelled) -> Decimal:
+    if item.time is None or not math.isfinite(item.time):
+        cause = f"the time column has no value for {item.frame.path!r}"
+        raise ConfigError(cause, "fill it in, or leave --time out")
+    return Decimal(str(item.time))  # As it was written, so that 0.8 - 0.6 is not over 0.2.
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
