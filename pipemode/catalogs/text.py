@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -65,15 +64,21 @@ def read_text(
             oddities["gzip"] = "the file is compressed with gzip"
             file = io.BufferedReader(_Joined(_inflated(file)))
         _require_text(file.peek()[:16])
-        text = open_text(file, _known(encoding or "utf-8"), newline="")
+        text = open_text(file, _known(encoding or "utf-8"))
         if text.encoding == "utf-8-sig":
             oddities["encoding"] = "starts with a byte order mark (BOM)"
         elif text.encoding != "utf-8":
             oddities["encoding"] = f"the file is in {text.encoding.upper()}"
+        elif b"\0" in file.peek()[:4]:
+            remedy = "save it as UTF-8, or if it is UTF-16, add --encoding utf-16-le or utf-16-be"
+            raise Unreadable("the file starts with NUL bytes, which text in UTF-8 lacks", remedy)
         while piece := text.read(_PIECE):
-            for _ in range(2):  # CR LF, or CR CR LF, stays in one piece.
-                piece += text.read(piece.endswith("\r"))
-            yield _newlines(piece, oddities) if "\r" in piece else piece
+            ends = (text.newlines,) if isinstance(text.newlines, str) else text.newlines or ()
+            if "\r" in ends:
+                oddities["line-ends"] = "lines end in a carriage return (CR) alone, here or below"
+            elif "\r\n" in ends:
+                oddities["crlf"] = "lines end in CRLF, here or below"
+            yield piece
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         cause = "the stream is cut: it ends inside gzip data"
         cause = cause if isinstance(error, EOFError) else f"the gzip data is corrupt ({error})"
@@ -113,16 +118,6 @@ def _inflated(file: io.BufferedIOBase) -> Iterator[bytes]:
             if inflating.tell() > max(_FREE_BYTES, packed.count * limit.value):
                 raise limit.exceeded("the gzip data inflates more than", "times")
             yield piece
-
-
-def _newlines(text: str, oddities: dict[str, str]) -> str:
-    """Python's universal newlines would count CR CR LF, which `csv` writes on Windows, as two."""
-    if "\r" not in (plain := text.replace("\r\n", "\n")):
-        oddities["crlf"] = "lines end in CRLF, here or below"
-        return plain
-    how = "a carriage return (CR) alone" if re.search(r"\r(?![\r\n])", text) else "CR CR LF"
-    oddities["line-ends"] = f"lines end in {how}, here or below"
-    return re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
 
 
 def _require_text(head: bytes) -> None:

@@ -31,7 +31,7 @@ SAVED = {
     "BOM": ("encoding", CLEAN.encode("utf-8-sig")),
     "joined files with BOMs": ("encoding", CLEAN.replace("\n{", "\n\ufeff{")),
     "UTF-16": ("encoding", CLEAN.replace("\n", "\r\n").encode("utf-16")),
-    "UTF-16 BE without a mark": ("encoding", CLEAN.encode("utf-16-be")),
+    "UTF-16 BE": ("encoding", f"\ufeff{CLEAN}".encode("utf-16-be")),
     "UTF-32": ("encoding", CLEAN.encode("utf-32")),
     "gzip": ("gzip", gzip.compress(CLEAN.encode())),
     "CRLF": ("crlf", CLEAN.replace("\n", "\r\n")),
