@@ -3,7 +3,6 @@
 # ruff: noqa: E501
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -98,6 +97,8 @@ def cases(table):
     "a mapping": (THREE, '{"0.png": 5, "1.png": 6, "2.png": 7}', "", [5, 6, 7]),
     "comma.ai speeds": (THREE, "12.5\n12.75\n13.0\n", "", [12.5, 12.75, 13.0]),
     "comma.ai angles": (THREE, "1e-2 2e-2\nnan nan\n3e-2 4e-2\n", "--keep-missing", [[0.01, 0.02], ["NaN", "NaN"], [0.03, 0.04]]),
+    "doubled carriage returns": (THREE, "2\r\r\n0\r\r\n1\r\r\n", "", [2, 0, 1]),
+    "UTF-16 that is named": (THREE, "2\n0\n1\n".encode("utf-16-le"), "--encoding utf-16-le", [2, 0, 1]),
     "classes by position": (THREE, "2\n0\n1\n", "", [2, 0, 1]),
     "words by position": (THREE, "cut milk\npour\ncut milk\n", "--classes", ["cut milk", "pour", "cut milk"]),
     "words that look like a header": (THREE, "walk\nrun\nrun\n", "--no-header", ["walk", "run", "run"]),
@@ -156,6 +157,9 @@ def test_rows_find_their_frames(build, frames, tables, options, wanted):
     "a short row": (THREE, "file,x,y\n\n0.png,1,2\n1.png,1\n2.png,1,2\n", "--label x", "line 4: the row has 2 cells"),
     "a line after a cell of two lines": (THREE, 'file,x,note\n0.png,1,"a\n\nb"\n1.png,1,c,d\n', "--label x", "line 5: the row has 4 cells"),
     "an open quote": (THREE, 'file,x\n0.png,1\n1.png,"2\n2.png,3\n', "", "line 3: a quote is left open"),
+    "a quote that a later row closes": (THREE, 'file,x\n0.png,1\n1.png,"2\n2.png,"3"\n', "", "line 3: a quote is left open"),
+    "a control character": (THREE, "file,x\n0.png,a\n1.png,b\n2.png,a\x1a", "--classes", "line 4: found the control character"),
+    "UTF-16 without a mark": (THREE, "2\n0\n1\n".encode("utf-16-le"), "", "--encoding utf-16-le"),
     "another rate": (SECONDS, PHASES, "", "--step N"),
     "another rate, dropping": (SECONDS, PHASES, "--drop-unlabelled", "--step N"),
     "a wrong step": (SECONDS, PHASES, "--step 5", "the rows cover 15 frames"),
@@ -242,9 +246,11 @@ def test_extracted_frames_know_their_seconds(tmp_path):
     assert [row["label"] for row in rows_of(tmp_path / "m")] == [1, 1, 2, 2, 2]
 
 
-def test_the_commands_start_without_duckdb():
-    code = "import sys, pipemode.cli.app; sys.exit('duckdb' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_only_parquet_needs_its_extra(build, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.delitem(sys.modules, "pipemode.prepare.build.labels.parquet", raising=False)
+    assert 'pip install ".[parquet]"' in build(THREE, b"PAR1" + bytes(40), expect=fails)
+    assert build(THREE, "2\n0\n1\n") == [2, 0, 1]
 
 
 def test_of_two_labels_without_names_the_last_counts_with_a_warning(build):

@@ -1,7 +1,7 @@
 """Where a text table's rows begin, and what its columns are called.
 
-DuckDB's sniffer cannot decide this. It knows no separator of spaces, splits `a.png;0,5` at the
-comma, and takes the first row for a header when the real one is short. Nor does it know our frames.
+A general sniffer cannot decide this, as it does not know which cells name our frames: `a.png;0,5`
+splits as evenly at the comma as at the semicolon.
 """
 
 import csv

@@ -1,41 +1,30 @@
 """A label table's rows, from CSV, JSON or Parquet, as spreadsheets, people and programs save them.
 
-DuckDB reads CSV and Parquet. JSON goes through the manifest's reader, which knows its lines.
+JSON goes through the manifest's reader, which knows its lines.
 """
 
 import csv
-import math
 import re
-import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
-from decimal import Decimal
+from contextlib import closing
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import duckdb
 
 from pipemode.catalogs.manifest import read_batches
 from pipemode.catalogs.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
-from pipemode.errors import ConfigError
+from pipemode.errors import ConfigError, needs_extra
 from pipemode.prepare.build.labels.cells import folded, is_file
 from pipemode.prepare.build.labels.header import Hints, Layout, find_layout, is_comment
 from pipemode.prepare.objects import suffix
 from pipemode.storage.limit import Limit, OverLimit
 from pipemode.storage.text import UNDECODED
-from pipemode.wording import excerpt
 
 Rows = Generator[tuple[int, list[Any]], None, None]
 
 _HEAD_LINES = 60
 _PLAINLY_DECIMAL = re.compile(r'(?:^|;)[ "+-]*(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))[ "]*(?:;|$)')
 _QUOTE_IT = 'put quotes around a cell that holds the separator, as in "[0, 2, 1]" or "1,5"'
-_READ_CSV = """
-    FROM read_csv(?, delim = ?, columns = ?, max_line_size = ?, buffer_size = ?, header = false,
-        auto_detect = false, quote = '"', escape = '"', new_line = '\\n', null_padding = true,
-        nullstr = '\r', parallel = false)
-"""  # No cell holds a CR, so NULL is a cell that the row lacks.
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
 class Table(NamedTuple):
@@ -79,31 +68,6 @@ def _require_narrow(file: TextFile, columns: int) -> None:
         raise limit.exceeded("the table is wider than", "columns").at(file.place())
 
 
-@contextmanager
-def _duckdb(file: TextFile, remedy: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
-    """A connection that loads no extension, and the path for a copy of the table.
-
-    DuckDB sees only the copy, so a name with `*` or `[` is no pattern, and S3 is read our way.
-    """
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
-    config["autoload_known_extensions"] = False
-    with tempfile.TemporaryDirectory(prefix="pipemode-") as folder:
-        copy = Path(folder, "table")
-        try:
-            with duckdb.connect(config={**config, "temp_directory": folder}) as db:
-                db.execute("SET enable_progress_bar = false")
-                yield db, copy
-        except (duckdb.Error, UnicodeDecodeError) as error:
-            text = str(error).replace(str(copy), str(file))
-            found = re.search(r"on Line: ([0-9]+)\s+Original Line: (.*)", text)
-            cause = f"cannot read {excerpt(found[2] if found else text.splitlines()[0], 200)}"
-            raise file.fault(int(found[1]) if found else None, cause, remedy) from None
-
-
-def _fetched(db: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:
-    return chain.from_iterable(iter(lambda: db.fetchmany(256), []))
-
-
 def _lines(file: TextFile, *, peek: bool = False) -> Iterator[str]:
     """With `peek`, a line may come in pieces, so that a long one is no fault."""
     limit, held, number = LineLimit(), "", 1
@@ -116,53 +80,36 @@ def _lines(file: TextFile, *, peek: bool = False) -> Iterator[str]:
             for line in lines:
                 if UNDECODED.search(line):
                     raise Unreadable("not UTF-8", USE_UTF8)
-                if "\0" in line:
-                    raise Unreadable("found a NUL byte", "save as UTF-8")
-                yield line.strip("\ufeff\x1a")
+                if found := _CONTROL.search(line):
+                    raise Unreadable(f"found the control character {found[0]!r}", "remove it")
+                yield line.strip("\ufeff")  # Where files were joined, each may have had a mark.
                 number += 1
             limit.require(len(held))
     except (Unreadable, OverLimit) as error:
         raise error.at(file.place(number)) from None
 
 
-def _tidy(line: str, layout: Layout) -> str:
-    """Without what DuckDB refuses: aligned columns, text after a closing quote, a wide margin."""
-    separator = layout.separator
-    if separator == " ":
-        line = " ".join(re.findall(r'(?:"[^"]*"|[^ ])+', line))
+def _tidy(line: str, separator: str) -> str:
+    """With any text after a closing quote moved inside it, as a spreadsheet reads it."""
     if '"' in line:
         mark = re.escape(separator)
         line = re.sub(f'(^|{mark}) *"([^"]*(?:""[^"]*)*)"([^"{mark}]*)', r'\1"\2\3"', line)
-    return line[: len(line.rstrip(separator)) + len(layout.columns)]
+    return line.strip(" ") + "\n"
 
 
 def _split(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
     """Every row's cells, without the spaces around them."""
-    separator, width, longest, count = (
-        layout.separator,
-        2 * len(layout.columns) + 2,
-        0,
-        layout.above,
-    )
-    with _duckdb(file, _QUOTE_IT) as (db, copy):
-        with copy.open("w", encoding="utf-8", newline="") as out:
-            # An empty line would give no row, and the lines after it would be miscounted.
-            out.write(" \n" * layout.above)
-            for line in lines:
-                out.write(f"{_tidy(line, layout) or ' '}\n")
-                count, longest = count + 1, max(longest, len(line))
-            out.write(" \n")  # At a quote that stays open, DuckDB stops without reaching this.
-        size = 4 * longest + (1 << 20)
-        columns = {str(at): "VARCHAR" for at in range(width)}
-        db.execute(_READ_CSV, [str(copy), separator, columns, size, 4 * size])
-        number = start = 1
-        for row in _fetched(db):
-            cells = [cell for cell in row if cell is not None]
-            if number > layout.above:
-                yield number, [cell.strip() for cell in cells]
-            start, number = number, number + 1 + "".join(cells).count("\n")
-        if number <= count + 1:
-            raise file.fault(start, "a quote is left open", "close it")
+    tidied = (_tidy(line, layout.separator) for line in lines)
+    # If it were not strict, a stray quote would join the rows up to the next one.
+    rows = csv.reader(tidied, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    line = first = layout.above + 1
+    try:
+        for cells in rows:
+            yield line, [cell.strip() for cell in cells]
+            line = first + rows.line_num
+    except csv.Error:
+        remedy = 'close it, and write a quote inside quotes twice, as in "a ""b"""'
+        raise file.fault(line, "a quote is left open", remedy) from None
 
 
 def _csv_rows(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
@@ -208,37 +155,9 @@ def _json_table(file: TextFile) -> Table:
 
 
 def _parquet_table(file: TextFile) -> Table:
-    """Its rows count as lines, from 1."""
-
-    def rows() -> Rows:
-        with _duckdb(file, "is the Parquet file cut?") as (db, copy):
-            with copy.open("wb") as out:
-                out.writelines(file.location.chunks())
-            table = db.execute("DESCRIBE FROM read_parquet(?)", [str(copy)]).fetchall()
-            _require_narrow(file, len(table))
-            yield 0, [name for name, *_ in table]
-            # As text, a float32 keeps its short spelling, and a time zone needs no other package.
-            kept = (
-                f"#{at}::VARCHAR" + "::DOUBLE" * (kind == "FLOAT")
-                if kind == "FLOAT" or kind.startswith("TIME")
-                else f"#{at}"
-                for at, (_, kind, *_) in enumerate(table, 1)
-            )
-            db.execute(f"SELECT {', '.join(kept)} FROM read_parquet(?)", [str(copy)])
-            for number, row in enumerate(_fetched(db), 1):
-                yield number, [None if cell == "" else _as_json(cell) for cell in row]
-
-    found = rows()
-    return Table(file, next(found)[1], found)
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    if isinstance(value, list | tuple):
-        return list(map(_as_json, value))
-    if isinstance(value, dict):
-        return {str(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value if value is None or isinstance(value, int | str) else str(value)
+    with needs_extra("parquet", f"the Parquet table {file}"):
+        from pipemode.prepare.build.labels.parquet import parquet_rows
+    rows = parquet_rows(file)
+    _, columns = next(rows)
+    _require_narrow(file, len(columns))
+    return Table(file, columns, rows)
