@@ -26,10 +26,8 @@ _HEADERS = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _CONTROL = re.compile(rb"[\0-\x08\x0b\x0c\x0e-\x1f\x7f]")
-_LISTED_NUMBERS = re.compile(rb"[\[\]\d\s,.;+-]*")
-_SHORT = 16
-_SMOOTH = 8
-"""Neighbouring pixels differ by less than this on average, and letters by about 30."""
+_WORD_BYTES = 16
+_PICTURE_BYTES = 256
 
 
 def raw_size(shape: Sequence[int | None], dtype: str) -> int:
@@ -41,26 +39,20 @@ def raw_values(data: bytes, shape: Sequence[int | None], dtype: str) -> NDArray[
     """The little-endian array in `data`, if it can only be that."""
     if not data or len(data) != raw_size(shape, dtype):
         return None
-    if _HEADERS.match(data) or _is_text(data, shape) or (dtype == "bool" and max(data) > 1):
+    if _HEADERS.match(data) or _is_text(data, shape, dtype) or (dtype == "bool" and max(data) > 1):
         return None
     values = np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
     return values.astype(dtype).reshape([size or 0 for size in shape])
 
 
-def _is_text(data: bytes, shape: Sequence[int | None]) -> bool:
-    """A dim picture can be all printable too, but it is smooth."""
-    if _CONTROL.search(data):
+def _is_text(data: bytes, shape: Sequence[int | None], dtype: str) -> bool:
+    """A dim 8-bit picture is all printable too, so for one of those the size alone decides."""
+    if (dtype == "uint8" and len(data) >= _PICTURE_BYTES) or _CONTROL.search(data):
         return False
-    if len(data) < _SHORT and len(shape) < 2:  # It may be a word in any encoding.
+    if len(data) < _WORD_BYTES and len(shape) < 2:  # It may be a word in any encoding.
         return True
     try:
         data.decode()
     except UnicodeDecodeError:
         return False
-    step = 3 if len(shape) > 2 and shape[-1] == 3 else 1
-    if data[step:] == data[:-step]:
-        return False
-    levels = np.frombuffer(data.strip(), np.uint8).astype(np.int16)
-    if len(levels) < _SHORT or _LISTED_NUMBERS.fullmatch(data):
-        return True
-    return bool(np.abs(levels[step:] - levels[:-step]).mean() >= _SMOOTH)
+    return True

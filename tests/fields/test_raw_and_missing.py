@@ -49,9 +49,9 @@ def test_bare_bytes_of_the_declared_size_are_read(kind, dtype):
 
 @both
 def test_flat_and_dim_pictures_are_not_taken_for_text(kind):
-    dim = (60 + np.arange(64) // 2 + NOISE.ravel()[:64] % 4).astype(np.uint8).tobytes()
-    for data in [dim, *(bytes([level]) * 64 for level in range(256))]:
-        assert kind((8, 8), "uint8").decode(data, Origin()).tobytes() == data
+    dim = (60 + NOISE[:16, :16] % 60).tobytes()
+    for data in [dim, *(bytes([level]) * 256 for level in range(256))]:
+        assert kind((16, 16), "uint8").decode(data, Origin()).tobytes() == data
 
 
 @both
@@ -79,6 +79,11 @@ def test_a_cut_file_of_that_size_is_not_pixels(kind, format):
 def test_a_text_of_that_size_is_not_pixels(kind, text):
     with pytest.raises(pm.SampleError):
         kind((8, 8), "uint8").decode(text.encode().ljust(64)[:64], Origin())
+
+
+def test_a_long_list_of_the_wrong_length_is_not_bare_floats():
+    with pytest.raises(pm.SampleError):
+        pm.Array((128,), "float32").decode(str([0.5] * 100).encode().ljust(512), Origin())
 
 
 def test_a_short_word_is_not_a_number():
