@@ -8,7 +8,7 @@ import pipemode as pm
 from pipemode.fields.base import Origin
 from pipemode.fields.video import clip as video_clip
 from pipemode.fields.video import index as video_index
-from pipemode.fields.video.field import Draw
+from pipemode.fields.video.sampling import Draw
 from tests.support.pipes import piped, recordio
 from tests.support.videos import REAL, picture, real_video, sequential, write_audio, write_video
 
@@ -97,9 +97,9 @@ def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
 
 def test_only_the_needed_groups_are_decoded(tmp_path, monkeypatch):
     path = write_video(tmp_path / "long.mp4", 240, options=B_FRAMES)
-    feed, decoded = video_index.Index._feed, []
+    feed, decoded = video_index.PacketIndex._feed, []
     monkeypatch.setattr(
-        video_index.Index,
+        video_index.PacketIndex,
         "_feed",
         staticmethod(lambda *given: (decoded.append(1) or frame for frame in feed(*given))),
     )

@@ -15,7 +15,7 @@ _FILLS = ("_FillValue", "missing_value")
 _NAMES = ("scale_factor", "add_offset", "_Unsigned", "MATLAB_empty", *_FILLS)
 
 
-class Packing(NamedTuple):
+class CfPacking(NamedTuple):
     """How the CF conventions turn stored numbers into values."""
 
     scale: float
@@ -40,7 +40,7 @@ class Packing(NamedTuple):
         return np.where(absent, np.nan, values)
 
 
-def packing_of(dataset: Any, name: str, dtype: np.dtype[Any]) -> Packing | None:
+def packing_of(dataset: Any, name: str, dtype: np.dtype[Any]) -> CfPacking | None:
     """None for numbers that mean themselves. An empty MATLAB array is an error."""
     if not h5a.get_num_attrs(dataset):
         return None
@@ -55,7 +55,7 @@ def packing_of(dataset: Any, name: str, dtype: np.dtype[Any]) -> Packing | None:
         word = found["_Unsigned"][0]
         word = word.decode(errors="replace") if isinstance(word, bytes) else str(word)
         kind = "u" if word.lower() in ("true", "1") else "i"
-    return Packing(
+    return CfPacking(
         _one_number(name, "scale_factor", found.get("scale_factor", [1])),
         _one_number(name, "add_offset", found.get("add_offset", [0])),
         [fill for key in _FILLS for fill in _numbers(found.get(key, []))],

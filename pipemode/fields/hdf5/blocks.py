@@ -10,22 +10,23 @@ import numpy as np
 from pipemode.errors import SampleError
 from pipemode.fields.array import Array, cast
 from pipemode.fields.hdf5.dataset import Dataset, Source
-from pipemode.fields.hdf5.field import Block, Hdf5, LocalHdf5
 from pipemode.fields.hdf5.file import open_file
+from pipemode.fields.hdf5.settings import Block, Hdf5Settings, Layouts
 
 _BLOCK_BYTES = 4 * 2**20
 _LARGEST_BLOCK_BYTES = 256 * 2**20
 
 
-def count_samples(field: Hdf5, path: Path) -> int:
+def count_samples(field: Hdf5Settings, path: Path, layouts: Layouts | None = None) -> int:
     """How many samples the file holds, from its metadata alone."""
     with ExitStack() as opened:
-        return _open(field, path, opened)[0][0].count
+        return _open(field, path, opened, layouts)[0][0].count
 
 
-def _open(field: Hdf5, stored: bytes | Path, opened: ExitStack) -> tuple[list[Dataset], Source]:
+def _open(
+    field: Hdf5Settings, stored: bytes | Path, opened: ExitStack, layouts: Layouts | None
+) -> tuple[list[Dataset], Source]:
     """The datasets, and what to read them from."""
-    layouts = field.layouts if isinstance(field, LocalHdf5) else None
     if layouts and isinstance(stored, Path) and (known := layouts.open(stored)):
         return known[1], opened.enter_context(known[0]).fileno()
     file = opened.enter_context(open_file(stored))
@@ -37,9 +38,11 @@ def _open(field: Hdf5, stored: bytes | Path, opened: ExitStack) -> tuple[list[Da
     return datasets, file.get_vfd_handle()
 
 
-def read_blocks(field: Hdf5, stored: bytes | Path) -> Iterator[Block]:
+def read_blocks(
+    field: Hdf5Settings, stored: bytes | Path, layouts: Layouts | None
+) -> Iterator[Block]:
     with ExitStack() as opened:
-        datasets, source = _open(field, stored, opened)
+        datasets, source = _open(field, stored, opened, layouts)
         count, step = datasets[0].count, _block_length(datasets)
         for start in range(0, count, step):
             stop = min(start + step, count)
@@ -57,7 +60,7 @@ def read_blocks(field: Hdf5, stored: bytes | Path) -> Iterator[Block]:
             yield block
 
 
-def _datasets(field: Hdf5, file: Any, local: bool) -> list[Dataset]:
+def _datasets(field: Hdf5Settings, file: Any, local: bool) -> list[Dataset]:
     most = field.max_sample_bytes
     datasets = [Dataset(file, name, wanted, local, most) for name, wanted in field.fields.items()]
     if len({dataset.count for dataset in datasets}) > 1:
@@ -77,7 +80,7 @@ def _block_length(datasets: Sequence[Dataset]) -> int:
     return max(1, min(length, _LARGEST_BLOCK_BYTES // sample_bytes))
 
 
-def _checked(field: Hdf5, block: Block) -> Block:
+def _checked(field: Hdf5Settings, block: Block) -> Block:
     checked = dict(block)
     for name, values in block.items():
         if not isinstance(wanted := field.fields[name], Array):
@@ -98,7 +101,7 @@ def _checked(field: Hdf5, block: Block) -> Block:
     return checked
 
 
-def _up_to_bad_sample(field: Hdf5, block: Block, numbers: range) -> Iterator[Block]:
+def _up_to_bad_sample(field: Hdf5Settings, block: Block, numbers: range) -> Iterator[Block]:
     """Yield a block's samples singly, and raise at the one that spoils it."""
     for row, number in enumerate(numbers):
         sample = {name: values[row : row + 1] for name, values in block.items()}

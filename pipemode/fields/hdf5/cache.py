@@ -10,7 +10,8 @@ import numpy as np
 
 from pipemode.errors import StreamError
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec
-from pipemode.fields.hdf5.field import Block, Hdf5, blocks_of, rows_of
+from pipemode.fields.hdf5.field import Hdf5, blocks_of, rows_of
+from pipemode.fields.hdf5.settings import Block
 from pipemode.storage.atomic import replacing
 
 # An entry is this header, then for each block _MORE and a .npy array for each dataset, then _END.

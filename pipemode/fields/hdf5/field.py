@@ -1,58 +1,22 @@
 """The `Hdf5` field: named datasets from one HDF5 file, as one sample or as many."""
 
-import os
-import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from numpy.typing import NDArray
 
 from pipemode.errors import ConfigError, SampleError, needs_extra, whole
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes
+from pipemode.fields.hdf5.settings import Block, Layouts
 from pipemode.fields.text import Text
 from pipemode.wording import excerpt
 
-_SETTLED_NS = 10**8
-"""A file this new could change again without its times changing."""
-
-
-def _version(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-class Layouts:
-    """Where unchanged files' values lie, since asking HDF5 costs more than reading them."""
-
-    def __init__(self) -> None:
-        self._known: dict[Path, tuple[tuple[int, ...], list[Any]]] = {}
-
-    def remember(self, path: Path, descriptor: int, datasets: list[Any]) -> None:
-        status = os.fstat(descriptor)
-        settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        if settled and all(dataset.detach() for dataset in datasets):
-            self._known[path] = _version(status), datasets.copy()
-
-    def open(self, path: Path) -> tuple[BinaryIO, list[Any]] | None:
-        """The open file and its datasets, if they are known."""
-        with suppress(KeyError, OSError):
-            version, datasets = self._known[path]
-            file = path.open("rb", buffering=0)
-            if _version(os.fstat(file.fileno())) == version:
-                return file, datasets.copy()
-            file.close()
-        return None
-
-
 MAX_SAMPLE_BYTES = 2**30
-
-Block = dict[str, NDArray[Any]]
-"""Consecutive samples of one file: each dataset's values, with the samples on the first axis."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +73,8 @@ class LocalHdf5(Hdf5):
 def blocks_of(field: Hdf5, raw: Raw) -> Iterator[Block]:
     with needs_extra("hdf5", "Hdf5"):
         from pipemode.fields.hdf5.blocks import read_blocks
-    return read_blocks(field, raw if isinstance(raw, Path) else as_bytes(raw, "an HDF5 file"))
+    stored = raw if isinstance(raw, Path) else as_bytes(raw, "an HDF5 file")
+    return read_blocks(field, stored, field.layouts if isinstance(field, LocalHdf5) else None)
 
 
 def rows_of(blocks: Iterator[Block]) -> Rows:

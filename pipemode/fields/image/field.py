@@ -15,7 +15,7 @@ from pipemode.errors import ConfigError, SampleError, is_whole, whole
 from pipemode.fields.array import Shape, cast, check_bytes, checked_dtype, checked_shape
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes, image_format
 from pipemode.fields.image.formats import read_picture, read_pictures
-from pipemode.fields.image.jpeg import Recipe, Wanted, recipe_for, runs_by_recipe
+from pipemode.fields.image.jpeg import JpegRecipe, Wanted, recipe_for, runs_by_recipe
 from pipemode.fields.image.picture import (
     MAX_PIXELS,
     Picture,
@@ -179,7 +179,7 @@ class Image(Field):
             found += self._jpegs(recipe, run) if recipe else self._plain_pngs(run)
         return found
 
-    def _jpegs(self, recipe: Recipe, files: list[bytes]) -> Iterator[NDArray[Any] | None]:
+    def _jpegs(self, recipe: JpegRecipe, files: list[bytes]) -> Iterator[NDArray[Any] | None]:
         finished = self.dtype == "uint8" and (recipe.reduction or not self.crop)
         for pixels in recipe.read(files):
             if pixels is not None and not (finished and pixels.shape == self.shape):

@@ -48,7 +48,7 @@ class Reduction(NamedTuple):
     size: tuple[int, int]
 
 
-class Recipe(NamedTuple):
+class JpegRecipe(NamedTuple):
     """How to read the files that share a header. It only tells whether a file is sound."""
 
     decoded: tuple[int, int, int]
@@ -110,7 +110,7 @@ def read_jpeg(data: bytes, max_pixels: int) -> Picture:
     return Picture(_upright(pixels, _orientation(image)))
 
 
-def recipe_for(header: bytes, max_pixels: int, wanted: Wanted | None) -> Recipe | None:
+def recipe_for(header: bytes, max_pixels: int, wanted: Wanted | None) -> JpegRecipe | None:
     """None leaves the file to `read_jpeg`. Without `wanted`, the pixels are those that it gives."""
     try:
         image = JpegImageFile(io.BytesIO(header))
@@ -123,8 +123,10 @@ def recipe_for(header: bytes, max_pixels: int, wanted: Wanted | None) -> Recipe 
         return None
     if wanted and (reduction := _reduction(image.height, image.width, orientation, wanted)):
         height, width = (math.ceil(side / reduction.divisor) for side in image.size[::-1])
-        return Recipe((height, width, 1 if wanted.grey else image.layers), orientation, reduction)
-    return Recipe((image.height, image.width, image.layers), orientation, None)
+        return JpegRecipe(
+            (height, width, 1 if wanted.grey else image.layers), orientation, reduction
+        )
+    return JpegRecipe((image.height, image.width, image.layers), orientation, None)
 
 
 _known_recipe = lru_cache(16)(recipe_for)
@@ -132,7 +134,7 @@ _known_recipe = lru_cache(16)(recipe_for)
 
 def runs_by_recipe(
     values: Sequence[Raw], max_pixels: int, wanted: Wanted | None
-) -> Iterator[tuple[Recipe | None, list[bytes]]]:
+) -> Iterator[tuple[JpegRecipe | None, list[bytes]]]:
     """The values in runs that share a header. Reading one takes as long as a small frame does."""
     for outline, run in groupby(values, native.core.jpeg_outline if native.core else lambda _: b""):
         recipe = _known_recipe(outline, max_pixels, wanted) if outline else None

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
-from pipemode.fields.video.field import Draw, Video
 from pipemode.fields.video.file import decode_all, open_video, packets
-from pipemode.fields.video.frames import Converter
-from pipemode.fields.video.index import Index, Misled, indexable, single_packets
+from pipemode.fields.video.frames import Converter, FrameSettings
+from pipemode.fields.video.index import Misled, PacketIndex, indexable, single_packets
+from pipemode.fields.video.sampling import Draw
 
 Clip = NDArray[Any]
 
@@ -22,8 +22,8 @@ KEPT_BYTES = 64 * 2**20
 """A longer video is read a second time, so that its packets need not be held in memory."""
 
 
-class Reader:
-    def __init__(self, field: Video, stored: bytes | Path) -> None:
+class VideoReader:
+    def __init__(self, stored: bytes | Path, field: FrameSettings) -> None:
         self._open = partial(open_video, stored, field.max_pixels)
         self._convert = Converter(field)
 
@@ -46,7 +46,7 @@ class Reader:
     def _by_index(self, stream: Any, draw: Draw) -> Clip:
         small = 0 < stream.container.size <= KEPT_BYTES
         source = list(single_packets(stream)) if small else single_packets(stream)
-        index = Index(stream, source)
+        index = PacketIndex(stream, source)
         numbers = draw.numbers(len(index))
         if small:
             return self._stack(index.decode(stream, source, numbers), len(numbers))

@@ -1,11 +1,8 @@
 """The `Video` field: a clip from a video file, or all its frames as a sequence."""
 
-import heapq
-from collections import deque
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,10 +10,11 @@ from numpy.typing import DTypeLike, NDArray
 from pipemode.errors import ConfigError, SampleError, is_whole, needs_extra
 from pipemode.fields.array import check_bytes, checked_dtype
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes
+from pipemode.fields.video.sampling import Draw, Sampling, spread
 from pipemode.wording import excerpt
 
 if TYPE_CHECKING:
-    from pipemode.fields.video.clip import Reader
+    from pipemode.fields.video.clip import VideoReader
 
 MAX_PIXELS = 2**26
 VIDEO_SUFFIXES = frozenset({
@@ -28,9 +26,6 @@ VIDEO_SUFFIXES = frozenset({
 """How the containers in `file._FORMATS` are named. GIF and animated PNG count as images."""
 
 _DTYPES = ("uint8", "uint16", "float32")
-
-T = TypeVar("T")
-Sampling = Literal["random", "uniform", "clip"]
 
 
 @dataclass(frozen=True)
@@ -110,46 +105,8 @@ class Video(Field):
             return super().expand(name, raw, origin)
         return Rows(({name: frame} for frame in self._reader(raw).every_frame()), sequence=True)
 
-    def _reader(self, raw: Raw) -> "Reader":
+    def _reader(self, raw: Raw) -> "VideoReader":
         with needs_extra("video", "Video"):
-            from pipemode.fields.video.clip import Reader
-        return Reader(self, raw if isinstance(raw, Path) else as_bytes(raw, "a video"))
-
-
-@dataclass(frozen=True)
-class Draw:
-    """One choice of `frames` frames. A video that has no more than that gives all of them.
-
-    A draw takes one pass over any iterable, so it chooses the same frames from a list of frame
-    numbers as from a decoder whose number of frames is not known in advance.
-    """
-
-    frames: int
-    sampling: Sampling
-    seed: tuple[int, ...]
-
-    def numbers(self, count: int) -> list[int]:
-        """The chosen frame numbers, ascending, in a video of `count` frames."""
-        if self.sampling == "uniform":
-            return spread(min(self.frames, count), count)
-        return self.pick(range(count))
-
-    def pick(self, items: Iterable[T]) -> list[T]:
-        """The chosen items, in order. This is not for `uniform`, which needs the count."""
-        random = np.random.default_rng(self.seed).random
-        if self.sampling == "random":
-            keyed = ((random(), number, item) for number, item in enumerate(items))
-            chosen = heapq.nsmallest(self.frames, keyed)
-            return [item for _, _, item in sorted(chosen, key=lambda entry: entry[1])]
-        recent: deque[T] = deque(maxlen=self.frames)
-        best, clip = 1.0, None
-        for item in items:
-            recent.append(item)
-            if len(recent) == self.frames and (key := random()) < best:
-                best, clip = key, list(recent)
-        return clip or list(recent)
-
-
-def spread(frames: int, count: int) -> list[int]:
-    """`frames` evenly spaced numbers from 0 to `count` - 1."""
-    return [round(number) for number in np.linspace(0, count - 1, frames)]
+            from pipemode.fields.video.clip import VideoReader
+        stored = raw if isinstance(raw, Path) else as_bytes(raw, "a video")
+        return VideoReader(stored, self)

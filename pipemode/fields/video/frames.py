@@ -1,22 +1,32 @@
 """Turning a video's decoded frames into arrays."""
 
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from av.video.format import VideoFormat
 from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pipemode.errors import SampleError
-from pipemode.fields.video.field import Video
 from pipemode.fields.video.file import check_pixels
+
+
+class FrameSettings(Protocol):
+    """What a `Video` field says of each frame."""
+
+    @property
+    def size(self) -> tuple[int, int] | None: ...
+    @property
+    def dtype(self) -> DTypeLike | None: ...
+    @property
+    def max_pixels(self) -> int: ...
 
 
 class Converter:
     """Turns one video's frames into upright RGB arrays of the field's size and dtype."""
 
-    def __init__(self, field: Video) -> None:
+    def __init__(self, field: FrameSettings) -> None:
         self._size, self._max_pixels = field.size, field.max_pixels
         self._dtype = None if field.dtype is None else str(field.dtype)
         self._reformatter = VideoReformatter()  # Setting one up costs more than using it.

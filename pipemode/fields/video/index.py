@@ -59,7 +59,7 @@ def single_packets(stream: Any) -> Iterator[Any]:
         yield from unpack.filter(packet)
 
 
-class Index:
+class PacketIndex:
     """Which packet holds each frame, and from which packet it can be decoded."""
 
     def __init__(self, stream: Any, source: Iterable[Any]) -> None:
