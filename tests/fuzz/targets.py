@@ -33,8 +33,8 @@ from pipemode.framing.records import AUTO, Limits, Records
 from pipemode.job.load import load_job
 from pipemode.models.embedding.file import Options, read_vectors
 from pipemode.prepare.build.labels import Labels
-from pipemode.prepare.build.labels.choices import Choices
 from pipemode.prepare.build.labels.frames import Frame
+from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.check import check_manifest, report
 from pipemode.prepare.inspect import inspect_file
 from pipemode.prepare.manifest.fix import fix_manifest
@@ -198,7 +198,7 @@ def manifests(data):
 def tables(data):
     frames = [Frame(f"a/{at + 1}.png", "a", at, at / 10) for at in range(2)]
     options = [{}, {"classes": True}, {"step": Fraction(2), "keep_missing": True}, {"time": "x"}]
-    choices = Choices(**options[len(data) % 4])
+    choices = LabelOptions(**options[len(data) % 4])
     with closing(Labels([TextFile(locate(saved(data)))], choices)) as labels:
         for found in labels.match(frames, "/frames"):
             strict_line(found.attributes or {})

@@ -15,14 +15,21 @@ from pipemode.catalogs.manifest import as_sent
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import is_numeric
-from pipemode.prepare.build.labels.choices import Choices
 from pipemode.prepare.build.labels.columns import Columns, Keys, is_key
 from pipemode.prepare.build.labels.frames import Frame, Labelled
 from pipemode.prepare.build.labels.header import Hints
-from pipemode.prepare.build.labels.lookup import Names, as_path, fold
+from pipemode.prepare.build.labels.lookup import FrameLookup, as_path, fold
 from pipemode.prepare.build.labels.matching import NO_SEQUENCE, Matching
-from pipemode.prepare.build.labels.rows import MISSING, TIME, Row, Rows, Source, Values
-from pipemode.prepare.build.labels.table import Table, read_table
+from pipemode.prepare.build.labels.options import LabelOptions
+from pipemode.prepare.build.labels.rows import (
+    MISSING,
+    TIME,
+    CellValues,
+    ChosenTable,
+    LabelRow,
+    RowStore,
+)
+from pipemode.prepare.build.labels.table import LabelTable, read_table
 from pipemode.progress import progress
 from pipemode.storage.order import natural
 from pipemode.wording import excerpt, plural
@@ -34,16 +41,16 @@ _HOW = {"position": "position", "frame-ranges": "ranges of frames", "time-ranges
 class Labels:
     """Call `match` first; the other methods tell what it found."""
 
-    def __init__(self, files: Sequence[TextFile], choices: Choices) -> None:
+    def __init__(self, files: Sequence[TextFile], options: LabelOptions) -> None:
         self.files = sorted(files, key=lambda file: natural(str(file)))
-        self.attributes = list(choices.attributes) or ["label"]
-        self._choices = choices
-        self._wanted = dict(choices.attributes)
-        self._rows = Rows()
-        self._values = Values(choices, self._rows.worded)
+        self.attributes = list(options.attributes) or ["label"]
+        self._options = options
+        self._wanted = dict(options.attributes)
+        self._rows = RowStore()
+        self._values = CellValues(options, self._rows.worded)
         self._matchings: dict[tuple[str, ...], Matching] = {}
         self._absent: dict[str, ConfigError] = {}
-        self._blank: tuple[Row, str] | None = None
+        self._blank: tuple[LabelRow, str] | None = None
         self._rowless = 0
 
     def __str__(self) -> str:
@@ -54,7 +61,7 @@ class Labels:
 
     @property
     def class_attribute(self) -> str:
-        """The attribute that holds a class's name, with `Choices.classes`."""
+        """The attribute that holds a class's name, with `LabelOptions.classes`."""
         return self._values.class_attribute or "label"
 
     def match(self, frames: Iterable[Frame], root: str) -> Iterator[Labelled]:
@@ -63,17 +70,17 @@ class Labels:
         `root` is the absolute path or URI that the frames' paths start from. It is an error if the
         rows and the frames clearly do not correspond.
         """
-        names = Names(list(frames), root)
+        names = FrameLookup(list(frames), root)
         with progress("reading labels", "rows") as advance:
             for file, sequence in zip(self.files, self._sequences(names), strict=True):
                 table = read_table(file, self._hints(names))
                 with closing(table.rows):
                     for _ in self._read(table, sequence, names):
                         advance(1)
-        for name in [*self.attributes, *([TIME] if self._choices.time else [])]:
+        for name in [*self.attributes, *([TIME] if self._options.time else [])]:
             if not any(name in held for held in self._matchings):
                 raise self._absent[name]
-        if self._choices.classes:
+        if self._options.classes:
             self._values.class_attribute = self._class_holder()
         for matching in self._matchings.values():
             for frame, *tied in matching.settle():
@@ -84,7 +91,7 @@ class Labels:
             )
         return (self._labelled(at, frame) for at, frame in enumerate(names.frames))
 
-    def _sequences(self, names: Names) -> Sequence[str | None]:
+    def _sequences(self, names: FrameLookup) -> Sequence[str | None]:
         """The sequence that each table is for, if they are not parts of one table."""
         if len(self.files) == 1:
             return [None]
@@ -92,37 +99,37 @@ class Labels:
         found = [names.named_by(as_path(place)) for place in places]
         return [key or NO_SEQUENCE for key in found] if any(found) else found
 
-    def _hints(self, names: Names) -> Hints:
+    def _hints(self, names: FrameLookup) -> Hints:
         def is_listed(cell: str) -> bool:
             return bool(names.folder(as_path(cell)) or names.file(as_path(cell)))
 
-        choices = self._choices
-        is_named = partial(is_key, given=choices.keys)
-        return Hints(is_named, is_listed, choices.header, choices.decimal_comma)
+        options = self._options
+        is_named = partial(is_key, given=options.keys)
+        return Hints(is_named, is_listed, options.header, options.decimal_comma)
 
-    def _read(self, table: Table, sequence: str | None, names: Names) -> Iterator[None]:
+    def _read(self, table: LabelTable, sequence: str | None, names: FrameLookup) -> Iterator[None]:
         """Yields after each row."""
         sample = list(islice(table.rows, _SAMPLE_ROWS))
         scope = (sequence and names.within(sequence)) or names
         try:
             columns = Columns(table.columns, [cells for _, cells in sample], scope)
-            keys = columns.keys(self._choices)
+            keys = columns.keys(self._options)
             attributes = self._choose(table, columns, keys)
         except ConfigError as error:
             raise error.at(table.file.place()) from None
-        comma = self._choices.decimal_comma
+        comma = self._options.decimal_comma
         comma = False if comma is None and table.decimal_point else comma
-        self._rows.sources.append(Source(table, keys, attributes, comma, sequence))
+        self._rows.sources.append(ChosenTable(table, keys, attributes, comma, sequence))
         if (held := tuple(attributes)) not in self._matchings:
-            self._matchings[held] = Matching(names, self._rows, self._choices)
+            self._matchings[held] = Matching(names, self._rows, self._options)
         for line, cells in chain(sample, table.rows):
             self._matchings[held].add(line, cells)
             yield
 
-    def _choose(self, table: Table, columns: Columns, keys: Keys) -> dict[str, list[int]]:
+    def _choose(self, table: LabelTable, columns: Columns, keys: Keys) -> dict[str, list[int]]:
         """The attributes that this table holds, with their columns."""
-        time, chosen = self._choices.time, {}
-        if not self._choices.attributes:
+        time, chosen = self._options.time, {}
+        if not self._options.attributes:
             usual = columns.labels(keys, time)
             first = self._wanted.setdefault("label", usual)
             if len(usual) != len(first) or not all(map(columns.has, first)):
@@ -158,7 +165,7 @@ class Labels:
             raise ConfigError("--classes needs one column", remedy)
         return found[0]
 
-    def _require_same(self, frame: Frame, first: Row, second: Row) -> None:
+    def _require_same(self, frame: Frame, first: LabelRow, second: LabelRow) -> None:
         if first.cells == second.cells:
             return
         one, other = self._values.of(first), self._values.of(second)
@@ -217,7 +224,7 @@ class Labels:
     def _key_is_a_guess(self) -> bool:
         """Whether numbers were taken for the frames' only because they fitted."""
         source, _, key, _ = self._rows[0]
-        if source.keys.frame is None or self._choices.keys:
+        if source.keys.frame is None or self._options.keys:
             return False
         name = source.table.columns[source.keys.frame]
         return not is_key(name) and is_numeric(key.rpartition("/")[2])
@@ -228,7 +235,7 @@ class Labels:
         remedy = (
             "correct the names, choose other columns with --key, or say how rows go with --match"
         )
-        if self._rows.sources[0].keys.span or self._choices.rescaled:
+        if self._rows.sources[0].keys.span or self._options.rescaled:
             remedy = "check the sequences' names, and --key, --step, --offset or --fps"
         return ConfigError(cause, remedy, details="\n".join([*lines, self._notes()]))
 
@@ -238,14 +245,14 @@ class Labels:
         doubted = table.headed and not table.typed and not any(map(is_key, table.columns))
         return f"Files are looked up by {self._how(self._rows.sources[0])}.{header * doubted}"
 
-    def _how(self, source: Source) -> str:
-        keys, choices = source.keys, self._choices
+    def _how(self, source: ChosenTable) -> str:
+        keys, options = source.keys, self._options
         names = [source.table.columns[at] or f"column {at + 1}" for at in keys.columns]
         parts = [_HOW.get(keys.match), str(names) if names else None]
         how = " in ".join(filter(None, parts))
         if source.sequence and keys.sequence is None:
             how += " within the sequence that each table is for"
-        return how + f", at a step of {choices.step or 1}" * choices.rescaled
+        return how + f", at a step of {options.step or 1}" * options.rescaled
 
     def _unused(self) -> tuple[int, str]:
         """How many rows matched no file, and the first of them."""
@@ -258,7 +265,7 @@ class Labels:
     def summary(self) -> list[str]:
         """Lines for the command to print: what was chosen, and any warnings."""
         chosen = {
-            f"  {name if self._choices.attributes and name != 'label' else 'labels'} from "
+            f"  {name if self._options.attributes and name != 'label' else 'labels'} from "
             f"{excerpt(self._wanted[name], 400)}, by {self._how(source)}": None
             for source in self._rows.sources
             for name in source.attributes

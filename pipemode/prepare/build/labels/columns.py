@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import folded, frame_number, is_file, is_numeric
-from pipemode.prepare.build.labels.choices import Choices, Match
-from pipemode.prepare.build.labels.lookup import Names, as_path
+from pipemode.prepare.build.labels.lookup import FrameLookup, as_path
+from pipemode.prepare.build.labels.options import LabelOptions, Match
 from pipemode.wording import suggest
 
 _FILE = (
@@ -51,7 +51,7 @@ def is_key(name: str, given: Sequence[str] = ()) -> bool:
 class Columns:
     """A table's columns, judged by their names and by the first rows."""
 
-    def __init__(self, names: list[str], rows: list[list[Any]], listed: Names) -> None:
+    def __init__(self, names: list[str], rows: list[list[Any]], listed: FrameLookup) -> None:
         if not any(names):
             raise ConfigError("the rows have no named columns", "give each a 'file' and a 'label'")
         self.names, self._rows, self._listed = names, rows, listed
@@ -78,17 +78,17 @@ class Columns:
     def has(self, name: str) -> bool:
         return folded(name) in self._folded
 
-    def keys(self, choices: Choices) -> Keys:
-        given = [self.find(name) for name in choices.keys]
-        wanted = [name for names in choices.attributes.values() for name in names]
+    def keys(self, options: LabelOptions) -> Keys:
+        given = [self.find(name) for name in options.keys]
+        wanted = [name for names in options.attributes.values() for name in names]
         labels = {self.find(name) for name in wanted if self.has(name)}
         free = [at for at in range(len(self.names)) if at not in labels]
         sequence = self._first(_SEQUENCE)
-        if choices.match == "position":
+        if options.match == "position":
             if len(given) > 1:
                 raise ConfigError("by position, --key names only the column of sequences")
             return Keys("position", given[0] if given else sequence)
-        if ranges := self._ranges(choices, given, free):
+        if ranges := self._ranges(options, given, free):
             return ranges
         if len(given) > 2:
             raise ConfigError("--key takes a file's column, sequence,frame or sequence,start,stop")
@@ -209,12 +209,12 @@ class Columns:
         found = sum(bool(self._listed.file(cell) or self._listed.folder(cell)) for cell in cells)
         return 2 * found > len(cells) or found == len(self._listed.frames)
 
-    def _ranges(self, choices: Choices, given: list[int], free: list[int]) -> Keys | None:
-        asked = choices.match in ("frame-ranges", "time-ranges")
+    def _ranges(self, options: LabelOptions, given: list[int], free: list[int]) -> Keys | None:
+        asked = options.match in ("frame-ranges", "time-ranges")
         if len(given) == 3 or (asked and len(given) == 2):
             sequence, span = given[0] if len(given) == 3 else None, (given[-2], given[-1])
-        elif asked or not (given or choices.match):
-            found = self._span(free, choices)
+        elif asked or not (given or options.match):
+            found = self._span(free, options)
             if found is None and asked:
                 remedy = "name them with --key START,STOP or --key SEQUENCE,START,STOP"
                 raise ConfigError("found no columns for a range's start and stop", remedy)
@@ -225,21 +225,21 @@ class Columns:
                 return None
         else:
             return None
-        if choices.match and asked:
-            return Keys(choices.match, sequence, span=span)
+        if options.match and asked:
+            return Keys(options.match, sequence, span=span)
         name = self._folded[span[0]]
         if "frame" in name:
             return Keys("frame-ranges", sequence, span=span)
         # Kinetics has one row for each clip, which says where in its video the clip began.
-        rated = choices.fps or self._listed.frames[0].seconds is not None
+        rated = options.fps or self._listed.frames[0].seconds is not None
         if sequence is not None and not (given or rated) and self._once_each(sequence):
             return Keys("names", sequence, trimmed=True)
-        timed = not re.fullmatch(f"{_START}|column[0-9]+", name) or choices.fps
+        timed = not re.fullmatch(f"{_START}|column[0-9]+", name) or options.fps
         if timed or not all(map(self._whole, span)):
             return Keys("time-ranges", sequence, span=span)
-        return Keys("frame-ranges", sequence, span=span, guessed=not choices.rescaled)
+        return Keys("frame-ranges", sequence, span=span, guessed=not options.rescaled)
 
-    def _span(self, free: list[int], choices: Choices) -> tuple[int, int] | None:
+    def _span(self, free: list[int], options: LabelOptions) -> tuple[int, int] | None:
         """A start and a stop in one unit. Frames are preferred, as they need no rate."""
 
         def by_unit(words: str) -> Mapping[str, int]:
@@ -249,7 +249,7 @@ class Columns:
             return {"".join(match.groups("")): at for at, match in found.items() if match}
 
         starts, stops = by_unit(_START), by_unit(_STOP)
-        timed = choices.match == "time-ranges" or bool(choices.fps and not choices.match)
+        timed = options.match == "time-ranges" or bool(options.fps and not options.match)
         units = sorted((u for u in starts if u in stops), key=lambda u: ("frame" in u) == timed)
         return (starts[units[0]], stops[units[0]]) if units else None
 

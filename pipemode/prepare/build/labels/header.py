@@ -34,7 +34,7 @@ class Hints(NamedTuple):
         return cell and ("name" if is_file(cell) or self.is_listed(cell) else "word")
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     above: int
     """How many lines lie above the rows."""
@@ -48,7 +48,7 @@ def is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") and not any(map(is_file, cells))
 
 
-def find_layout(head: list[str], hints: Hints) -> Layout:
+def find_layout(head: list[str], hints: Hints) -> TableLayout:
     """From a table's first lines."""
     declared = _DECLARED.fullmatch(head[0].strip())
     if declared:
@@ -65,7 +65,7 @@ def find_layout(head: list[str], hints: Hints) -> Layout:
         columns = ["file" if at == key else f"column {at + 1}" for at in range(len(first))]
         filled = [any(cells) for cells in zip_longest(*rows)]
         columns = [name * used for name, used in zip(columns, filled, strict=False)]
-        return Layout(separator, start, columns, False, len(_trimmed(columns)))
+        return TableLayout(separator, start, columns, False, len(_trimmed(columns)))
     columns = _joined([lines[at] for at in header])
     if columns[0] == "#" and len(columns) > width:  # NumPy writes its header as a comment.
         columns = columns[1:]
@@ -75,7 +75,7 @@ def find_layout(head: list[str], hints: Hints) -> Layout:
         columns = ["", *columns]
     numeric = [any(map(is_numeric, cells)) for cells in zip_longest(*rows, fillvalue="")]
     least = max((at + 1 for at in range(len(columns)) if any(numeric[at : at + 1])), default=0)
-    return Layout(separator, start, columns, True, least)
+    return TableLayout(separator, start, columns, True, least)
 
 
 def _cells(line: str, separator: str) -> list[str]:

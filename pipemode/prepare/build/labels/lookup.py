@@ -101,7 +101,7 @@ class _Endings:
         return split
 
 
-class Names:
+class FrameLookup:
     """Some of the frames, by every name that a row could use. Each index is built when needed.
 
     Letter case, a suffix and leading zeros matter only where paths differ in nothing else.
@@ -110,7 +110,7 @@ class Names:
     def __init__(self, frames: list[Frame], root: str, among: Sequence[int] | None = None) -> None:
         self.frames, self._root = frames, root.removeprefix(S3).rstrip("/")
         self.among = range(len(frames)) if among is None else among
-        self._scopes: dict[str, Names | None] = {}
+        self._scopes: dict[str, FrameLookup | None] = {}
 
     def path(self, frame: int) -> str:
         return f"{self._root}/{self.frames[frame].path}"
@@ -172,10 +172,10 @@ class Names:
             return Found(frames, LOOSE + depth)
         return Found(frames, FOLDER + (path.count("/") << 12) + 2 * depth + bool(exact))
 
-    def only(self, frames: Sequence[int]) -> "Names":
-        return Names(self.frames, self._root, frames)
+    def only(self, frames: Sequence[int]) -> "FrameLookup":
+        return FrameLookup(self.frames, self._root, frames)
 
-    def within(self, key: str) -> "Names | None":
+    def within(self, key: str) -> "FrameLookup | None":
         """The frames of the one folder or video that `key` names."""
         if key not in self._scopes:
             found = self.folder(key, loose=True)

@@ -12,7 +12,6 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import folded, frame_number, is_file, moment
-from pipemode.prepare.build.labels.choices import Choices
 from pipemode.prepare.build.labels.columns import is_key
 from pipemode.prepare.build.labels.frames import Frame
 from pipemode.prepare.build.labels.lookup import (
@@ -20,11 +19,12 @@ from pipemode.prepare.build.labels.lookup import (
     NAME,
     NUMBER,
     Found,
-    Names,
+    FrameLookup,
     as_path,
     numbers_in,
 )
-from pipemode.prepare.build.labels.rows import Rows, Source
+from pipemode.prepare.build.labels.options import LabelOptions
+from pipemode.prepare.build.labels.rows import ChosenTable, RowStore
 from pipemode.wording import excerpt, plural
 
 NO_SEQUENCE = "\0"
@@ -53,8 +53,8 @@ class _Run:
 class Matching:
     """Between the frames and the tables that hold the same attributes."""
 
-    def __init__(self, names: Names, rows: Rows, choices: Choices) -> None:
-        self._names, self._rows, self._choices, self._used = names, rows, choices, rows.used
+    def __init__(self, names: FrameLookup, rows: RowStore, options: LabelOptions) -> None:
+        self._names, self._rows, self._options, self._used = names, rows, options, rows.used
         self.row_of = array("q", [-1]) * len(names.frames)
         self._ranks = array("q", [0]) * len(names.frames)
         self._ties = array("q")
@@ -94,14 +94,14 @@ class Matching:
         else:
             if (number := frame_number(name or "")) is not None:
                 self._runs[keys.match, sequence].add(row, float(number))
-            if not self._choices.rescaled:
+            if not self._options.rescaled:
                 self._claim_named(row, self._lookup(key, sequence, name))
             elif number is None:
                 cause = f"--step and --offset count frames, and {excerpt(key)} is no number"
                 remedy = "choose a column of frame numbers with --key, or add --match position"
                 raise self._rows[row].fault(cause, remedy)
 
-    def _bound(self, source: Source, line: int, cells: list[Any], at: int) -> float:
+    def _bound(self, source: ChosenTable, line: int, cells: list[Any], at: int) -> float:
         try:
             value = moment(cells[at], decimal_comma=source.decimal_comma)
         except ConfigError as error:
@@ -109,7 +109,7 @@ class Matching:
         return value / 1000 if folded(source.table.columns[at]).endswith("ms") else value
 
     def _lookup(self, key: str, sequence: str | None, name: str | None) -> Found | None:
-        names, trusted = self._names, self._choices.match == "names"
+        names, trusted = self._names, self._options.match == "names"
         if name is None:
             return names.folder(key, loose=is_file(key))
         own_table = sequence is not None and key == name and self._rows.sources[-1].sequence
@@ -165,9 +165,9 @@ class Matching:
             if run.stops:
                 for camera in self._cameras(run, scope, named=sequence is not None):
                     self._by_ranges(run, camera, match)
-            elif match == "position" or self._choices.rescaled:
+            elif match == "position" or self._options.rescaled:
                 self._by_steps(run, scope)
-            elif self._choices.match != "names":
+            elif self._options.match != "names":
                 self._require_same_count(run, scope)
         for row in self.row_of:
             if row >= 0:
@@ -190,14 +190,14 @@ class Matching:
             elif 0 < rank < FOLDER and not self.moved:
                 self.moved = frames[at], self.row_of[at]
 
-    def _numbers(self, scope: Names) -> list[Any]:
+    def _numbers(self, scope: FrameLookup) -> list[Any]:
         """The frames' numbers, or none unless each name has one and they rise."""
         names = (scope.frames[at].path.rpartition("/")[2] for at in scope.among)
         numbers = [found[-1] for found in map(numbers_in, names) if found]
         rising = all(a < b for a, b in pairwise(numbers))
         return numbers if rising and len(numbers) == len(scope.among) else []
 
-    def _counted(self, scope: Names) -> Sequence[int]:
+    def _counted(self, scope: FrameLookup) -> Sequence[int]:
         """The frames counted from 0, with any that are absent from regular numbers."""
         numbers = self._numbers(scope)
         gaps = {b - a for a, b in pairwise(numbers)}
@@ -205,13 +205,13 @@ class Matching:
             return [(number - numbers[0]) // gap for number in numbers]
         return range(len(scope.among))
 
-    def _mismatch(self, run: _Run, scope: Names, cause: str, remedy: str) -> ConfigError:
+    def _mismatch(self, run: _Run, scope: FrameLookup, cause: str, remedy: str) -> ConfigError:
         sequences = {scope.frames[at].sequence for at in scope.among}
         where = f"in {excerpt(min(sequences))}" if len(sequences) == 1 else "in all"
         cause = f"{cause}, and there are {plural(len(scope.among), 'frame')} {where}"
         return self._rows[run.rows[0]].file.fault(None, cause, remedy)
 
-    def _require_same_count(self, run: _Run, scope: Names) -> None:
+    def _require_same_count(self, run: _Run, scope: FrameLookup) -> None:
         """Frames numbered 1, 2, 3 may have been renumbered when they were taken from a video."""
         source = self._rows[run.rows[0]].source
         column = source.table.columns[source.keys.frame or 0]
@@ -232,18 +232,18 @@ class Matching:
             raise self._mismatch(run, scope, f"{cause}, the frames from {numbers[0]}", remedy)
         self.sparse |= len(run.rows) == high - low + 1 <= count / 1.5 and low <= 1
 
-    def _by_steps(self, run: _Run, scope: Names) -> None:
+    def _by_steps(self, run: _Run, scope: FrameLookup) -> None:
         """Frame k, counted from 0, takes the row numbered offset + k * step, rounded down."""
-        choices, count = self._choices, len(scope.among)
-        if not choices.rescaled and len(run.rows) != count:
+        options, count = self._options, len(scope.among)
+        if not options.rescaled and len(run.rows) != count:
             cause = f"the table names no frames, it has {plural(len(run.rows), 'row')}"
             remedy = f"choose a column with --key; add --header or --no-header; or, {_OTHER_RATE}"
             raise self._mismatch(run, scope, cause, remedy)
-        counted = self._counted(scope) if choices.rescaled else range(count)
-        step, low, high = choices.step or Fraction(1), min(run.starts), max(run.starts)
-        first = low if choices.offset is None else choices.offset
+        counted = self._counted(scope) if options.rescaled else range(count)
+        step, low, high = options.step or Fraction(1), min(run.starts), max(run.starts)
+        first = low if options.offset is None else options.offset
         covered = math.ceil((high - low + 1) / step)
-        if choices.offset is None and abs(covered - counted[-1] - 1) > max(1, count / 10):
+        if options.offset is None and abs(covered - counted[-1] - 1) > max(1, count / 10):
             cause = f"at --step {step}, the rows cover {plural(covered, 'frame')}"
             raise self._mismatch(run, scope, cause, "correct it, or confirm it with --offset")
         wanted = [first + k * step.numerator // step.denominator for k in counted]
@@ -252,7 +252,7 @@ class Matching:
             self._claim(row, frames, NAME)
             self._used[row] = number < wanted[-1] + step  # Rows between steps are not left over.
 
-    def _cameras(self, run: _Run, scope: Names, *, named: bool) -> Iterator[Names]:
+    def _cameras(self, run: _Run, scope: FrameLookup, *, named: bool) -> Iterator[FrameLookup]:
         """A recording's ranges hold for each of its sequences."""
         if not named and len({frame.path.rpartition("/")[0] for frame in scope.frames}) > 1:
             remedy = "name their column with --key SEQUENCE,START,STOP, or give each its own table"
@@ -262,18 +262,18 @@ class Matching:
         for _, frames in groupby(scope.among, lambda at: scope.frames[at].sequence):
             yield scope.only(list(frames))
 
-    def _by_ranges(self, run: _Run, scope: Names, match: str) -> None:
+    def _by_ranges(self, run: _Run, scope: FrameLookup, match: str) -> None:
         timed = match == "time-ranges"
         marks = self._seconds(run, scope) if timed else self._frame_numbers(scope)
         last = max(run.stops)
         if self._rows[run.rows[0]].source.keys.guessed and abs(last - marks[-1]) > 1:
             cause = f"the ranges, which end at {last:,.0f}, may be in frames or in seconds"
             raise self._mismatch(run, scope, cause, "add --match frame-ranges, or time-ranges")
-        if not timed and not self._choices.match and last > 1.5 * marks[-1] + 1:
+        if not timed and not self._options.match and last > 1.5 * marks[-1] + 1:
             remedy = f"{_OTHER_RATE}; if frames are absent, add --match frame-ranges"
             raise self._mismatch(run, scope, f"the ranges end at frame {last:,.0f}", remedy)
-        starts, overlap = set(run.starts), self._choices.overlap
-        first, told = min(starts), self._choices.match or self._choices.rescaled
+        starts, overlap = set(run.starts), self._options.overlap
+        first, told = min(starts), self._options.match or self._options.rescaled
         if not (timed or told) and first - marks[0] == last - marks[-1] in (-1, 1):
             cause = f"the ranges count from {first:.0f}, the frames from {marks[0]}"
             remedy = f"add --offset {first:.0f}, or --match frame-ranges if they count alike"
@@ -290,15 +290,15 @@ class Matching:
             self._claim(run.rows[at], frames, NAME + place * bool(overlap))
             self._used[run.rows[at]] |= start <= marks[-1] and stop >= marks[0]
 
-    def _frame_numbers(self, scope: Names) -> Sequence[float]:
-        choices = self._choices
-        if not choices.rescaled:
+    def _frame_numbers(self, scope: FrameLookup) -> Sequence[float]:
+        options = self._options
+        if not options.rescaled:
             return self._numbers(scope) or range(len(scope.among))
-        return [(choices.offset or 0) + int(k * (choices.step or 1)) for k in self._counted(scope)]
+        return [(options.offset or 0) + int(k * (options.step or 1)) for k in self._counted(scope)]
 
-    def _seconds(self, run: _Run, scope: Names) -> Sequence[float]:
-        if fps := self._choices.fps:
-            return [((self._choices.offset or 0) + k) / float(fps) for k in self._counted(scope)]
+    def _seconds(self, run: _Run, scope: FrameLookup) -> Sequence[float]:
+        if fps := self._options.fps:
+            return [((self._options.offset or 0) + k) / float(fps) for k in self._counted(scope)]
         seconds = [s for at in scope.among if (s := scope.frames[at].seconds) is not None]
         if len(seconds) < len(scope.among):
             remedy = "say how many frames make a second with --fps N"

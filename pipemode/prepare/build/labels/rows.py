@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import cell_value, moment, unquoted
-from pipemode.prepare.build.labels.choices import Choices
 from pipemode.prepare.build.labels.columns import Keys
-from pipemode.prepare.build.labels.table import Table
+from pipemode.prepare.build.labels.options import LabelOptions
+from pipemode.prepare.build.labels.table import LabelTable
 from pipemode.wording import excerpt
 
 MISSING = "NaN"
@@ -23,10 +23,10 @@ TIME = ""
 
 
 @dataclass
-class Source:
+class ChosenTable:
     """A table, and what was chosen from it."""
 
-    table: Table
+    table: LabelTable
     keys: Keys
     attributes: dict[str, list[int]]
     decimal_comma: bool | None
@@ -35,8 +35,8 @@ class Source:
     """The one that the table is for, where each has its own."""
 
 
-class Row(NamedTuple):
-    source: Source
+class LabelRow(NamedTuple):
+    source: ChosenTable
     line: int
     key: str
     cells: dict[str, list[Any]]
@@ -49,13 +49,13 @@ class Row(NamedTuple):
     def fault(self, cause: str, remedy: str) -> ConfigError:
         return self.file.fault(self.line, cause, remedy)
 
-    def seen_from(self, other: "Row") -> str:
+    def seen_from(self, other: "LabelRow") -> str:
         return f"line {self.line}" + f" of {self.file}" * (self.file != other.file)
 
 
-class Rows:
+class RowStore:
     def __init__(self) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[ChosenTable] = []
         self.worded: set[str] = set()
         """The attributes for which a JSON or Parquet table has a string that is not a number."""
         self.used = bytearray()
@@ -79,13 +79,13 @@ class Rows:
         self._ends.append(self._ends[-1] + size)
         return len(self._ends) - 2
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> LabelRow:
         self._file.flush()
         start, end = self._ends[number], self._ends[number + 1]
         source, *rest = marshal.loads(os.pread(self._file.fileno(), end - start, start))
-        return Row(self.sources[source], *rest)
+        return LabelRow(self.sources[source], *rest)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[LabelRow]:
         return map(self.__getitem__, range(len(self)))
 
     def close(self) -> None:
@@ -93,33 +93,33 @@ class Rows:
 
 
 @dataclass
-class Values:
+class CellValues:
     """Turns a row's cells into its attributes' values."""
 
-    choices: Choices
+    options: LabelOptions
     worded: set[str]
     class_attribute: str | None = None
     missing: int = 0
     """How many blank cells were kept."""
-    _kinds: dict[tuple[str, bool], tuple[Any, Row]] = field(default_factory=dict)
+    _kinds: dict[tuple[str, bool], tuple[Any, LabelRow]] = field(default_factory=dict)
 
-    def of(self, row: Row) -> dict[str, Any]:
+    def of(self, row: LabelRow) -> dict[str, Any]:
         """A value is None where a blank cell leaves the frame without it."""
         return {name: self._value(row, name, cells) for name, cells in row.cells.items()}
 
-    def _value(self, row: Row, name: str, cells: list[Any]) -> Any:
+    def _value(self, row: LabelRow, name: str, cells: list[Any]) -> Any:
         if name == self.class_attribute:
-            return self._filled(cells[0]) if self.choices.keep_missing else cells[0]
+            return self._filled(cells[0]) if self.options.keep_missing else cells[0]
         values = self._read(row, name, cells)
         if len(values) > 1:
             self._require_numbers(row, name, values)
         elif values[0] is not None and name != TIME and not row.source.table.typed:
             self._require_one_kind(row, name, values[0])
-        if self.choices.keep_missing and name != TIME:
+        if self.options.keep_missing and name != TIME:
             values = self._filled(values)
         return None if None in values else values[0] if len(values) == 1 else values
 
-    def _read(self, row: Row, name: str, cells: list[Any]) -> list[Any]:
+    def _read(self, row: LabelRow, name: str, cells: list[Any]) -> list[Any]:
         comma = row.source.decimal_comma
         try:
             if name == TIME:
@@ -136,8 +136,8 @@ class Values:
         self.missing += value is None
         return MISSING if value is None else value
 
-    def _require_numbers(self, row: Row, name: str, values: list[Any]) -> None:
-        if None in values and not self.choices.keep_missing:
+    def _require_numbers(self, row: LabelRow, name: str, values: list[Any]) -> None:
+        if None in values and not self.options.keep_missing:
             return
         for at, value in enumerate(values):
             if value is not None and not isinstance(value, int | float):
@@ -146,7 +146,7 @@ class Values:
                 remedy = f"choose from {excerpt(columns, 400)} with --label A,B or --label NAME=A"
                 raise row.fault(cause, remedy)
 
-    def _require_one_kind(self, row: Row, name: str, value: Any) -> None:
+    def _require_one_kind(self, row: LabelRow, name: str, value: Any) -> None:
         self._kinds.setdefault((name, isinstance(value, str)), (value, row))
         if (name, not isinstance(value, str)) in self._kinds:
             (word, worded), (number, other) = self._kinds[name, True], self._kinds[name, False]

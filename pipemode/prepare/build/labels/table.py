@@ -14,12 +14,12 @@ from pipemode.catalogs.manifest import read_batches
 from pipemode.catalogs.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.prepare.build.labels.cells import folded, is_file
-from pipemode.prepare.build.labels.header import Hints, Layout, find_layout, is_comment
+from pipemode.prepare.build.labels.header import Hints, TableLayout, find_layout, is_comment
 from pipemode.prepare.objects import suffix
 from pipemode.storage.limit import Limit, OverLimit
 from pipemode.storage.text import UNDECODED
 
-Rows = Generator[tuple[int, list[Any]], None, None]
+NumberedRows = Generator[tuple[int, list[Any]], None, None]
 
 _HEAD_LINES = 60
 _PLAINLY_DECIMAL = re.compile(r'(?:^|;)[ "+-]*(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))[ "]*(?:;|$)')
@@ -27,10 +27,10 @@ _QUOTE_IT = 'put quotes around a cell that holds the separator, as in "[0, 2, 1]
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
-class Table(NamedTuple):
+class LabelTable(NamedTuple):
     file: TextFile
     columns: list[str]
-    rows: Rows
+    rows: NumberedRows
     """Each row's line, and its cells: text from CSV, else any JSON value; None if empty."""
     typed: bool = True
     headed: bool = True
@@ -38,7 +38,7 @@ class Table(NamedTuple):
     """False where 1.200 may mean 1200: with semicolons, and no other number to show which."""
 
 
-def read_table(file: TextFile, hints: Hints) -> Table:
+def read_table(file: TextFile, hints: Hints) -> LabelTable:
     with closing(file.location.chunks(4)) as chunks:
         if next(chunks, b"") == b"PAR1":
             return _parquet_table(file)
@@ -54,7 +54,7 @@ def read_table(file: TextFile, hints: Hints) -> Table:
     layout = find_layout(head, hints)
     rows = _csv_rows(file, chain(head[layout.above :], lines), layout)
     point = layout.separator != ";" or any(map(_PLAINLY_DECIMAL.search, head))
-    return Table(file, layout.columns, rows, False, layout.headed, point)
+    return LabelTable(file, layout.columns, rows, False, layout.headed, point)
 
 
 def _most_cells(line: str) -> int:
@@ -97,7 +97,7 @@ def _tidy(line: str, separator: str) -> str:
     return line.strip(" ") + "\n"
 
 
-def _split(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
+def _split(file: TextFile, lines: Iterable[str], layout: TableLayout) -> NumberedRows:
     """Every row's cells, without the spaces around them."""
     tidied = (_tidy(line, layout.separator) for line in lines)
     # If it were not strict, a stray quote would join the rows up to the next one.
@@ -112,7 +112,7 @@ def _split(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
         raise file.fault(line, "a quote is left open", remedy) from None
 
 
-def _csv_rows(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
+def _csv_rows(file: TextFile, lines: Iterable[str], layout: TableLayout) -> NumberedRows:
     header, width = list(map(folded, layout.columns)), len(layout.columns)
     files = None
     with closing(_split(file, lines, layout)) as rows:
@@ -130,7 +130,7 @@ def _csv_rows(file: TextFile, lines: Iterable[str], layout: Layout) -> Rows:
             yield line, [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
 
-def _json_table(file: TextFile) -> Table:
+def _json_table(file: TextFile) -> LabelTable:
     batches = read_batches(file)
     first = next(batches, None)
     if first is None:
@@ -139,25 +139,25 @@ def _json_table(file: TextFile) -> Table:
     objects = chain.from_iterable(numbered)
     if first.rows[0] and all(map(is_file, first.rows[0])):  # {"0.png": 3, "1.png": 4}
         pairs = ((line, list(pair)) for line, row in objects for pair in row.items())
-        return Table(file, ["file", "label"], pairs)
+        return LabelTable(file, ["file", "label"], pairs)
     names = {folded(name): name for row in reversed(first.rows) for name in row}
     order = list(dict.fromkeys(folded(name) for row in first.rows for name in row))
     known = {name: short for short, name in names.items()}
 
-    def rows() -> Rows:
+    def rows() -> NumberedRows:
         for line, row in objects:
             cells = {known.get(name) or folded(name): value for name, value in row.items()}
             if len(cells) < len(row):
                 raise file.fault(line, "two keys differ only in spelling")
             yield line, [None if cells.get(name) == "" else cells.get(name) for name in order]
 
-    return Table(file, [names[name] for name in order], rows())
+    return LabelTable(file, [names[name] for name in order], rows())
 
 
-def _parquet_table(file: TextFile) -> Table:
+def _parquet_table(file: TextFile) -> LabelTable:
     with needs_extra("parquet", f"the Parquet table {file}"):
         from pipemode.prepare.build.labels.parquet import parquet_rows
     rows = parquet_rows(file)
     _, columns = next(rows)
     _require_narrow(file, len(columns))
-    return Table(file, columns, rows)
+    return LabelTable(file, columns, rows)

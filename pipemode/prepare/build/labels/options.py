@@ -1,0 +1,38 @@
+"""What the command's options say about label tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal
+
+from pipemode.catalogs.references import is_reference
+from pipemode.errors import ConfigError
+
+Match = Literal["names", "position", "frame-ranges", "time-ranges"]
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    keys: Sequence[str] = ()
+    attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Each attribute's columns. Without any, `label` takes the usual ones."""
+    time: str | None = None
+    match: Match | None = None
+    step: Fraction | None = None
+    offset: int | None = None
+    fps: Fraction | None = None
+    overlap: Literal["earlier", "later"] | None = None
+    header: bool | None = None
+    decimal_comma: bool | None = None
+    keep_missing: bool = False
+    classes: bool = False
+
+    def __post_init__(self) -> None:
+        for name in self.attributes:
+            if not name or is_reference(name) or (self.classes and name == "class"):
+                raise ConfigError(f"a label cannot be called {name!r}", "use another NAME=COLUMN")
+
+    @property
+    def rescaled(self) -> bool:
+        """Whether the table counts frames in another way than their names do."""
+        return self.step is not None or self.offset is not None
