@@ -18,6 +18,7 @@ import PIL.Image
 
 from local_pipe_emulator import EmulatorError
 from local_pipe_emulator.pipes.channels import AugmentedManifest, listed_items
+from pipemode.catalogs.footage.frames import Frame
 from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
 from pipemode.catalogs.window_shape import WindowShape
@@ -33,7 +34,6 @@ from pipemode.framing.records import AUTO, Limits, Records
 from pipemode.job.load import load_job
 from pipemode.models.embedding.file import Options, read_vectors
 from pipemode.prepare.build.labels import Labels
-from pipemode.prepare.build.labels.frames import Frame
 from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.check import check_manifest, report
 from pipemode.prepare.inspect import inspect_file

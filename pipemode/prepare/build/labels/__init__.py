@@ -11,12 +11,12 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from pipemode.catalogs.footage.frames import Frame, Labelled
 from pipemode.catalogs.manifest import as_sent
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import is_numeric
 from pipemode.prepare.build.labels.columns import Columns, Keys, is_key
-from pipemode.prepare.build.labels.frames import Frame, Labelled
 from pipemode.prepare.build.labels.header import Hints
 from pipemode.prepare.build.labels.lookup import FrameLookup, as_path, fold
 from pipemode.prepare.build.labels.matching import NO_SEQUENCE, Matching

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from pipemode.catalogs.footage.frames import Frame
 from pipemode.catalogs.manifest import as_sent
+from pipemode.catalogs.suffixes import stem, suffix
 from pipemode.prepare.build.labels.cells import frame_number, is_file, unguarded
-from pipemode.prepare.build.labels.frames import Frame
-from pipemode.prepare.objects import stem, suffix
 from pipemode.storage.locations import S3
 
 _LAST_NUMBER = re.compile(r"(?<![0-9])(?:([0-9]{1,40})\.)?([0-9]{1,99})[^0-9]*$")

@@ -11,11 +11,11 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pipemode.catalogs.manifest import read_batches
+from pipemode.catalogs.suffixes import suffix
 from pipemode.catalogs.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.prepare.build.labels.cells import folded, is_file
 from pipemode.prepare.build.labels.header import Hints, TableLayout, find_layout, is_comment
-from pipemode.prepare.objects import suffix
 from pipemode.storage.limit import Limit, OverLimit
 from pipemode.storage.text import UNDECODED
 
