@@ -92,6 +92,10 @@ KINDS = {
         "cannot run on SageMaker", "If the job is only for this machine, add --allow sagemaker."
     ),
 }
+MENDED_BY_RUN = tuple(
+    name for name, kind in KINDS.items() if kind.fixable and name != "video-frames"
+)
+"""No obstacle to a job, since a manifest that has one is sent as a strict copy."""
 
 
 class Place(NamedTuple):
