@@ -12,7 +12,8 @@ from tests.support.needs import REPOSITORY
 
 PAGES = [
     REPOSITORY / "README.md",
-    *sorted(REPOSITORY.glob("docs/**/*.md")),
+    REPOSITORY / "CHANGELOG.md",
+    *sorted({page.resolve() for page in REPOSITORY.glob("docs/**/*.md")}),
     *sorted(REPOSITORY.glob("training/**/*.md")),
 ]
 
@@ -55,6 +56,17 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
         "[a](a.md#to_tf-and-more) [b](#code) ![c](c.png) [d](https://example.com/d)"
     )
     assert list(broken_links(page)) == ["#code", "c.png"]
+
+
+def test_every_page_that_the_source_names_exists():
+    named = {
+        page
+        for package in ("pipemode", "local_pipe_emulator")
+        for file in (REPOSITORY / package).rglob("*.py")
+        for page in re.findall(r"docs/[\w/-]+\.md", file.read_text("utf-8"))
+    }
+    assert named
+    assert {page for page in named if not (REPOSITORY / page).exists()} == set()
 
 
 def test_every_file_that_the_architecture_page_names_exists():

@@ -50,7 +50,7 @@ def remedy_for(error: str) -> str:
         r"Attempt to convert a value \(PerReplica": SEVERAL_HOSTS,
         _KERAS3_REFUSES: f"the script needs Keras 2, so {keras2}",
         _NO_ESTIMATOR: f"tf.estimator ends at TensorFlow 2.15, so use {_TF215}",
-        _TENSORFLOW1: "no image has TensorFlow 1, so port the script as docs/migration.md shows",
+        _TENSORFLOW1: "no image has TensorFlow 1, so port it as docs/start/migration.md shows",
         r"File system scheme 's3' not implemented": (
             f"TensorFlow cannot use s3://, so leave {KEEP} unset, read from a channel, and save "
             "under SM_MODEL_DIR, SM_OUTPUT_DATA_DIR or /opt/ml/checkpoints"

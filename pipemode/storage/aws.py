@@ -22,7 +22,7 @@ _LOGGED_OUT = (
 )
 _REMEDIES = {
     **dict.fromkeys(_LOGGED_OUT, _LOG_IN),
-    **dict.fromkeys(_DENIED, "docs/sagemaker.md lists the permissions that are needed"),
+    **dict.fromkeys(_DENIED, "docs/start/sagemaker.md lists the permissions that are needed"),
     **dict.fromkeys(_THROTTLED, "AWS is throttling these calls, so try again in a minute"),
     "ResourceLimitExceeded": "ask for more in Service Quotas, or choose another instance type",
 }

@@ -92,7 +92,7 @@ def test_an_endpoint_is_made_called_kept_and_removed_within_the_documented_polic
     assert left(aws) == []
     with pytest.raises(ConfigError, match="has left nothing named 'turbine'"):
         pipemode("undeploy", "turbine")
-    page = (REPOSITORY / "docs/sagemaker.md").read_text()
+    page = (REPOSITORY / "docs/start/sagemaker.md").read_text()
     allowed = set(re.findall(r'"(sagemaker:\w+)"', page))
     used = {call for call in aws.calls if call.startswith("sagemaker:")}
     assert "sagemaker:DeleteModel" in used

@@ -73,7 +73,7 @@ def place(config: SageMakerConfig, region: str) -> Placement:
         raise ConfigError(
             "SageMaker needs an execution role",
             f"write sagemaker.role in the job file, give --role, or set {ROLE_VARIABLE} "
-            "(docs/sagemaker.md shows how to make one)",
+            "(docs/start/sagemaker.md shows how to make one)",
         )
     image = config.chosen_image
     if not names_registry(image):

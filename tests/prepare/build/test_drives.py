@@ -1,4 +1,4 @@
-"""Real drives become manifests by the commands that docs/manifests.md gives."""
+"""Real drives become manifests by the commands that docs/guides/manifests.md gives."""
 
 import json
 import tarfile
