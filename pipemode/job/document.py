@@ -5,7 +5,6 @@ and dates and `0x10` as text, and since an alias must count for all that it stan
 """
 
 import io
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -13,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.events import ScalarEvent
 from ruamel.yaml.nodes import ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
 from pipemode.errors import ConfigError
 from pipemode.job.section import KeyPath
 from pipemode.storage.limit import Limit
 from pipemode.storage.text import open_text
 
+_PLAIN = "unquoted"
+_TAGS = {_PLAIN, *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map"))}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(_[0-9]{1,30}){0,9}")
 _FLOAT = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {
@@ -31,13 +33,21 @@ _WORDS = {
     **dict.fromkeys(["false", "no", "off"], False),
     **dict.fromkeys(["null", "~", ""]),
 }
-_TABBED, _TAB = re.compile(" *\t"), ("this line is indented with a tab", "YAML needs spaces")
 _LOOKALIKES = {
     "\u00a0": ("a no-break space", "use a plain space"),
     "\u200b": ("an invisible zero-width space", "retype it"),
     "\ufeff": ("a byte-order mark", "retype it"),
     **dict.fromkeys("\u2018\u2019\u201c\u201d", ("curly quotes", "use straight ones")),
+    **dict.fromkeys("\x85\u2028\u2029", ("a Unicode line end", "use ordinary line ends")),
 }
+
+
+class _Resolver(VersionedResolver):
+    """Marks what has neither quotes nor a tag, and leaves its meaning to us."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        plain = kind is ScalarNode and implicit[0]
+        return Tag(suffix=_PLAIN) if plain else super().resolve(kind, value, implicit)
 
 
 class Document:
@@ -48,15 +58,11 @@ class Document:
     ) -> None:
         """With `text`, nothing is read, and `path` only names it."""
         self._path, self._verbatim = path, verbatim
-        self._text = _read(path) if text is None else text
-        # Outside quotes the library takes no tab, Unicode line end or stray byte-order mark.
-        unix = re.sub("[\x85\u2028\u2029]", "\n", self._text)
-        self._spaced, self._rows = re.sub("(?m)\t|^\ufeff", " ", unix), unix.split("\n")
         self._lines: dict[KeyPath, int] = {}
         self._scalars: dict[ScalarNode, Any] = {}
         self._max_depth, self._max_values = Limit("JOB_DEPTH", 32), Limit("JOB_VALUES", 100_000)
         self.data, self._count = None, 0
-        for root in self._compose(self._spaced):
+        for root in self._compose(_read(path) if text is None else text):
             if (value := self._value(root, ())) is not None:
                 if self.data is not None:
                     raise self._error(root, "a second document starts here", "keep one job a file")
@@ -69,38 +75,19 @@ class Document:
         return _place(self._path, self._lines[keys]) if keys else str(self._path)
 
     def _compose(self, text: str) -> list[Any]:
-        yaml, written, document = YAML(typ="safe", pure=True), itertools.count(1), self
-
-        class Guarded(Composer):
-            """Refuses tabbed indentation, a tag or too much, before the rest is parsed."""
-
-            def compose_node(self, parent: Any, index: Any) -> Any:
-                event = self.parser.peek_event()
-                if (
-                    parent
-                    and not parent.flow_style
-                    and _TABBED.match(document._rows[_line(event) - 1])
-                ):
-                    raise document._error(event, *_TAB)
-                if parent is None or index is not None:  # It is a value, not a key.
-                    document._admit(event, self.depth, next(written))
-                    if (tag := getattr(event, "tag", None)) not in (None, "tag:yaml.org,2002:str"):
-                        raise document._error(event, "job files take no tags", f"remove {tag!r}")
-                    if tag and isinstance(event, ScalarEvent):
-                        event.style = "'"  # !!str is as good as quotes.
-                return super().compose_node(parent, index)
-
-        yaml.Composer = Guarded
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Resolver, yaml.max_depth = _Resolver, self._max_depth.value + 1
         yaml.composer.warn_double_anchors = False
         try:
             return list(yaml.compose_all(text))
+        except MaxDepthExceededError as error:
+            raise self._too_deep(error.problem_mark.line + 1) from None
         except MarkedYAMLError as error:
-            line, cause, remedy = _explain(error, self._rows)
+            line, cause, remedy = _explain(error, text.split("\n"))
         except ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
-            cause, remedy = "remove the control character here", ""
-        except ConfigError:
-            raise
+            cause = f"this line has the control character {chr(error.character)!r}"
+            remedy = "remove it" if error.character else "save the file as UTF-8"
         except (AssertionError, OverflowError, ValueError) as error:  # %YAML 1.3, or "\UFFFFFFFF"
             raise ConfigError(f"this is not valid YAML: {error}", place=str(self._path)) from None
         raise ConfigError(cause, remedy, place=_place(self._path, line))
@@ -108,7 +95,13 @@ class Document:
     def _value(self, node: Any, keys: KeyPath) -> Any:
         """An alias is the node of its anchor, so each use of it is counted, and copied."""
         self._count += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)
-        self._admit(node, len(keys), self._count)
+        if len(keys) > self._max_depth.value:
+            raise self._too_deep(_line(node))
+        if self._count > self._max_values.value:
+            error = self._max_values.exceeded("with aliases expanded, the file passes", "values")
+            raise error.at(_place(self._path, _line(node)))
+        if node.tag not in _TAGS:
+            raise self._error(node, "job files take no tags", f"remove {node.tag!r}")
         if isinstance(node, ScalarNode):
             if node not in self._scalars:
                 self._scalars[node] = self._scalar(node, keys)
@@ -116,11 +109,14 @@ class Document:
         if isinstance(node, SequenceNode):
             self._lines |= {(*keys, index): _line(item) for index, item in enumerate(node.value)}
             return [self._value(item, (*keys, index)) for index, item in enumerate(node.value)]
+        return self._mapping(node, keys)
+
+    def _mapping(self, node: Any, keys: KeyPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for name, item in node.value:
             if not isinstance(name, ScalarNode):
                 raise self._error(name, "a key must be plain text")
-            path = (*keys, key := self._typed(name))
+            path = (*keys, key := self._text(name))
             if key in mapping:
                 raise self._error(name, f"{key!r} is also on line {self._lines[path]}", "keep one")
             self._lines[path], self._count = _line(name), self._count + len(key) // 100
@@ -133,8 +129,8 @@ class Document:
         return mapping
 
     def _scalar(self, node: Any, keys: KeyPath) -> Any:
-        text = self._typed(node)
-        if node.style or (text and any(keys[: len(start)] == start for start in self._verbatim)):
+        text, verbatim = self._text(node), any(keys[: len(k)] == k for k in self._verbatim)
+        if node.tag != _PLAIN or (text and verbatim):
             return text
         if _INTEGER.fullmatch(text):
             return int(text)
@@ -145,28 +141,17 @@ class Document:
             raise self._error(node, cause, "quote it if it is text")
         return number
 
-    def _typed(self, node: Any) -> str:
-        """A scalar's text, with any tabs inside it that the library was not shown."""
+    def _text(self, node: Any) -> str:
         text: str = node.value
-        span = slice(node.start_mark.index, node.end_mark.index)
-        if text and (typed := self._text[span]) != (spaced := self._spaced[span]):
-            if spaced.endswith(text):
-                text = typed[-len(text) :]
-            elif node.style:
-                text = self._compose(typed)[0].value
-        for edge in () if node.style else (text[:1], text[-1:]):
+        for edge in (text[:1], text[-1:]) if node.tag == _PLAIN else ():
             if edge in _LOOKALIKES:
                 what, remedy = _LOOKALIKES[edge]
                 raise self._error(node, f"{text[:40]!r} has {what}", remedy)
         return text
 
-    def _admit(self, node: Any, depth: int, count: int) -> None:
-        if depth > self._max_depth.value:
-            error = self._max_depth.exceeded("this is nested deeper than", "levels")
-            raise error.at(_place(self._path, _line(node)))
-        if count > self._max_values.value:
-            error = self._max_values.exceeded("with aliases expanded, the file passes", "values")
-            raise error.at(_place(self._path, _line(node)))
+    def _too_deep(self, line: int) -> ConfigError:
+        error = self._max_depth.exceeded("this is nested deeper than", "levels")
+        return error.at(_place(self._path, line))
 
     def _error(self, node: Any, cause: str, remedy: str = "") -> ConfigError:
         return ConfigError(cause, remedy, place=_place(self._path, _line(node)))
@@ -179,7 +164,7 @@ def _read(path: Path) -> str:
             data = file.read(limit.value + 1)
         if len(data) > limit.value:
             raise limit.exceeded("the file is larger than", "bytes").at(str(path))
-        text = open_text(io.BufferedReader(io.BytesIO(data)), errors="strict", newline="").read()
+        return open_text(io.BufferedReader(io.BytesIO(data)), errors="strict").read()
     except IsADirectoryError:
         remedy = f"name the job file, as in {path}/job.yaml"
         raise ConfigError(f"{path} is a folder", remedy) from None
@@ -190,16 +175,14 @@ def _read(path: Path) -> str:
         place = _place(path, error.object.count(b"\n", 0, error.start) + 1)
         cause = f"this is not {error.encoding.upper()} text"
         raise ConfigError(cause, "save the file as UTF-8", place=place) from None
-    # Some Windows tools double the carriage returns, or end a text file with Ctrl-Z.
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
 def _explain(error: Any, lines: list[str]) -> tuple[int, str, str]:
     """The line, the cause and the remedy of a syntax error."""
     mark, problem = error.problem_mark or error.context_mark, error.problem or error.context
     number = min(mark.line + 1, len(lines))
-    if _TABBED.match(lines[number - 1]):
-        return number, *_TAB
+    if "\t" in lines[number - 1][: mark.column + 1]:
+        return number, "this line has a tab", "YAML needs spaces, or quotes around a tab in a value"
     if lines[number - 1].startswith("```"):
         return number, "remove this Markdown fence, and the one at the end", ""
     # A key that is not read as one shows only on the line after it.

@@ -11,20 +11,20 @@ from pipemode.catalogs.pack import SEGMENT
 from pipemode.errors import ConfigError, MissingExtraError
 from pipemode.job.document import Document
 from pipemode.job.fields import FieldConfig
+from pipemode.job.overrides import Overridden, setting
 from pipemode.job.schema import ChannelConfig, Job
 from pipemode.job.section import KeyPath, KeyProblem, Section, problems_in
-from pipemode.job.settings import apply_setting
-from pipemode.wording import printable, suggest
+from pipemode.wording import suggest
 
 _MAX_SHOWN = 20
 # Read as numbers and written back, a tag such as 1.10 or 007 would change.
 _VERBATIM = (
-    "name",
-    "inputs",
-    "target",
-    "train.sample_weight",
-    "sagemaker.tags",
-    "sagemaker.environment",
+    ("name",),
+    ("inputs",),
+    ("target",),
+    ("train", "sample_weight"),
+    ("sagemaker", "tags"),
+    ("sagemaker", "environment"),
 )
 
 
@@ -39,7 +39,7 @@ class ChannelsFile(Section):
 
 def load_channels(path: Path) -> ChannelsFile | None:
     """None if the file has any other key, and so must be a whole job."""
-    document = Document(path, [("name",)])
+    document = Document(path, _VERBATIM)
     if not isinstance(document.data, dict) or document.data.keys() - ChannelsFile.model_fields:
         return None
     data = {key: value for key, value in document.data.items() if value is not None}
@@ -54,23 +54,15 @@ def load_job(path: str | os.PathLike[str], settings: Sequence[str] = ()) -> Job:
 
     Its paths stay as written, relative to the file's folder.
     """
-    verbatim = [tuple(name.split(".")) for name in _VERBATIM]
-    document = Document(Path(path), verbatim)
+    document = Document(Path(path), _VERBATIM)
     if not isinstance(document.data, dict):
         found = "is empty" if document.data is None else "has no 'key: value' lines"
         raise ConfigError(f"{path} {found}", "a job file starts with lines such as 'name: my-job'")
-    given = [(apply_setting(document.data, text, verbatim), text) for text in settings]
-
-    def place(keys: KeyPath) -> str:
-        for own, text in reversed(given):
-            if keys and keys[: len(own)] == own[: len(keys)]:
-                return f"--set {printable(text)}"
-        return document.place(keys)
-
+    changed = Overridden(document.data, [setting(text, _VERBATIM) for text in settings])
     # A section whose lines have all been commented out is as good as absent.
     data = {
         key: value
-        for key, value in document.data.items()
+        for key, value in changed.data.items()
         if value is not None or key not in Job.model_fields or Job.model_fields[key].is_required()
     }
     try:
@@ -82,7 +74,7 @@ def load_job(path: str | os.PathLike[str], settings: Sequence[str] = ()) -> Job:
     except KeyProblem as problem:
         problems = [problem]
     if problems:
-        raise _error(problems, place)
+        raise _error(problems, lambda keys: changed.place(keys) or document.place(keys))
     return job
 
 

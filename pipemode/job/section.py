@@ -19,6 +19,8 @@ from pipemode.wording import suggest
 KeyPath = tuple[str | int, ...]
 
 _MAPPINGS = ("model_type", "model_attributes_type", "dict_type")
+_MEANT = {"size": "length", "lr": "learning_rate"}
+"""Other tools' words for our keys. By its spelling, `size` would lead to `stride`."""
 
 
 def inside_folder(path: str) -> str:
@@ -78,7 +80,8 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key, value in data.items():
             if key not in known:
-                raise KeyProblem((key,), f"unknown key {key!r}", suggest(str(key), known))
+                meant = _MEANT[key] if _MEANT.get(key) in known else str(key)
+                raise KeyProblem((key,), f"unknown key {key!r}", suggest(meant, known))
             field = cls.model_fields.get(key)
             # pydantic reads true as 1, which would turn `shuffle: true` into a buffer of one.
             if isinstance(value, bool) and field and not _takes_bool(field.annotation):

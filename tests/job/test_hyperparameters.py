@@ -90,6 +90,11 @@ def test_flat_hyperparameters_override_the_job(launcher):
     assert job.model_args == {"width": 48, "dropout": 0.5}
 
 
+def test_a_model_argument_may_be_set_to_none():
+    job = override(KEYS | {"model_args": {"width": 8}}, read_overrides({"width": "None"}))
+    assert job.model_args == {"width": None}
+
+
 def test_a_hyphen_may_stand_for_an_underscore():
     assert override(KEYS, {"batch-size": 9}).train.batch_size == 9
 
@@ -98,7 +103,8 @@ def test_a_hyphen_may_stand_for_an_underscore():
     ("name", "value", "message"),
     [
         ("epoch", "3", "unknown hyperparameter 'epoch'; did you mean 'epochs'?"),
-        ("epochs", "many", "train.epochs: should be a valid integer, found 'many'"),
+        ("epochs", "many", "hyperparameter 'epochs': train.epochs: should be a valid integer"),
+        ("window.size", "4", "unknown key 'size'; did you mean 'length'?"),
         ("channels.train.gzip", "true", "unknown hyperparameter 'channels.train.gzip'"),
     ],
 )

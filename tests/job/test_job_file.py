@@ -50,7 +50,6 @@ def test_reads_every_section(load):
 SAVED_AS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -62,10 +61,7 @@ SAVED_AS = {
     "quoted number": CLEAN.replace("epochs: 3", "epochs: '3'"),
     "emptied section": CLEAN + "transforms:\n#  - map: a.py:b\n",
     "doubled cr": CLEAN.replace("\n", "\r\r\n"),
-    "unicode line ends": CLEAN.replace("\n", "\u2028"),
-    "ctrl-z": CLEAN + "\x1a",
     "empty last document": CLEAN + "---\n",
-    "tabs between words": CLEAN.replace(": ", ":\t").replace("\n", "\t# note\n  \t\n"),
     "tab inside braces": CLEAN.replace(", spot", ",\n\tspot"),
     "On for true": CLEAN.replace("true", "On"),
     "merge key": CLEAN.replace("{type: text}", "{<<: {type: text}}"),
@@ -96,15 +92,22 @@ def test_a_file_saved_another_way_gives_the_same_job(load, form):
         ("1e-3", "1e999", "line 15: 1e999 is too large for a number"),
         ("temporal_cnn", "x" * 300 + ".py:build", "line 12: model: there is no file"),
         ("[3]", "3", "line 7: fields.label.shape: should be a list"),
-        ("  epochs: 3", "\tepochs: 3", "line 14: this line is indented with a tab"),
+        ("  epochs: 3", "\tepochs: 3", "line 14: this line has a tab; YAML needs spaces"),
+        ("epochs: 3", "epochs:\t3", "line 14: this line has a tab"),
+        ("epochs: 3", "epochs: 3\t# note", "line 14: this line has a tab"),
+        ("turbine\n", "turbine\u2028", "line 1: this line has a Unicode line end"),
+        ("spot: true}\n", "spot: true}\n\x1a", "line 17: this line has the control character"),
+        ("[3]", "[3\t4]", "line 7: this line has a tab"),
+        ("length", "size", "line 9: window.size: unknown key 'size'; did you mean 'length'?"),
+        ("epochs: 3", "epochs: !!int 3", "line 14: job files take no tags"),
         ("  epochs: 3", "  epochs: 3\n  epochs: 4", "line 15: 'epochs' is also on line 14"),
         ("name: turbine", "name:\u00a0turbine", "line 1: this line has a no-break space"),
         ("name: turbine", "name: \u201cturbine\u201d", "has curly quotes"),
         ("name: turbine", "My job\nname: turbine", "line 2: this is not valid YAML"),
         ("name: turbine", "```yaml\nname: turbine", "line 1: remove this Markdown fence"),
         ("name: turbine", "name: !!python/name:os.getcwd", "line 1: job files take no tags"),
-        ("name: turbine", "name: a\x07", "line 1: remove the control character"),
-        ("  learning", " \tlearning", "line 15: this line is indented with a tab"),
+        ("name: turbine", "name: a\x07", "line 1: this line has the control character"),
+        ("  learning", " \tlearning", "line 15: this line has a tab"),
         ("name: turbine", "%YAML 1.3\n---\nname: turbine", "this is not valid YAML"),
         ("inputs:", "---\ninputs:", "line 11: a second document starts here"),
         ("name: turbine\n", "", "add the key 'name'"),
@@ -131,6 +134,12 @@ def test_a_legacy_code_page_is_not_guessed(load):
         load(CLEAN.encode("cp1252"))
 
 
+@pytest.mark.parametrize("text", [CLEAN, CLEAN.replace("é", "e")])
+def test_utf_16_without_its_mark_is_not_guessed(load, text):
+    with pytest.raises(ConfigError, match="save the file as UTF-8"):
+        load(text.encode("utf-16-be"))
+
+
 def test_names_and_tags_stay_as_typed(load):
     text = CLEAN.replace("turbine", "2024").replace("spot: true", "tags: {v: 1.10, id: 007, a: no}")
     job = load(text)
@@ -146,7 +155,7 @@ def test_names_and_tags_stay_as_typed(load):
         ("[!!str 1, '2', s3://b/k]", ["1", "2", "s3://b/k"]),
         ("{1: a, no: b}", {"1": "a", "no": "b"}),
         ("[&a 1, &a 2, *a]", [1, 2, 2]),
-        ("[a\tb, 'c\t''d']", ["a\tb", "c\t'd"]),
+        ("'c\t''d'", "c\t'd"),
         ("|\n    a\tb\n    \tc", "a\tb\n\tc\n"),
     ],
 )
@@ -192,6 +201,7 @@ def alias_bomb():
     [
         pytest.param(alias_bomb(), "VALUES", id="aliases"),
         pytest.param("model_args: {a: " + "[" * 100_000, "DEPTH", id="nesting"),
+        pytest.param("model_args: &a {a: *a}", "DEPTH", id="an alias of itself"),
         pytest.param("#" * 2**21, "BYTES", id="size"),
     ],
 )
