@@ -3,10 +3,13 @@
 import heapq
 from collections.abc import Callable, Iterator
 from itertools import count
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.stream.sample import Place, Sample
+
+if TYPE_CHECKING:
+    from pipemode.stream.source import Encoded
 
 
 class Dropped(NamedTuple):
@@ -15,6 +18,8 @@ class Dropped(NamedTuple):
     place: Place
     error: SampleError | None = None
     """None for one that was filtered."""
+    stored: "Encoded | None" = None
+    """A bad one as it is stored."""
 
 
 def place_of(sample: Sample) -> Place:

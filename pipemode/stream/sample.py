@@ -1,6 +1,6 @@
 """What flows between stages: samples, and the windows and batches made of them."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,8 +17,27 @@ class Mark(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
+class Provenance:
+    """What a stored sample is called, for a reader that gives each of its frames a row."""
+
+    source: str | None
+    """The file, line or record, as a row names it."""
+    place: str
+    """For messages."""
+    sequence: str | None = None
+    turn: int = 0
+    """The number of its sequence in all the data, by which shares are dealt and merged."""
+    number: int | None = None
+    """That of its first frame in the sequence, unless it follows on from the sample before."""
+    starts: bool = False
+    """Whether no window may reach back from it to the sample before."""
+    values: Mapping[str, Any] | None = None
+    """As they are stored."""
+
+
+@dataclass(slots=True, eq=False)
 class Place:
-    """Where a sample is stored. Calling it puts that into words. It holds no stored bytes."""
+    """Where a sample is stored. Calling it puts that into words."""
 
     words: Callable[["Place"], str]
     record: int
@@ -28,11 +47,23 @@ class Place:
     """Its number in its record, if that holds a clip."""
     serial: int
     """Its number among the epoch's decoded samples, the bad ones included."""
+    number: int
+    """The same in its sequence, where a `provenance` says when that began."""
+    provenance: Provenance | None
     part: int = 0
     """Its number among the samples that one stored value holds, as a video does."""
+    apart: bool = False
+    """Whether those samples are a sequence of their own."""
+    absent: frozenset[str] = frozenset()
+    """The values that were not stored, and for which it has stand-ins."""
 
     def __call__(self) -> str:
         return self.words(self)
+
+    def next_part(self) -> "Place":
+        stored = self.words, self.record, self.file, self.frame
+        counts = self.serial + 1, self.number + 1
+        return Place(*stored, *counts, self.provenance, self.part + 1, self.apart)
 
 
 class Deferred:

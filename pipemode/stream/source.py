@@ -12,6 +12,7 @@ from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Raw, Spec
 from pipemode.framing.crc import crc32c
 from pipemode.stream.position import Meter, Pass
+from pipemode.stream.sample import Provenance
 
 
 @dataclass(slots=True)
@@ -33,6 +34,9 @@ class Encoded:
     """Whether no window may reach back from it to the sample before."""
     file_rank: int | None = None
     """Where files are shuffled, its file's number before that. Shares go by it, and so stay put."""
+    provenance: Provenance | None = None
+    bad_field: str = ""
+    """The field that made it a bad sample, once one has."""
 
 
 class Unread(Mapping[str, Raw]):
@@ -125,6 +129,12 @@ class Source(ABC):
     max_bad: int = 0
     rereadable = False
     """Whether an epoch can be opened again at no cost, as files can and pipes cannot."""
+    resumable = True
+    """If not, no checksum is kept, and its values may be anything that its fields take."""
+    optional: Collection[str] = ()
+    """The fields that a sample may lack."""
+    expendable: Collection[str] = ()
+    """Those of them that are left out of a sample, and do not spoil it, if they are bad."""
 
     @property
     def specs(self) -> dict[str, Spec]:

@@ -1,12 +1,13 @@
 """What a stream asks of each of its steps."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
-from pipemode.stream.position import Pass
+from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Sample
 
 Specs = dict[str, Spec]
@@ -32,6 +33,14 @@ class Step(ABC):
     def count(self, given: int) -> int | None:
         """How many elements it makes of so many, if that is certain."""
         return None
+
+
+def applied(steps: Iterable[Step], samples: Iterable[Sample]) -> Iterator[Sample]:
+    """What `steps` make of samples that the caller has, on the caller's thread."""
+    elements, this = iter(samples), Pass(0, threading.Event(), Meter(), threads=False)
+    for step in steps:
+        elements = step.apply(elements, this)
+    return elements
 
 
 def require_fields(names: Iterable[str], specs: Mapping[str, Spec], role: str) -> None:

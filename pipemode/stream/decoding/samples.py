@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Generator
 from contextlib import closing
-from itertools import count
 
 from pipemode.errors import SampleError
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
@@ -25,34 +24,45 @@ def samples(
     """`reading` is the stop flag that `groups` was opened with."""
 
     def words(at: Place) -> str:
-        return source.place(this.epoch, Encoded({}, at.record, at.file, None, at.frame))
+        bare = Encoded({}, at.record, at.file, None, at.frame, provenance=at.provenance)
+        part = f", frame {at.part}" if at.part and at.provenance else ""
+        return source.place(this.epoch, bare) + part
 
-    decoder, marked, segment, serial = Decoder(source, this), _marked(groups, this), 0, count()
+    decoder, marked = Decoder(source, this), _marked(groups, this, source.resumable)
     decoded = in_parallel(decoder, marked, reading) if this.threads else in_turn(decoder, marked)
+    segment = serial = first = 0
     with closing(decoded):
         for encoded, mark, values in decoded:
             segment += encoded.frame == 0 or encoded.starts_segment
-            place = Place(words, encoded.record, encoded.file, encoded.frame, next(serial))
+            if (named := encoded.provenance) and named.number is not None:
+                first = serial - named.number
+            place = Place(
+                words, encoded.record, encoded.file, encoded.frame, serial, serial - first, named
+            )
             try:
                 if isinstance(values, SampleError):
                     raise values
-                if not decoder.expanding:
+                if not (columns := decoder.expanding and decoder.columns(values)):
                     this.meter.samples_read += 1
+                    serial += 1
                     yield Sample(values, mark, segment, place)
                     continue
-                apart = any(values[name].sequence for name in decoder.expanding)
-                segment += apart
-                for part, row in enumerate(decoder.rows(encoded, values), 1):
+                place.apart = any(rows.sequence for rows in columns.values())
+                segment += place.apart
+                for row in decoder.rows(encoded, columns, values):
                     this.meter.samples_read += 1
+                    serial += 1
                     yield Sample(row, mark, segment, place)
-                    place = Place(words, place.record, place.file, place.frame, next(serial), part)
-                segment += apart
+                    place = place.next_part()
+                segment += place.apart
             except SampleError as error:
-                _skip(error, mark, place, this, source.max_bad)
-                segment += 1
+                _skip(error, mark, this, source.max_bad)
+                if this.drops:
+                    this.drops.add(Dropped(place, error, encoded))
+                segment, serial = segment + 1, serial + 1
 
 
-def _marked(groups: Groups, this: Pass) -> Generator[Task, None, None]:
+def _marked(groups: Groups, this: Pass, resumable: bool) -> Generator[Task, None, None]:
     number = digest = 0
     with closing(groups):
         for group in groups:
@@ -60,7 +70,7 @@ def _marked(groups: Groups, this: Pass) -> Generator[Task, None, None]:
             for encoded in group:
                 if this.unchanged and number <= this.replayed:
                     digest = this.replayed_digest
-                else:
+                elif resumable:
                     digest = checksum(encoded.values, digest)
                     if number == 0:
                         this.starts_with(digest)
@@ -69,16 +79,14 @@ def _marked(groups: Groups, this: Pass) -> Generator[Task, None, None]:
             yield marked
 
 
-def _skip(error: SampleError, mark: Mark, place: Place, this: Pass, limit: int) -> None:
+def _skip(error: SampleError, mark: Mark, this: Pass, limit: int) -> None:
     if not limit:
         raise error
     if this.meter.samples_skipped == limit:
         excess = f"this is bad sample {limit + 1} of the epoch, and max_bad is {limit}"
         raise error.but(cause=f"{error.cause} ({excess})") from error.__cause__
     this.meter.samples_skipped += 1
-    if this.drops:
-        this.drops.add(Dropped(place, error))
-    elif mark.number > this.replayed and not this.peeking:
+    if mark.number > this.replayed and not (this.peeking or this.drops):
         this.history.skipped.append(mark.number)
         if this.meter.samples_skipped <= _LOGGED_SKIPS:
             log.warning("skipped a bad sample: %s", error.summary)

@@ -3,10 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
@@ -48,10 +47,13 @@ class _GrowingTask:
         return decode(samples)
 
 
-def in_turn(decoder: Decoder, groups: Iterable[Task]) -> Generator[Decoded, None, None]:
-    for group in groups:
-        for item in group:
-            yield from decoder.decode([item])
+def in_turn(
+    decoder: Decoder, groups: Generator[Task, None, None]
+) -> Generator[Decoded, None, None]:
+    with closing(groups):
+        for group in groups:
+            for item in group:
+                yield from decoder.decode([item])
 
 
 def in_parallel(
@@ -123,4 +125,5 @@ def _stored_bytes(encoded: Encoded) -> int:
     if isinstance(encoded.values, Unread):
         return 0
     values = encoded.values.values()
-    return sum(_TASK_BYTES if isinstance(raw, Path) else len(raw) for raw in values)
+    # A file that is still to be read may be of any size.
+    return sum(len(raw) if isinstance(raw, Sized) else _TASK_BYTES for raw in values)

@@ -1,6 +1,6 @@
 """Decoding stored samples by their fields. A replay puts the work off until a value is needed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -52,19 +52,23 @@ class Decoder:
                 if self.defers(mark) and mark.number not in skipped:
                     values = {name: Deferred(partial(decode, name)) for name in names}
                 else:
-                    pairs = zip(names, done, strict=True)
-                    values = {name: decode(name) if got is None else got for name, got in pairs}
+                    values = self._completed(encoded, zip(names, done, strict=True), decode)
             except SampleError as error:
                 values = error
             decoded[at] = encoded, mark, values
         return decoded
 
-    def rows(self, encoded: Encoded, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """The expanding fields' rows side by side, each with the sample's other values."""
-        columns = [self._column(encoded, name, values.pop(name)) for name in self.expanding]
-        for parts in zip_longest(*columns):
+    def columns(self, values: dict[str, Any]) -> dict[str, Rows]:
+        """Takes out the values that hold samples. A field that expands may give a plain one too."""
+        return {n: values.pop(n) for n in self.expanding if isinstance(values.get(n), Rows)}
+
+    def rows(
+        self, encoded: Encoded, columns: Mapping[str, Rows], values: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """The columns' rows side by side, each with the sample's other values."""
+        for parts in zip_longest(*(self._column(encoded, *column) for column in columns.items())):
             if any(part is None for part in parts):
-                uneven = SampleError(f"{self.expanding} hold different numbers of samples.")
+                uneven = SampleError(f"{list(columns)} hold different numbers of samples.")
                 raise self._located(uneven, encoded)
             row = {name: value for part in parts for name, value in part.items()}
             yield row | {name: own_copy(value) for name, value in values.items()}
@@ -75,9 +79,24 @@ class Decoder:
         if self.defers(task[0][1]) or any(encoded.error for encoded, _ in task):
             return [[None] * len(task)] * len(fields)
         return [
-            field.decode_together([encoded.values[name] for encoded, _ in task])
+            [None] * len(task)
+            if name in self.source.optional
+            else field.decode_together([encoded.values[name] for encoded, _ in task])
             for name, field in fields.items()
         ]
+
+    def _completed(
+        self, encoded: Encoded, done: Iterable[tuple[str, Any]], decode: Callable[[str], Any]
+    ) -> dict[str, Any]:
+        values = {}
+        for name, value in done:
+            try:
+                if name in encoded.values or name not in self.source.optional:
+                    values[name] = decode(name) if value is None else value
+            except SampleError:
+                if name not in self.source.expendable:
+                    raise
+        return values
 
     def _value(self, encoded: Encoded, origin: Origin, name: str) -> Any:
         field, raw = self.source.fields[name], encoded.values[name]
@@ -97,6 +116,7 @@ class Decoder:
             raise error.at(self.source.place(self.this.epoch, encoded, name)) from error.__cause__
 
     def _located(self, error: SampleError, encoded: Encoded, name: str = "") -> SampleError:
+        encoded.bad_field = name or encoded.bad_field
         if mistake := self.source.explain(encoded, name) if name else None:
             error = mistake.but(details=str(error))
         return error.at(self.source.place(self.this.epoch, encoded, name))

@@ -21,6 +21,14 @@ from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Sample
 from pipemode.stream.step import Specs, Step
 
+Seed = tuple[int, ...]
+Seeds = Callable[[Iterator[Sample], Pass, int], Iterator[tuple[Seed, Sample]]]
+"""Gives each sample the seed of its `rng`, from a step's own."""
+
+
+def by_position(elements: Iterator[Sample], this: Pass, seed: int) -> Iterator[tuple[Seed, Sample]]:
+    return ((this.seed(seed, number), sample) for number, sample in enumerate(elements))
+
 
 @contextmanager
 def _at(sample: Sample) -> Iterator[None]:
@@ -75,6 +83,7 @@ class Map(Step):
     seed: int
     workers: int
     processes: bool
+    seeds: Seeds = by_position
 
     def specs(self, given: Specs) -> Specs | None:
         return self.outputs.planned(given)
@@ -83,27 +92,27 @@ class Map(Step):
         return given
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
-        numbered = enumerate(elements)
-        for number, sample in numbered:
+        seeded = self.seeds(elements, this, self.seed)
+        for seed, sample in seeded:
             if not (this.threads or this.peeking):
-                yield sample.replace(self._inline(sample, this.seed(self.seed, number)))
+                yield sample.replace(self._inline(sample, seed))
                 continue
             if sample.mark.number > this.replayed:
-                yield from self._parallel(chain([(number, sample)], numbered), this)
+                yield from self._parallel(chain([(seed, sample)], seeded), this)
                 return
-            results = Deferred(partial(self._inline, sample, this.seed(self.seed, number)))
+            results = Deferred(partial(self._inline, sample, seed))
             if self.outputs.specs is None:
                 yield sample.replace(results.get())
             else:
                 kept = set(sample.names()) - this.history.rewritten
                 yield _Unmapped(sample, self.outputs.specs, kept, results)
 
-    def _inline(self, sample: Sample, seed: tuple[int, ...]) -> dict[str, Any]:
+    def _inline(self, sample: Sample, seed: Seed) -> dict[str, Any]:
         values = _editable(sample)
         with _at(sample):
             return self.outputs.check(self.function(values, seed=seed))
 
-    def _parallel(self, numbered: Iterator[tuple[int, Sample]], this: Pass) -> Iterator[Sample]:
+    def _parallel(self, seeded: Iterator[tuple[Seed, Sample]], this: Pass) -> Iterator[Sample]:
         running: deque[tuple[Sample, dict[str, Any], Future[Any]]] = deque()
         ahead = 0 if this.peeking else 2 * self.workers
         workers = Workers(self.function, 1 if this.peeking else self.workers, self.processes)
@@ -119,10 +128,10 @@ class Map(Step):
             return sample.replace(values)
 
         def start_next() -> bool:
-            if (item := next(numbered, None)) is None:
+            if (item := next(seeded, None)) is None:
                 return False
-            number, sample = item
-            values, seed = _editable(sample), this.seed(self.seed, number)
+            seed, sample = item
+            values = _editable(sample)
             running.append((sample, _labels(values), workers.submit([values], seed)))
             return True
 
@@ -182,21 +191,25 @@ class Filter(Step):
     name, passes_on = "filter", True
 
     function: UserFunction
+    seeds: Seeds = by_position
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
-        for number, sample in enumerate(elements):
+        for seed, sample in self.seeds(elements, this, 0):
             replayed = sample.mark.number <= this.replayed
             with _at(sample):
-                values = _OnDemand(sample) if replayed else sample.values()
-                verdict = self.function(values, seed=this.seed(0, number))
-                if verdict is None or np.size(verdict) != 1:
-                    raise TransformError(
-                        f"{self.function.name}() returned {verdict!r:.40}",
-                        "a filter returns True or False.",
-                    )
-            if verdict:
+                kept = self.keeps(sample, _OnDemand(sample) if replayed else sample.values(), seed)
+            if kept:
                 yield sample
             else:
                 this.meter.samples_filtered += 1
                 if this.drops:
                     this.drops.add(Dropped(place_of(sample)))
+
+    def keeps(self, sample: Sample, values: dict[str, Any], seed: Seed) -> bool:
+        verdict = self.function(values, seed=seed)
+        if verdict is None or np.size(verdict) != 1:
+            raise TransformError(
+                f"{self.function.name}() returned {verdict!r:.40}",
+                "a filter returns True or False.",
+            )
+        return bool(verdict)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Spec
+from pipemode.stream.drops import Dropped, place_of
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Sample, own_copy
 from pipemode.stream.step import Specs, Step, require_fields
@@ -39,7 +40,10 @@ class Unbatching(Step):
             whole = Deferred(sample.values)
             if rows is None and np.ndim(whole.get()[field]) == 0:
                 raise StreamError(f"field {field!r} has no rows to unbatch.", place=sample.place())
-            for row in range(len(whole.get()[field]) if rows is None else rows):
+            count = len(whole.get()[field]) if rows is None else rows
+            if not count and this.drops:
+                this.drops.add(Dropped(place_of(sample)))
+            for row in range(count):
                 parts = {name: partial(_part, whole, field, name, row) for name in sample.names()}
                 if sample.mark.number <= this.replayed:
                     yield sample.replace({name: Deferred(part) for name, part in parts.items()})

@@ -2,25 +2,22 @@
 
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakValueDictionary
 
 from pipemode.catalogs.manifest import Row, as_sent, read_batches
 from pipemode.catalogs.references import BadReference, References, is_reference
 from pipemode.catalogs.text import TextFile
-from pipemode.errors import ConfigError, PipeModeError, SampleError, StreamError
+from pipemode.errors import ConfigError, SampleError, StreamError
 from pipemode.fields.base import Field, Raw
 from pipemode.framing.crc import crc32c
-from pipemode.framing.gzip import inflated
-from pipemode.framing.parser import MAX_RECORD_BYTES
 from pipemode.framing.records import Limits
-from pipemode.storage.aws import READERS
 from pipemode.storage.locations import Location, Missing
 from pipemode.storage.sizes import Version, version_of, versions
 from pipemode.stream.decoding.shares import own_share
@@ -28,30 +25,21 @@ from pipemode.stream.position import Pass
 from pipemode.stream.records.arrivals import missing
 from pipemode.stream.sequences import scattered
 from pipemode.stream.source import Demand, Encoded, Groups, Unread, checksum
-from pipemode.stream.sources.stored import fetching
 from pipemode.stream.sources.stored.base import Extent, StoredSource, located
 from pipemode.stream.sources.stored.fetching import Fetcher
+from pipemode.stream.sources.stored.references import ReferringSource, name_of
 from pipemode.stream.stages.shuffle import groups_of, shuffled
 from pipemode.stream.stream import Stream
 
 _TEXT_BYTES = 1 << 18
 _GROUP = 64
-_TOGETHER = 8
-
-
-class _Fetched(NamedTuple):
-    line: Encoded
-    """Its references hold their objects' locations."""
-    sample: Encoded
-    versions: list[Version | None]
 
 
 @dataclass(eq=False)
-class ManifestSource(StoredSource):
+class ManifestSource(ReferringSource, StoredSource):
     """The outline is a count of lines, and a checksum of them and of their objects' versions."""
 
     gzip: bool = False
-    """Whether the objects are to be inflated."""
     objects: Location | None = None
     """The folder that relative references start from, if that is not the manifest's."""
     name: str = ""
@@ -59,7 +47,7 @@ class ManifestSource(StoredSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._referring = list(filter(is_reference, self.fields))
+        self._held = {name: name for name in self.fields}
         self._references = References(self.objects / "." if self.objects else self.location)
 
     def read_share(self, demand: Demand, this: Pass, stop: threading.Event) -> Groups:
@@ -101,17 +89,8 @@ class ManifestSource(StoredSource):
                 yield list(map(self._line, numbers, rows))
 
     def _line(self, number: int, row: Row) -> Encoded:
-        """A bad line keeps what it has, so that it stays with its sequence."""
-        line = Encoded(values := {}, number)
-        for name in filter(row.__contains__, self.fields):
-            try:
-                if is_reference(name):
-                    values[name] = os.fsencode(self._references.locate(row[name]).text)
-                else:
-                    values[name] = as_sent(row[name]).encode()
-            except (BadReference, UnicodeError) as error:
-                line.error = SampleError(error, place=f"field {name!r}")
-        if not line.error and len(values) < len(self.fields):
+        line = line_of(number, row, self._held, self._references)
+        if not line.error and len(line.values) < len(self.fields):
             line.error = missing(self.fields, "line", "attribute", list(row))
         return line
 
@@ -136,74 +115,12 @@ class ManifestSource(StoredSource):
             runs.setdefault(current := identity, []).append(line)
         return runs.values()
 
-    def _objects(self, line: Encoded) -> list[Location]:
-        texts: list[Any] = [] if line.error else [line.values[name] for name in self._referring]
-        return [self.location.sibling(os.fsdecode(text)) for text in texts]
-
-    def _is_remote(self, line: Encoded) -> bool:
-        texts: list[Any] = [line.values.get(name, b"") for name in self._referring]
-        return any(text.startswith(b"s3://") for text in texts)
-
-    def _fetched(
-        self, lines: Iterator[Encoded], fetcher: Fetcher
-    ) -> Generator[list[_Fetched], None, None]:
-        """Once the objects in S3 have shown themselves to be small, a thread fetches several."""
-        largest = 0
-        turns = threading.Semaphore(READERS // _TOGETHER)
-
-        def tasks() -> Iterator[list[Encoded]]:
-            for line in lines:
-                small = 0 < largest * 2 * READERS <= fetching.AHEAD_BYTES and self._is_remote(line)
-                yield [line, *islice(lines, _TOGETHER - 1 if small else 0)]
-
-        def fetch(task: list[Encoded]) -> tuple[list[_Fetched], PipeModeError | None]:
-            done: list[_Fetched] = []
-            with ExitStack() as stack:
-                if len(task) > 1:
-                    stack.enter_context(turns)
-                    files = chain.from_iterable(map(self._objects, task))
-                    stack.enter_context(self.reader.asking_for(files))
-                try:
-                    done.extend(map(self._fetch, task))
-                except PipeModeError as error:
-                    return done, error
-            return done, None
-
-        results = fetcher.in_order(
-            fetch, tasks(), lambda r: sum(map(_size, r[0])), lambda task: self._is_remote(task[0])
-        )
-        with closing(results):
-            for ready in results:
-                group: list[_Fetched] = []
-                for done, error in ready:
-                    group += done
-                    if error:
-                        yield group
-                        raise error
-                largest = max(largest, *map(_size, group))
-                yield group
-
-    def _fetch(self, line: Encoded) -> _Fetched:
-        values, error = dict(line.values), line.error
-        found: list[Version | None] = []
-        limit = self.limits.max_record_bytes or MAX_RECORD_BYTES
-        for name, file in zip(self._referring, self._objects(line), strict=False):
-            try:
-                data, version = self.reader.read(file, limit)
-                values[name] = inflated(data) if self.gzip else data
-                found.append(version)
-            except Missing as absent:
-                remedy = absent.remedy or "restore it, or correct the reference"
-                error = SampleError(absent.cause, remedy, place=f"field {name!r}")
-                found.append(None)
-            except PipeModeError as fault:
-                place = f"{self.name or self.location}, line {line.record}, field {name!r}"
-                raise fault.at(place) from fault.__cause__
-        return _Fetched(line, Encoded(values, line.record, None, error), found)
+    def _line_place(self, line: Encoded) -> str:
+        return f"{self.name or self.location}, line {line.record}"
 
     def _stamps(self, lines: list[Encoded]) -> list[int]:
         """The outline's checksum after each line, from listings and without reading an object."""
-        objects = list(map(self._objects, lines))
+        objects = [self._objects(line).values() for line in lines]
         try:
             found = iter(versions(list(chain.from_iterable(objects))))
         except Missing:
@@ -228,7 +145,7 @@ class ManifestSource(StoredSource):
                     raise StreamError(sample.error.cause, sample.error.remedy, place=place)
                 unread.known = sample.values
                 with lock:
-                    this.meter.bytes_read += _size(fetched)
+                    this.meter.bytes_read += fetched.size
 
         def fetch(number: int, _: Unread) -> None:
             with lock:
@@ -248,8 +165,20 @@ class ManifestSource(StoredSource):
             yield [passed(*numbered) for numbered in group]
 
 
-def _size(fetched: _Fetched) -> int:
-    return sum(len(raw) for raw in fetched.sample.values.values() if isinstance(raw, bytes))
+def line_of(number: int, row: Row, held: Mapping[str, str], references: References) -> Encoded:
+    """`held` names each field's attribute. A bad line keeps what it has, and so its sequence."""
+    line = Encoded(values := {}, number)
+    for name, attribute in held.items():
+        try:
+            if attribute not in row:
+                continue
+            if is_reference(attribute):
+                values[name] = name_of(references.locate(row[attribute]))
+            else:
+                values[name] = as_sent(row[attribute]).encode()
+        except (BadReference, UnicodeError) as error:
+            line.error, line.bad_field = SampleError(error, place=f"field {name!r}"), name
+    return line
 
 
 def _stamped(stamp: int, line: Encoded, found: list[Version | None]) -> int:

@@ -1,0 +1,132 @@
+"""Fetching the objects that samples refer to, many at once and in order."""
+
+import os
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, islice
+from typing import NamedTuple
+
+from pipemode.errors import PipeModeError, SampleError
+from pipemode.framing.gzip import inflated
+from pipemode.framing.parser import MAX_RECORD_BYTES
+from pipemode.framing.records import Limits
+from pipemode.storage.aws import READERS
+from pipemode.storage.locations import Location, Missing
+from pipemode.storage.reader import Reader
+from pipemode.storage.sizes import Version
+from pipemode.stream.source import Encoded, Source
+from pipemode.stream.sources.stored import fetching
+from pipemode.stream.sources.stored.fetching import Fetcher
+
+_TOGETHER = 8
+
+
+class ObjectName(bytes):
+    """An object's location, which stands for its bytes until they are fetched."""
+
+    __slots__ = ()
+
+
+def name_of(file: Location) -> ObjectName:
+    return ObjectName(os.fsencode(file.text))
+
+
+class Fetched(NamedTuple):
+    line: Encoded
+    """Its references hold their objects' locations."""
+    sample: Encoded
+    versions: list[Version | None]
+
+    @property
+    def size(self) -> int:
+        return sum(len(raw) for raw in self.sample.values.values() if isinstance(raw, bytes))
+
+
+class ReferringSource(Source):
+    """A source whose samples start as lines, in which a value may be an `ObjectName`."""
+
+    location: Location
+    reader: Reader
+    limits: Limits
+    gzip: bool = False
+    """Whether the objects are to be inflated."""
+
+    def _fetched(
+        self, lines: Iterator[Encoded], fetcher: Fetcher
+    ) -> Generator[list[Fetched], None, None]:
+        """Once the objects in S3 have shown themselves to be small, a thread fetches several."""
+        largest = 0
+        turns = threading.Semaphore(READERS // _TOGETHER)
+
+        def tasks() -> Iterator[list[Encoded]]:
+            for line in lines:
+                small = 0 < largest * 2 * READERS <= fetching.AHEAD_BYTES and _is_remote(line)
+                yield [line, *islice(lines, _TOGETHER - 1 if small else 0)]
+
+        def fetch(task: list[Encoded]) -> tuple[list[Fetched], PipeModeError | None]:
+            done: list[Fetched] = []
+            with ExitStack() as stack:
+                if len(task) > 1:
+                    stack.enter_context(turns)
+                    files = chain.from_iterable(self._objects(line).values() for line in task)
+                    stack.enter_context(self.reader.asking_for(files))
+                try:
+                    done.extend(map(self._fetch, task))
+                except PipeModeError as error:
+                    return done, error
+            return done, None
+
+        results = fetcher.in_order(
+            fetch, tasks(), lambda r: sum(f.size for f in r[0]), lambda task: _is_remote(task[0])
+        )
+        with closing(results):
+            for ready in results:
+                group: list[Fetched] = []
+                for done, error in ready:
+                    group += done
+                    if error:
+                        yield group
+                        raise error
+                largest = max(largest, *(fetched.size for fetched in group))
+                yield group
+
+    def _fetch(self, line: Encoded) -> Fetched:
+        values = dict(line.values)
+        sample = Encoded(values, line.record, None, line.error, provenance=line.provenance)
+        sample.bad_field = line.bad_field
+        found: list[Version | None] = []
+        limit = self.limits.max_record_bytes or MAX_RECORD_BYTES
+        for name, file in self._objects(line).items():
+            try:
+                data, version = self.reader.read(file, limit)
+                values[name] = self._inflated(data) if self.gzip else data
+                found.append(version)
+            except Missing as absent:
+                sample.error, sample.bad_field = missing_object(absent).at(f"field {name!r}"), name
+                sample.error.__cause__ = absent
+                found.append(None)
+            except PipeModeError as fault:
+                raise fault.at(f"{self._line_place(line)}, field {name!r}") from fault.__cause__
+        return Fetched(line, sample, found)
+
+    def _objects(self, line: Encoded) -> dict[str, Location]:
+        return {
+            name: self.location.sibling(os.fsdecode(raw))
+            for name, raw in line.values.items()
+            if type(raw) is ObjectName and not line.error
+        }
+
+    def _inflated(self, data: bytes) -> bytes:
+        return inflated(data)
+
+    def _line_place(self, line: Encoded) -> str:
+        return self.place(0, line)
+
+
+def missing_object(absent: Missing) -> SampleError:
+    return SampleError(absent.cause, absent.remedy or "restore it, or correct the reference")
+
+
+def _is_remote(line: Encoded) -> bool:
+    return any(type(raw) is ObjectName and raw.startswith(b"s3://") for raw in line.values.values())
