@@ -128,6 +128,7 @@ class _Package:
         if self._name not in sys.modules:
             sys.modules[self._name] = module_from_spec(_folder_spec(self._name, self._folder))
             sys.meta_path.insert(0, self)
+            # For the user's own worker processes, such as joblib's, which could not import it.
             cloudpickle.register_pickle_by_value(sys.modules[self._name])
         if file.parent.parts not in self._searched:
             self._searched.append(file.parent.parts)
