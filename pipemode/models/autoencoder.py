@@ -9,7 +9,7 @@ from keras import layers
 
 from pipemode.errors import ConfigError, is_whole
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.models.parts import first_dtype
+from pipemode.models.pixels import first_dtype
 
 
 def build(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int] = (64, 32, 16)) -> Any:

@@ -7,15 +7,19 @@ import tensorflow as tf
 
 import pipemode as pm
 from pipemode.job.load import load_job
-from pipemode.models import autoencoder, image_cnn, temporal_cnn
+from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
 from pipemode.trainer.building import dtype_policy
 from tests.support.jobs import edit, rows_job, train_here
 
 HALF = pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
 BUILT_IN = pytest.mark.parametrize(
-    ("module", "shape", "target"),
-    [(image_cnn, (8, 8), (1,)), (temporal_cnn, (2, 8, 8, 1), (1,)), (autoencoder, (8, 8, 1), None)],
+    ("name", "shape", "target"),
+    [
+        ("image_cnn", (8, 8), (1,)),
+        ("temporal_cnn", (2, 8, 8, 1), (1,)),
+        ("autoencoder", (8, 8, 1), None),
+    ],
     ids=["image_cnn", "temporal_cnn", "autoencoder"],
 )
 
@@ -26,16 +30,16 @@ def _float32_afterwards():
     keras.config.set_dtype_policy("float32")
 
 
-def built(module, shape, target, dtype, policy):
+def built(name, shape, target, dtype, policy):
     keras.config.set_dtype_policy(policy)
     keras.utils.set_random_seed(0)
     inputs = {"x": pm.Spec(shape, dtype)}
-    parts = module.build(inputs, pm.Spec(target or shape, "float32"))
+    parts = BUILD_FUNCTIONS[name](inputs, pm.Spec(target or shape, "float32"))
     return parts, Network(parts, inputs, {"x"}).model()
 
 
 @pytest.mark.parametrize("gpu", [(7, 5), (8, 6)])
-@pytest.mark.parametrize("model", ["image_cnn", "temporal_cnn", "autoencoder"])
+@pytest.mark.parametrize("model", BUILD_FUNCTIONS)
 def test_auto_keeps_float32_for_inputs_of_over_8_bits(tmp_path, caplog, gpu, model):
     job = load_job(edit(rows_job(tmp_path), model=model))
     assert dtype_policy(job, gpu, [pm.Spec((8, 8), "uint8")]).startswith("mixed")
@@ -49,12 +53,12 @@ def test_auto_keeps_float32_for_inputs_of_over_8_bits(tmp_path, caplog, gpu, mod
 @HALF
 @BUILT_IN
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])
-def test_the_first_convolution_sees_every_level(module, shape, target, dtype, policy):
+def test_the_first_convolution_sees_every_level(name, shape, target, dtype, policy):
     x = np.random.default_rng(0).integers(61440, 65536, (2, *shape)).astype(dtype)
     seen = []
     for chosen in ("float32", policy):
-        parts, _ = built(module, shape, target, dtype, chosen)
-        part, given = (parts[0], x[:, 0]) if module is temporal_cnn else (parts, x)
+        parts, _ = built(name, shape, target, dtype, chosen)
+        part, given = (parts[0], x[:, 0]) if name == "temporal_cnn" else (parts, x)
         first = next(layer for layer in part.layers if isinstance(layer, keras.layers.Conv2D))
         seen.append(keras.Model(part.input, first.output)(given).numpy())
     np.testing.assert_array_equal(*seen)
@@ -63,11 +67,11 @@ def test_the_first_convolution_sees_every_level(module, shape, target, dtype, po
 
 @HALF
 @BUILT_IN
-def test_large_outputs_keep_their_detail(module, shape, target, policy):
+def test_large_outputs_keep_their_detail(name, shape, target, policy):
     x = np.random.default_rng(0).integers(0, 256, (16, *shape), np.uint8)
     outputs = []
     for chosen in ("float32", policy):
-        _, model = built(module, shape, target, "uint8", chosen)
+        _, model = built(name, shape, target, "uint8", chosen)
         model.weights[-1].assign(model.weights[-1] + 100_000)
         outputs.append(model(x).numpy() - 100_000)
     np.testing.assert_allclose(*outputs, atol=0.05 * np.abs(outputs[0]).max() + 0.01)
@@ -75,14 +79,14 @@ def test_large_outputs_keep_their_detail(module, shape, target, policy):
 
 @HALF
 @BUILT_IN
-def test_large_targets_are_learnt_as_in_float32(module, shape, target, policy):
+def test_large_targets_are_learnt_as_in_float32(name, shape, target, policy):
     rng = np.random.default_rng(0)
     levels = rng.integers(0, 200, (16, *[1] * len(shape)))
     x = (levels + rng.integers(0, 20, (16, *shape))).astype(np.uint8)
     y = 1000 + (levels.reshape(16, 1) if target else x) / 2
     errors = []
     for chosen in ("float32", policy):
-        _, model = built(module, shape, target, "uint8", chosen)
+        _, model = built(name, shape, target, "uint8", chosen)
         model.weights[-1].assign(model.weights[-1] + 1000)  # Spares the steps to get there.
         model.compile(keras.optimizers.Adam(0.003), "mse", steps_per_execution=50)
         model.fit(tf.data.Dataset.from_tensors((x, y)).repeat(150), shuffle=False, verbose=0)

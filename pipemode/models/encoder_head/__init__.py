@@ -9,7 +9,7 @@ from typing import Any
 from pipemode.errors import ConfigError, whole
 from pipemode.fields.base import Spec
 from pipemode.models.encoder_head.encoder import SMALL, frame_encoder
-from pipemode.models.encoder_head.head import Target, make_head
+from pipemode.models.encoder_head.head import OutputLayout, make_head
 from pipemode.models.encoder_head.inputs import sort_inputs
 from pipemode.models.encoder_head.temporal import TEMPORAL
 from pipemode.models.network import StillPair
@@ -39,14 +39,14 @@ def build(
         cause = f"there is no head {head!r}"
         raise ConfigError(cause, suggest(str(head), TEMPORAL), place="model_args.head")
     whole("width", width, place="model_args")
-    targets: Target | dict[str, Target]
+    targets: OutputLayout | dict[str, OutputLayout]
     if isinstance(target, Spec):
         name = target_name or "target"
-        targets = Target(name, target, classes, activation, name in framed)
+        targets = OutputLayout(name, target, classes, activation, name in framed)
     else:
         classes, activation = classes or {}, activation or {}
         targets = {
-            name: Target(name, spec, classes.get(name), activation.get(name), name in framed)
+            name: OutputLayout(name, spec, classes.get(name), activation.get(name), name in framed)
             for name, spec in target.items()
         }
     given = sort_inputs(inputs, framed, input_classes or {})

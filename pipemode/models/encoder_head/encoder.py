@@ -20,13 +20,13 @@ SMALL = "small"
 _MOST_CELLS, _MOST_VALUES = 128, 49_152
 """A larger map is pooled, which bounds the head's work and the size of a cached frame."""
 
-Layout = dict[str, list[tuple[int, ...]]]
+FeatureLayout = dict[str, list[tuple[int, ...]]]
 """The shapes of what the vector holds for each input, in order: a camera's maps, or numbers."""
 
 
 def frame_encoder(
     inputs: Inputs, source: str, frozen: bool | int | None, stages: int | None
-) -> tuple[Any, Layout]:
+) -> tuple[Any, FeatureLayout]:
     _check(source, frozen, stages)
     frames = keras_inputs(inputs.per_frame)
     parts = {name: [frame] for name, frame in frames.items()}

@@ -12,7 +12,7 @@ from keras import layers, ops
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.models.encoder_head.encoder import Layout
+from pipemode.models.encoder_head.encoder import FeatureLayout
 from pipemode.models.encoder_head.inputs import Inputs
 from pipemode.models.encoder_head.maps import looks, motion
 from pipemode.models.encoder_head.temporal import TEMPORAL
@@ -20,7 +20,9 @@ from pipemode.models.network import FEATURES, keras_inputs, one_or_all
 from pipemode.models.standardise import in_target_units, standardised
 
 
-class Target(NamedTuple):
+class OutputLayout(NamedTuple):
+    """What the last layers must give for one target."""
+
     name: str
     spec: Spec
     classes: int | None
@@ -29,7 +31,11 @@ class Target(NamedTuple):
 
 
 def make_head(
-    inputs: Inputs, layout: Layout, targets: Target | dict[str, Target], temporal: str, width: int
+    inputs: Inputs,
+    layout: FeatureLayout,
+    targets: OutputLayout | dict[str, OutputLayout],
+    temporal: str,
+    width: int,
 ) -> Any:
     size = sum(map(math.prod, chain(*layout.values())))
     encoded = Spec((inputs.length, size) if inputs.length else (size,), "float32")
@@ -48,14 +54,14 @@ def make_head(
     x = layers.Activation("relu")(layers.Add()(found) if len(found) > 1 else found[0])
     if inputs.has_time:
         x = TEMPORAL[temporal](x)
-    if isinstance(targets, Target):
+    if isinstance(targets, OutputLayout):
         outputs = _prediction(x, targets)
     else:
         outputs = {name: _prediction(x, target) for name, target in targets.items()}
     return keras.Model(one_or_all(given), outputs, name="head")
 
 
-def _unpacked(features: Any, length: int, layout: Layout) -> dict[str, list[Any]]:
+def _unpacked(features: Any, length: int, layout: FeatureLayout) -> dict[str, list[Any]]:
     cuts = list(accumulate(map(math.prod, chain(*layout.values()))))[:-1]
     pieces = iter(ops.split(features, cuts, axis=-1) if cuts else [features])
     return {
@@ -75,7 +81,7 @@ def _numbers(x: Any, name: str, classes: int | None) -> Any:
     return ops.concatenate([ops.where(missing, 0.0, x), ops.cast(missing, "float32")], axis=2)
 
 
-def _prediction(x: Any, target: Target) -> Any:
+def _prediction(x: Any, target: OutputLayout) -> Any:
     """An output of the target's shape or, with `classes`, a probability for each class."""
     name, (shape, dtype), classes, activation, every_frame = target
     if None in shape or dtype in OBJECT_DTYPES:

@@ -7,7 +7,7 @@ from keras import layers
 
 from pipemode.fields.base import Spec
 from pipemode.models.encoder_head.maps import MOTION_CHANNELS
-from pipemode.models.parts import first_dtype, pixels
+from pipemode.models.pixels import first_dtype, pixels
 
 _RESOLUTION = 128
 """A frame is shrunk by a whole factor, as far as leaves its shorter side this long."""

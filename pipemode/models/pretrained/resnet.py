@@ -29,7 +29,7 @@ Pair = tuple[str, str]
 """The names of a convolution and of its normalisation."""
 
 
-class _Names(NamedTuple):
+class _ResNetNames(NamedTuple):
     stem: Pair
     block: Callable[[int, int], str]
     """By stage and block, both from 0."""
@@ -37,13 +37,13 @@ class _Names(NamedTuple):
     shortcut: Pair
 
 
-_TIMM = _Names(
+_TIMM = _ResNetNames(
     ("conv1", "bn1"),
     lambda stage, block: f"layer{stage + 1}.{block}.",
     lambda step: (f"conv{step + 1}", f"bn{step + 1}"),
     ("downsample.0", "downsample.1"),
 )
-_TRANSFORMERS = _Names(
+_TRANSFORMERS = _ResNetNames(
     ("embedder.embedder.convolution", "embedder.embedder.normalization"),
     lambda stage, block: f"encoder.stages.{stage}.layers.{block}.",
     lambda step: (f"layer.{step}.convolution", f"layer.{step}.normalization"),
@@ -82,7 +82,7 @@ def design(config: dict[str, Any], tensors: Tensors) -> Design | None:
 
 
 def _block(
-    tensors: Tensors, names: _Names, stage: int, number: int, width: int, bottleneck: bool
+    tensors: Tensors, names: _ResNetNames, stage: int, number: int, width: int, bottleneck: bool
 ) -> tuple[Part, int]:
     """With the number of channels that it gives."""
     prefix, name = names.block(stage, number), f"stage{stage + 1}_block{number + 1}"

@@ -16,7 +16,7 @@ _TIMM_SIZES = {"tiny": (12, 3), "small": (12, 6), "base": (12, 12), "large": (24
 """Blocks and heads."""
 
 
-class _Names(NamedTuple):
+class _TransformerNames(NamedTuple):
     token: str = "embeddings.cls_token"
     positions: str = "embeddings.position_embeddings"
     patches: str = "embeddings.patch_embeddings.projection"
@@ -34,13 +34,13 @@ class _Names(NamedTuple):
     scales: tuple[str, ...] = ()
 
 
-_VIT = _Names()
-_DINOV2 = _Names(
+_VIT = _TransformerNames()
+_DINOV2 = _TransformerNames(
     norms=("norm1", "norm2"),
     mlp=("mlp.fc1", "mlp.fc2"),
     scales=("layer_scale1.lambda1", "layer_scale2.lambda1"),
 )
-_TIMM = _Names(
+_TIMM = _TransformerNames(
     token="cls_token",
     positions="pos_embed",
     patches="patch_embed.proj",
@@ -70,7 +70,9 @@ def design(config: dict[str, Any], tensors: Tensors) -> Design | None:
 
 
 class _Transformer:
-    def __init__(self, tensors: Tensors, names: _Names, heads: int, epsilon: float) -> None:
+    def __init__(
+        self, tensors: Tensors, names: _TransformerNames, heads: int, epsilon: float
+    ) -> None:
         self._take, self._names, self._heads, self._epsilon = tensors.take, names, heads, epsilon
         self._token = tensors.take(names.token, 1, 1, None)[0]
         self._width = self._token.shape[1]

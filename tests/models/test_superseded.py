@@ -4,16 +4,16 @@ import pytest
 import tensorflow as tf
 
 import pipemode as pm
-from pipemode.models import image_cnn, temporal_cnn
 from pipemode.models.network import Network
-from pipemode.models.parts import pixels
+from pipemode.models.pixels import pixels
+from pipemode.models.superseded import image_cnn, temporal_cnn
 
 TARGET = pm.Spec((3,), "int64")
 
 
 def temporal(shape, target=TARGET, **arguments):
     inputs = {"x": pm.Spec(shape, "uint8")}
-    return Network(temporal_cnn.build(inputs, target, **arguments), inputs, {"x"})
+    return Network(temporal_cnn(inputs, target, **arguments), inputs, {"x"})
 
 
 def test_shared_frames_give_the_dense_loss_and_gradients():
@@ -47,7 +47,7 @@ def test_temporal_cnn_takes_frames_of_any_size(shape):
 )
 def test_the_output_follows_the_target(shape, classes, expected):
     inputs = {"x": pm.Spec((9, 9, 1), "uint8")}
-    model = image_cnn.build(inputs, pm.Spec(shape, "int64"), classes=classes)
+    model = image_cnn(inputs, pm.Spec(shape, "int64"), classes=classes)
     assert model.output.shape[1:] == expected
 
 
@@ -58,8 +58,8 @@ def test_shrinking_is_average_pooling():
     np.testing.assert_allclose(shrunk, keras.layers.AveragePooling2D(3)(x), rtol=1e-5)
 
 
-def test_a_model_on_the_wrong_kind_of_input_names_the_other():
-    with pytest.raises(pm.ConfigError, match="use temporal_cnn"):
-        image_cnn.build({"x": pm.Spec((4, 8, 8, 1), "uint8")}, TARGET)
-    with pytest.raises(pm.ConfigError, match="use image_cnn"):
-        temporal_cnn.build({"x": pm.Spec((8, 8), "uint8")}, TARGET)
+def test_a_model_on_the_wrong_kind_of_input_names_one_that_takes_it():
+    with pytest.raises(pm.ConfigError, match="use model: encoder_head"):
+        image_cnn({"x": pm.Spec((4, 8, 8, 1), "uint8")}, TARGET)
+    with pytest.raises(pm.ConfigError, match="use model: encoder_head"):
+        temporal_cnn({"x": pm.Spec((8, 8), "uint8")}, TARGET)

@@ -1,0 +1,13 @@
+"""The built-in models, by their names in a job file."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pipemode.models import autoencoder, encoder_head, superseded
+
+BUILD_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "encoder_head": encoder_head.build,
+    "autoencoder": autoencoder.build,
+    "temporal_cnn": superseded.temporal_cnn,
+    "image_cnn": superseded.image_cnn,
+}
