@@ -1,7 +1,5 @@
-"""What a model's output means: the cells that it gives a row."""
+"""The cells that a model's output gives a row."""
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 
 from pipemode.fields.base import Spec
 from pipemode.job.description import Description
+from pipemode.job.targets import TargetSpec
 
 SKIPPED = "skipped"
 ROW_NAMES = ("sequence", "frame", "source")
@@ -16,15 +15,13 @@ MOST_VALUES = 1024
 """A larger output stays an array, and a table keeps it in a file of its own."""
 
 
-@dataclass(frozen=True)
-class Target:
-    name: str
-    per_frame: bool
-    """Whether the model answers for each of a window's frames, along the first axis."""
-    shape: tuple[int | None, ...]
-    """Of one frame's label."""
-    classes: tuple[str, ...] | range | None
-    """Their names, or their numbers if the job gave them none."""
+class TargetColumns(TargetSpec):
+    """A target, with its place in a row."""
+
+    @property
+    def classes(self) -> tuple[str, ...] | range:
+        """Those that a row chooses among: their names or, if the job gave none, their numbers."""
+        return self.names or range(self.class_count if self.kind == "class" else 0)
 
     @property
     def column(self) -> str:
@@ -37,7 +34,7 @@ class Target:
     def cells(self, output: NDArray[Any]) -> dict[str, Any]:
         """For one frame's output."""
         if not self.classes:
-            return {self.column: _plain(self._shaped(output))}
+            return {self.column: _plain(self.shaped(output))}
         chances = self.probabilities(output)
         best = chances.argmax(-1)
         if best.ndim:
@@ -46,40 +43,13 @@ class Target:
         chosen = self.classes[best] if np.isfinite(chances).all() else None
         return dict(zip(self.columns, [chosen, named], strict=True))
 
-    def probabilities(self, output: NDArray[Any]) -> NDArray[Any]:
-        """For one frame's output, in the label's shape and then an axis of classes."""
-        count = len(self.classes or ())
-        if output.shape[-1:] != (count,):
-            # One number, as from a sigmoid: it is shared between the classes on either side.
-            position = np.clip(self._shaped(output), 0, count - 1)[..., None]
-            return np.asarray(1 - abs(position - np.arange(count, dtype=np.float32))).clip(0)
-        if not ((output >= 0).all() and np.allclose(output.sum(-1), 1, atol=1e-2)):
-            raised = np.exp(output - output.max(-1, keepdims=True))  # They are logits.
-            output = raised / raised.sum(-1, keepdims=True)
-        return output.reshape(count) if output.size == count else output
 
-    def _shaped(self, output: NDArray[Any]) -> NDArray[Any]:
-        """Training lets an output differ from its label by axes of size 1."""
-        sizes = [size or 0 for size in self.shape]
-        return output.reshape(sizes) if math.prod(sizes) == output.size else output
+Target = TargetColumns
 
 
-def targets_of(description: Description, outputs: dict[str, Spec]) -> dict[str, Target]:
-    job, found = description.job, {}
-    for name, field in job.target_fields.items():
-        (shape, dtype), given = description.specs[name], outputs[name].shape
-        framed = job.window is not None and name not in job.last_names
-        per_frame = framed and job.window is not None and given[:1] == (job.window.length,)
-        classes: tuple[str, ...] | range | None = getattr(field, "names", None)
-        # Class numbers are learnt by a model that gives one more axis than they have.
-        if classes is None and "int" in dtype and _long_axes(given) > _long_axes(shape):
-            classes = range(given[-1] or 0)
-        found[name] = Target(name, per_frame, shape[per_frame:], classes)
-    return found
-
-
-def _long_axes(shape: tuple[int | None, ...]) -> int:
-    return sum(size != 1 for size in shape)
+def targets_of(description: Description, outputs: dict[str, Spec]) -> dict[str, TargetColumns]:
+    targets = description.target_specs({name: spec.shape for name, spec in outputs.items()})
+    return {name: TargetColumns(**vars(target)) for name, target in targets.items()}
 
 
 def _plain(values: NDArray[Any]) -> Any:

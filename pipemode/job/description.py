@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.job.bundle import code_files
 from pipemode.job.schema import LOCATIONS, Job
+from pipemode.job.targets import Shape, TargetSpec
 
 DESCRIPTION, CODE = "pipemode.json", "code"
 PREPARED_AS = "validation"
@@ -29,14 +31,31 @@ class Description(BaseModel):
     """Of each input and target, for one sample or window."""
     encoded: list[str] = []
     """The inputs that the endpoint `encode` takes, a frame at a time. Without any, it is absent."""
+    targets: dict[str, TargetSpec] = {}
+    """As stored. Read them with `target_specs`."""
     baseline: dict[str, dict[str, Any]] = {}
     """For each target, the training labels' `mean`, or the `counts` of their classes."""
     examples: dict[str, Any] = {}
     """Small stored values of one sample, which transforms are given in place of absent ones."""
 
+    def target_specs(self, outputs: Mapping[str, Shape]) -> dict[str, TargetSpec]:
+        """Each with its baseline. The model's `outputs` serve one that has no `targets`."""
+        targets = self.targets or self._unrecorded_targets(outputs)
+        return {n: replace(t, baseline=self.baseline.get(n, {})) for n, t in targets.items()}
+
+    def _unrecorded_targets(self, outputs: Mapping[str, Shape]) -> dict[str, TargetSpec]:
+        """As the releases that did not record them read a model."""
+        targets = self.job.fitted_targets(self.specs, outputs)
+        for name, target in targets.items():
+            # For class numbers that are stored as floats, those gave the output as it is.
+            if target.sparse and not target.names and "int" not in self.specs[name].dtype:
+                targets[name] = replace(target, kind="numbers", activation=None)
+        return targets
+
     def write(self, job_folder: Path, out: Path) -> None:
         """Write this into `out`, with what prediction needs from the job's folder."""
-        content = self.model_dump(exclude={"job"}) | {"job": _portable(self.job)}
+        content = self.model_dump(exclude={"job": True, "targets": {"__all__": {"baseline"}}})
+        content["job"] = _portable(self.job)
         (out / DESCRIPTION).write_text(json.dumps(content, indent=1) + "\n")
         names = code_files(self.job, job_folder)
         # What the model itself reads is among its weights already.

@@ -1,5 +1,6 @@
 """The keys of a job file."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -22,6 +23,7 @@ from pipemode.fields import base
 from pipemode.fields.text import Text
 from pipemode.job.augment import AugmentConfig
 from pipemode.job.fields import FieldConfig, OwnConfig
+from pipemode.job.losses import TargetLoss, losses_of
 from pipemode.job.sagemaker import SageMakerConfig
 from pipemode.job.section import (
     Function,
@@ -33,7 +35,7 @@ from pipemode.job.section import (
     inside_folder,
     problems_in,
 )
-from pipemode.job.targets import Target, default_loss, targets_of
+from pipemode.job.targets import Shape, TargetSpec, default_loss, target_spec
 from pipemode.job.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
@@ -226,7 +228,7 @@ class Job(Section):
     @property
     def metric_names(self) -> list[str]:
         """What the trainer reports after each epoch."""
-        own = [name for t in self.targets.values() for name in (t.loss_name, *t.metrics)]
+        own = [name for t in self.losses.values() for name in (t.loss_name, *t.metrics)]
         names = list(dict.fromkeys(["loss", *own]))
         return names + [f"val_{name}" for name in names if "validation" in self.channels]
 
@@ -265,14 +267,44 @@ class Job(Section):
     def target_names(self) -> list[str]:
         return [self.target] if isinstance(self.target, str) else self.target
 
-    @property
-    def target_fields(self) -> dict[str, FieldConfig | None]:
-        """None for a target that a transform makes without declaring it."""
-        return {name: self.declared(name) for name in self.target_names}
+    def by_target(self, output: Any) -> dict[str, Any]:
+        """A model's output by name. The model gives a dict only if `target` is a list."""
+        names = self.target_names
+        if isinstance(self.target, str):
+            if isinstance(output, dict | list | tuple):
+                cause = "the model gives several outputs, and the job has one target"
+                raise ConfigError(cause, "give one, or list the targets as in target: [a, b]")
+            return {self.target: output}
+        if not isinstance(output, dict) or set(output) != set(names):
+            gives = f"outputs {list(output)}" if isinstance(output, dict) else "no dict"
+            raise ConfigError(
+                f"the model gives {gives}, and the job's targets are {names}",
+                "give a dict with an output under each target's name",
+            )
+        return {name: output[name] for name in names}
 
     @property
-    def targets(self) -> dict[str, Target]:
-        return targets_of(self.train, self.target_fields, listed=isinstance(self.target, list))
+    def targets(self) -> dict[str, TargetSpec]:
+        return {n: target_spec(n, self.declared(n), self._loss_of(n)) for n in self.target_names}
+
+    def fitted_targets(
+        self, specs: Mapping[str, base.Spec], outputs: Mapping[str, Shape]
+    ) -> dict[str, TargetSpec]:
+        """With the shapes of one sample's or window's labels, and of the model's outputs for it."""
+        fitted = {}
+        for name, target in self.targets.items():
+            frames = self.window.length if self.window and name not in self.last_names else None
+            fitted[name] = target.fitted(self._loss_of(name), specs[name], outputs[name], frames)
+        return fitted
+
+    @property
+    def losses(self) -> dict[str, TargetLoss]:
+        names = {name: self._loss_of(name) for name in self.target_names}
+        return losses_of(self.train, self.targets, names, listed=isinstance(self.target, list))
+
+    def _loss_of(self, name: str) -> str:
+        loss = self.train.loss
+        return loss if isinstance(loss, str) else loss.get(name, default_loss(self.declared(name)))
 
     @property
     def label_names(self) -> list[str]:
@@ -280,6 +312,7 @@ class Job(Section):
         return [*self.target_names, *filter(None, [self.train.sample_weight])]
 
     def declared(self, name: str) -> FieldConfig | None:
+        """None for a field that a transform makes without declaring it."""
         return _declared(name, self.fields, self.transforms)
 
     @property

@@ -1,199 +1,138 @@
-"""What the `train` section says of each target, with the defaults that its type calls for."""
+"""What a target is, for the model, the trainer, predictions and scores alike."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+from pipemode.fields.base import Spec
 from pipemode.job.fields import FieldConfig
-from pipemode.job.section import KeyPath, KeyProblem
-from pipemode.job.train import TrainConfig, is_own
-from pipemode.wording import suggest
+from pipemode.job.tally import Tally
+from pipemode.job.train import is_own
 
-ACCURACY = ("accuracy", "acc")
-BALANCED = "balanced"
+Shape = tuple[int | None, ...]
+Verdict = Literal["better", "barely better", "no better"]
+
+_ROUNDING = 1e-4
+"""A model that gives the constant may seem better than it by this share."""
+_LUCK = 0.05
+"""A model that removes less than this share of the constant's error may owe that to luck."""
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetSpec:
+    """The job settles the first five, `fitted` the next three, and training the last two."""
+
     name: str
-    field: FieldConfig | None
-    """None if a transform makes the target without declaring it."""
-    prefix: str
-    """Of its loss's and metrics' names in the log. It is empty unless `target` is a list."""
-    loss: str
-    loss_weight: float
-    metrics: Mapping[str, str]
-    """Each one as the job file names it, by its name in the log."""
-    class_weight: str | Mapping[str, float] | None
+    kind: Literal["numbers", "class", "one_hot", "flags"]
+    """What a label holds: numbers, a class's number, a one-hot vector, or yes-or-no values."""
+    activation: Literal["softmax", "sigmoid"] | None = None
+    """What the loss expects to end the model. Without a softmax, a class is given as one number."""
+    names: tuple[str, ...] = ()
+    """Of its classes, if the job names them."""
+    missing: bool = False
+    """Whether some of its values may be unknown."""
 
-    @property
-    def loss_name(self) -> str:
-        return f"{self.prefix}loss"
+    shape: Shape = ()
+    """Of one frame's label."""
+    per_frame: bool = False
+    """Whether the model answers for each of a window's frames, along the first axis."""
+    class_count: int = 0
 
-    @property
-    def class_names(self) -> tuple[str, ...]:
-        return self.field.names if self.field and self.field.type == "class" else ()
-
-    @property
-    def missing(self) -> bool:
-        """Whether some of its values may be unknown."""
-        return bool(getattr(self.field, "missing", False))
+    logits: bool | None = None
+    """Whether the model leaves the softmax out. Where that is unknown, each output must tell."""
+    baseline: Mapping[str, Any] = field(default_factory=dict)
+    """The training labels' `mean`, or the `counts` of their classes."""
 
     @property
     def sparse(self) -> bool:
         """Whether it holds class numbers, and the model gives a value for each class."""
-        return _is_sparse(_kind(self.loss, self.field))
+        return self.kind == "class" and self.activation == "softmax"
 
-    @property
-    def activation(self) -> str | None:
-        """What the loss expects to end the model. None for a regression."""
-        return _activation(_kind(self.loss, self.field))
+    def fitted(self, loss: str, label: Spec, output: Shape, frames: int | None) -> "TargetSpec":
+        """With the shapes of the data and the model. `frames` is how many a label has, if any."""
+        spec, last = self, (output[-1] or 0) if output else 0
+        # For the user's own loss, whole numbers beside one more axis of outputs are class numbers.
+        one_more = last > 1 and sizes(output[:-1]) == sizes(label.shape)
+        if is_own(loss) and "int" in label.dtype and one_more:
+            spec = replace(spec, kind="class", activation="softmax")
+        per_frame = output[:1] == (frames,) and frames is not None
+        count = len(spec.names) or (last if spec.activation == "softmax" else 0)
+        return replace(spec, shape=label.shape[per_frame:], per_frame=per_frame, class_count=count)
 
-    @property
-    def classes(self) -> int | None:
-        """How many values the model gives for a `class` field, if the loss wants one for each."""
-        wanted = self.sparse or self.activation == "softmax"
-        return len(self.class_names) if wanted and self.class_names else None
+    def new_tally(self, shape: Shape) -> Tally:
+        return Tally(shape, self.missing, numbered=self.kind == "class")
 
-    def class_number(self, key: str) -> int | None:
-        """The class that a key of `class_weight` stands for. A name goes before a number."""
-        if key in self.class_names:
-            return self.class_names.index(key)
-        is_number = key.isascii() and key.isdigit() and len(key) < 10
-        if is_number and (not self.class_names or int(key) < len(self.class_names)):
-            return int(key)
-        return None
+    def with_baseline(self, tally: Tally) -> "TargetSpec":
+        """That of the labels in `tally`. There is none if no label is known."""
+        if not tally.count.any():
+            return self
+        if self.kind == "class":
+            return replace(self, baseline={"counts": tally.counts(self.class_count).tolist()})
+        return replace(self, baseline={"mean": tally.mean.tolist()})
+
+    def constant(self) -> NDArray[Any]:
+        """The baseline's answer: the training labels' mean, or the share of each class."""
+        if "counts" in self.baseline:
+            counts = np.array(self.baseline["counts"])
+            return np.asarray(counts / max(counts.sum(), 1))
+        return np.asarray(self.baseline["mean"])
+
+    def shaped(self, output: NDArray[Any]) -> NDArray[Any]:
+        """One frame's output. Training lets it differ from its label by axes of size 1."""
+        shape = [size or 0 for size in self.shape]
+        return output.reshape(shape) if math.prod(shape) == output.size else output
+
+    def probabilities(self, output: NDArray[Any]) -> NDArray[Any]:
+        """For one frame's output, with an axis of classes last."""
+        count = self.class_count
+        if self.activation != "softmax":
+            # One number, as from a sigmoid: it is shared between the classes on either side.
+            position = np.clip(self.shaped(output), 0, count - 1)[..., None]
+            return np.asarray(1 - abs(position - np.arange(count, dtype=np.float32))).clip(0)
+        if self.logits or (self.logits is None and not are_probabilities(output, 1e-2)):
+            raised = np.exp(output - output.max(-1, keepdims=True))
+            output = raised / raised.sum(-1, keepdims=True)
+        return output.reshape(count) if output.size == count else output
 
 
-def default_loss(field: FieldConfig | None) -> str:
-    if field and field.type == "class":
+def default_loss(declared: FieldConfig | None) -> str:
+    if declared and declared.type == "class":
         return "sparse_categorical_crossentropy"
-    if field and field.type == "array" and (field.multi_hot or field.dtype == "bool"):
+    if declared and declared.type == "array" and (declared.multi_hot or declared.dtype == "bool"):
         return "binary_crossentropy"
     return "mse"
 
 
-def targets_of(
-    train: TrainConfig, fields: Mapping[str, FieldConfig | None], *, listed: bool
-) -> dict[str, Target]:
-    """`fields` has the job's targets. A key that does not fit them raises `KeyProblem`."""
-    for key in ("loss", "loss_weights", "metrics"):
-        if isinstance(given := getattr(train, key), dict):
-            _require_targets(("train", key), given, fields)
-    losses = {
-        name: train.loss
-        if isinstance(train.loss, str)
-        else train.loss.get(name, default_loss(field))
-        for name, field in fields.items()
-    }
-    kinds = {name: _kind(loss, fields[name]) for name, loss in losses.items()}
-    metrics, class_weights = _metrics(train, kinds), _class_weights(train, kinds, fields)
-    targets = {}
-    for name, field in fields.items():
-        prefix = f"{name}_" if listed else ""
-        targets[name] = Target(
-            name,
-            field,
-            prefix,
-            losses[name],
-            train.loss_weights.get(name, 1.0),
-            _by_log_name(prefix, metrics.get(name, [])),
-            class_weights.get(name),
-        )
-        _require_classes(targets[name])
-    if not any(target.loss_weight for target in targets.values()):
-        raise KeyProblem(("train", "loss_weights"), "every weight is 0", "raise one of them")
-    return targets
+def target_spec(name: str, declared: FieldConfig | None, loss: str) -> TargetSpec:
+    """A loss of the user's is taken to need what the field's default loss needs."""
+    loss = (default_loss(declared) if is_own(loss) else loss).lower()
+    names = declared.names if declared and declared.type == "class" else ()
+    missing = bool(getattr(declared, "missing", False))
+    if loss.startswith("sparse"):
+        return TargetSpec(name, "class", "softmax", names, missing)
+    if "crossentropy" not in loss and loss not in ("bce", "cce"):
+        return TargetSpec(name, "class" if names else "numbers", None, names, missing)
+    if loss.startswith("b"):
+        return TargetSpec(name, "class" if names else "flags", "sigmoid", names, missing)
+    return TargetSpec(name, "one_hot", "softmax", names, missing)
 
 
-def _kind(loss: str, field: FieldConfig | None) -> str:
-    """A loss of the user's is taken to need what the default loss needs."""
-    return (default_loss(field) if is_own(loss) else loss).lower()
+def sizes(shape: Shape) -> list[int | None]:
+    """Those of its axes that are not of size 1."""
+    return [size for size in shape if size != 1]
 
 
-def _is_sparse(kind: str) -> bool:
-    return kind.startswith("sparse")
+def are_probabilities(output: NDArray[Any], within: float) -> bool:
+    return bool((output >= 0).all() and np.allclose(output.sum(-1), 1, atol=within))
 
 
-def _activation(kind: str) -> str | None:
-    if "crossentropy" in kind or kind in ("bce", "cce"):
-        return "sigmoid" if kind.startswith("b") else "softmax"
-    return None
-
-
-def _metrics(train: TrainConfig, kinds: Mapping[str, str]) -> Mapping[str, list[str]]:
-    """A plain list's metrics go to the targets that they suit or, if they suit none, to all."""
-    if isinstance(train.metrics, dict):
-        return train.metrics
-    metrics: dict[str, list[str]] = {name: [] for name in kinds}
-    for metric in train.metrics:
-        for name in [name for name, kind in kinds.items() if _suits(metric, kind)] or kinds:
-            metrics[name].append(metric)
-    return metrics
-
-
-def _suits(metric: str, kind: str) -> bool:
-    name = metric.lower().replace("_", "")
-    if is_own(metric):
-        return True
-    if metric in ACCURACY:
-        return _activation(kind) is not None
-    if _is_sparse(name) or _is_sparse(kind):
-        return _is_sparse(name) and _is_sparse(kind)
-    of_numbers = name.endswith("error") or name in ("mae", "mape", "mse", "msle", "r2score")
-    return (of_numbers or "correlation" in name or "cosine" in name) == (_activation(kind) is None)
-
-
-def _by_log_name(prefix: str, metrics: Iterable[str]) -> dict[str, str]:
-    named = {f"{prefix}loss": "loss"}
-    for metric in metrics:
-        name = prefix + metric.rpartition(":")[2]
-        if named.setdefault(name, metric) != metric:
-            cause = f"the log has another value called {name!r}"
-            raise KeyProblem(("train", "metrics"), cause, "rename your function")
-    return {name: metric for name, metric in named.items() if metric != "loss"}
-
-
-def _class_weights(
-    train: TrainConfig, kinds: Mapping[str, str], fields: Mapping[str, FieldConfig | None]
-) -> Mapping[str, Any]:
-    keys, given = ("train", "class_weight"), train.class_weight
-    if not given:
-        return {}
-    classified = [
-        name
-        for name, kind in kinds.items()
-        if _activation(kind) or getattr(fields[name], "type", None) == "class"
-    ]
-    if isinstance(given, str):
-        by_target: Mapping[str, Any] = dict.fromkeys(classified or kinds, given)
-    elif not any(isinstance(value, float) for value in given.values()):
-        _require_targets(keys, given, fields)
-        by_target = given
-    elif len(classified) > 1 or not all(isinstance(value, float) for value in given.values()):
-        example = f"{{{(classified or list(kinds))[0]}: {{CLASS: 2}}}}"
-        raise KeyProblem(keys, "say which target each class is of", f"write {example}")
-    else:
-        by_target = dict.fromkeys(classified or kinds, given)
-    for name in by_target:
-        if name not in classified:
-            advice = "make it a class field, give it a cross-entropy loss, or use sample_weight"
-            raise KeyProblem(keys, f"the target {name!r} has no classes", advice)
-    return by_target
-
-
-def _require_targets(keys: KeyPath, names: Iterable[str], fields: Mapping[str, Any]) -> None:
-    for name in names:
-        if name not in fields:
-            raise KeyProblem((*keys, name), f"there is no target {name!r}", suggest(name, fields))
-
-
-def _require_classes(target: Target) -> None:
-    for key in target.class_weight if isinstance(target.class_weight, dict) else ():
-        if target.class_number(key) is None:
-            names = target.class_names
-            raise KeyProblem(
-                ("train", "class_weight"),
-                f"the target {target.name!r} has no class {key!r}",
-                suggest(key, names) if names else "give the class's number",
-            )
+def verdict(error: float, constants: float) -> Verdict:
+    """How a model does beside a constant answer, by the error or loss of each."""
+    gain = constants - error
+    if gain >= _LUCK * abs(constants) and gain > 0:
+        return "better"
+    return "barely better" if gain > _ROUNDING * abs(constants) else "no better"

@@ -73,7 +73,7 @@ def warn_if_compiled(job: Job, network: Network) -> None:
             "train.learning_rate and train.metrics in the job file.",
             job.model,
             getattr(part.loss, "name", None) or getattr(part.loss, "__name__", part.loss),
-            ", ".join(target.loss for target in job.targets.values()),
+            ", ".join(given.loss for given in job.losses.values()),
             job.train.optimizer_name,
             job.train.metrics,
         )
@@ -175,8 +175,13 @@ def _describe_the_data(
         arguments[key] = facts[key]
     if "classes" not in takes:
         return
-    for key in ("classes", "activation"):
-        found = {name: getattr(target, key) for name, target in job.targets.items()}
+    targets = job.targets
+    activations = {name: target.activation for name, target in targets.items()}
+    classes = {
+        n: len(t.names) if t.names and t.activation == "softmax" else None
+        for n, t in targets.items()
+    }
+    for key, found in (("classes", classes), ("activation", activations)):
         if not listed:
             arguments.setdefault(key, *found.values())
         elif isinstance(given := arguments.get(key, {}), dict) and given.keys() <= found.keys():
@@ -185,11 +190,11 @@ def _describe_the_data(
             example = f"{{{job.target_names[0]}: ...}}"
             cause = f"model_args.{key} must be given by target"
             raise ConfigError(cause, f"write it as in {key}: {example}")
-    for name, target in job.targets.items():
+    for name, target in targets.items():
         if target.sparse and not (arguments["classes"][name] if listed else arguments["classes"]):
             example = f"{{{name}: 10}}" if listed else "10"
             raise ConfigError(
-                f"with the loss {target.loss}, {job.model} needs the number of classes",
+                f"with the loss {job.losses[name].loss}, {job.model} needs the number of classes",
                 f"add it to the job, as in model_args: {{classes: {example}}}",
             )
 

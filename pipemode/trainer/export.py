@@ -3,16 +3,19 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from pipemode.adapters.tfdata.tensors import tensor_spec
 from pipemode.fields.base import Spec
 from pipemode.job.description import Description
 from pipemode.job.schema import Job
+from pipemode.job.targets import TargetSpec, are_probabilities
 from pipemode.models.network import ENCODED, Network, one_or_all
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL
 from pipemode.trainer.messages import unwritten
@@ -27,20 +30,21 @@ def export(
     network: Network,
     job: Job,
     specs: Mapping[str, Spec],
-    statistics: Mapping[str, Any],
+    targets: Mapping[str, TargetSpec],
     examples: Mapping[str, Any],
     *,
     job_folder: Path,
     out: Path,
 ) -> None:
-    """Write all of the model's files into `out`, or none. `statistics` are of the labels."""
+    """Write all of the model's files into `out`, or none."""
     # Without a window no frame is seen twice, so nothing is saved by going in two steps.
     in_two_steps = job.window and network.encoder is not None and network.frame_axis
     description = Description(
         job=job,
         specs={name: specs[name] for name in (*job.input_names, *job.target_names)},
         encoded=network.encoded if in_two_steps else [],
-        baseline=dict(statistics),
+        targets=_with_logits_known(network, job, targets),
+        baseline={name: dict(t.baseline) for name, t in targets.items() if t.baseline},
         examples=dict(examples),
     )
     draft = out / ".exporting"
@@ -58,14 +62,31 @@ def export(
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def _with_logits_known(
+    network: Network, job: Job, targets: Mapping[str, TargetSpec]
+) -> dict[str, TargetSpec]:
+    """A softmax sums to 1 for any input, so one of zeros shows whether the model ends in one."""
+    found = dict(targets)
+    if names := [name for name, target in targets.items() if target.activation == "softmax"]:
+        blank = {
+            name: tf.zeros([1, *(size or 1 for size in spec.shape)], tensor_spec(spec).dtype)
+            for name, spec in network.inputs.items()
+        }
+        try:
+            outputs = job.by_target(network.model()(one_or_all(blank), training=False))
+        except Exception:  # The user's model need not take so small or empty an input.
+            return found
+        for name in names:
+            if np.isfinite(output := np.asarray(outputs[name])).all():
+                found[name] = replace(found[name], logits=not are_probabilities(output, 1e-4))
+    return found
+
+
 def _write_models(network: Network, description: Description, folder: Path) -> None:
     """The endpoints share one copy of the weights."""
     network.avoid_cudnn()
-    model, target = network.model(), description.job.target
+    model, by_target = network.model(), description.job.by_target
     specs = {name: _batched(spec, name) for name, spec in network.inputs.items()}
-
-    def by_target(output: Any) -> dict[str, Any]:
-        return {target: output} if isinstance(target, str) else {n: output[n] for n in target}
 
     def named(*tensors: Any) -> dict[str, Any]:
         return by_target(model(one_or_all(dict(zip(specs, tensors, strict=True))), training=False))

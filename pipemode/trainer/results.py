@@ -6,13 +6,11 @@ from typing import Any
 
 import keras
 
+from pipemode.job.targets import verdict
 from pipemode.trainer.callbacks import BestSoFar, best_so_far
 from pipemode.trainer.objective.total import Objective
 
 log = logging.getLogger("pipemode")
-
-_MARGIN = 1e-4
-"""A model that gives the constant may seem better than it by this share, through rounding."""
 
 
 class Results(keras.callbacks.Callback):
@@ -38,13 +36,13 @@ class Results(keras.callbacks.Callback):
             # Numbers go before names, so that no metric's pattern takes one for the epoch's value.
             parts = [f"{a:.4g} in {name} (a constant: {b:.4g})" for name, (a, b) in scores.items()]
             own, its = next(iter(scores.values()))
-            verdict = ""
-            if own >= its - _MARGIN * abs(its):
+            ending = ""
+            if verdict(own, its) == "no better":
                 no_better.append(target)
-                verdict = "; the model is no better than a constant"
+                ending = "; the model is no better than a constant"
             if self._chief:
                 title = f"epoch {epoch + 1}/{self.params['epochs']}"
-                log.info("%s: on validation, %s%s", title, ", ".join(parts), verdict)
+                log.info("%s: on validation, %s%s", title, ", ".join(parts), ending)
 
     def say_exported(self, callbacks: Sequence[Any], epochs: int) -> None:
         """At the end of a run of `epochs` epochs."""

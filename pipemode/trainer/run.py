@@ -98,8 +98,8 @@ def train(
                 keras.config.set_dtype_policy("float32")
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
-            labels = steps.statistics.exported()
-            export(network, job, specs, labels, examples, job_folder=folder, out=root / "model")
+            targets = steps.statistics.exported()
+            export(network, job, specs, targets, examples, job_folder=folder, out=root / "model")
             write_history(root / "model", results.rows)
             log.info("exported 1/saved_model.pb and model.keras")
         replicas.vote([0])  # No host leaves before the first has finished writing.

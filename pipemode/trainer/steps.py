@@ -29,7 +29,7 @@ from pipemode.trainer.building import (
 )
 from pipemode.trainer.feeding import Feeder, Load
 from pipemode.trainer.objective.statistics import Statistics
-from pipemode.trainer.objective.total import Objective, Outcome, Share
+from pipemode.trainer.objective.total import Objective, Outcome, ReplicaShare
 from pipemode.trainer.optimizer import make_optimizer
 from pipemode.trainer.replicas import Replicas
 from pipemode.trainer.seeds import HostSeeds
@@ -192,7 +192,7 @@ class Steps:
             scaled = self.model.optimizer.scale_loss(loss * fraction)
         return outcome, assigned, tape.gradient(scaled, self.model.trainable_weights)
 
-    def _train_one(self, part: dict[str, Any], share: Share) -> dict[int, Any]:
+    def _train_one(self, part: dict[str, Any], share: ReplicaShare) -> dict[int, Any]:
         rows, labels = share.rows, self._labels(part)
         fraction = tf.cast(rows / share.total, tf.float32)
         _, densities = self.objective.weighing(labels, share)
@@ -209,7 +209,7 @@ class Steps:
         self.objective.update(labels, outcome, share, training=True)
         return dict(assigned)
 
-    def _validate_one(self, part: dict[str, Any], share: Share) -> dict[int, Any]:
+    def _validate_one(self, part: dict[str, Any], share: ReplicaShare) -> dict[int, Any]:
         labels = self._labels(part)
         _, densities = self.objective.weighing(labels, share)
         _, outcome, _ = self._forward(part, densities, training=False)
@@ -218,7 +218,7 @@ class Steps:
 
     def _on_all(self, step: Any, parts: Any, rows: Any, total: Any, known: Any) -> Any:
         strategy, per_replica = self._replicas.strategy, self._replicas.per_replica
-        share = Share(per_replica(tf.unstack(rows)), total, known)
+        share = ReplicaShare(per_replica(tf.unstack(rows)), total, known)
         assigned = strategy.run(step, (per_replica(parts), share))
         for number, values in assigned.items():
             value = strategy.experimental_local_results(values)[0]

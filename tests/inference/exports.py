@@ -108,7 +108,9 @@ def export_job(folder, keys, files=None):
     inputs = {name: specs[name] for name in job.input_names}
     keras.utils.set_random_seed(0)
     network = Network(code.load(job.model, folder)(inputs, None), inputs, framed)
-    export(network, job, specs, {}, {}, job_folder=folder, out=folder / "model")
+    outputs = {n: tuple(o.shape[1:]) for n, o in job.by_target(network.model().output).items()}
+    targets = job.fitted_targets(specs, outputs)
+    export(network, job, specs, targets, {}, job_folder=folder, out=folder / "model")
     return Exported(folder / "model", folder / "job.yaml")
 
 

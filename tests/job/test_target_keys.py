@@ -42,11 +42,12 @@ def test_each_target_gets_the_loss_and_the_metrics_that_suit_it(load, tmp_path):
         "train.sample_weight=trust",
         "train.early_stopping.monitor=val_surface_accuracy",
     )
-    found = [(t.loss, t.activation, t.classes, t.class_weight) for t in job.targets.values()]
+    pairs = zip(job.targets.values(), job.losses.values(), strict=True)
+    found = [(given.loss, t.kind, t.activation, given.class_weight) for t, given in pairs]
     assert found == [
-        ("mse", None, None, None),
-        ("own.py:focal", "softmax", 2, {"kerb": 4}),
-        ("binary_crossentropy", "sigmoid", None, "balanced"),
+        ("mse", "numbers", None, None),
+        ("own.py:focal", "class", "softmax", {"kerb": 4}),
+        ("binary_crossentropy", "flags", "sigmoid", "balanced"),
     ]
     assert job.metric_names[:8] == [
         *("loss", "steering_loss", "steering_mae", "surface_loss", "surface_accuracy"),
@@ -54,7 +55,7 @@ def test_each_target_gets_the_loss_and_the_metrics_that_suit_it(load, tmp_path):
     ]
     assert job.last_names == ["steering", "surface", "signs", "trust"]
     keys, files = bundle.unpack(bundle.pack(job, tmp_path, {}))
-    assert (override(keys, {}).targets, list(files)) == (job.targets, ["own.py"])
+    assert (override(keys, {}).losses, list(files)) == (job.losses, ["own.py"])
 
 
 @pytest.mark.parametrize(

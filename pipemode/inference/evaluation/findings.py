@@ -10,14 +10,13 @@ import numpy as np
 
 from pipemode.inference.evaluation.reading import Reading
 from pipemode.inference.pipeline import Scored
+from pipemode.job.targets import Verdict, verdict
 
 T = TypeVar("T")
 
 _WORST = 12
 _TIMELINE_POINTS = 1000
 _ALL_POINTS = 100_000
-_MARGIN = 1e-6
-"""A model that gives the constant may seem better than it by this share, through rounding."""
 
 
 class Thinned(Generic[T]):
@@ -67,8 +66,8 @@ class Case(NamedTuple):
 class Findings:
     """Windows that overlap look alike, so the worst are kept `apart` by so many frames."""
 
-    def __init__(self, reading: Reading, statistics: Mapping[str, Any], apart: int) -> None:
-        self.reading, self.constant = reading, reading.constant(statistics)
+    def __init__(self, reading: Reading, apart: int) -> None:
+        self.reading, self.constant = reading, reading.target.constant()
         self.model, self.baseline = reading.scores(), reading.scores()
         self.sequences: defaultdict[str, Sequence] = defaultdict(Sequence)
         self.sample: Thinned[tuple[float, float]] = Thinned()
@@ -95,10 +94,12 @@ class Findings:
         if len(self.worst) < _WORST or loss > self.worst[-1].loss:
             self._consider(Case(loss, window, self.reading.in_words(truth, output)))
 
+    def verdict(self, model: float, baseline: float) -> Verdict:
+        """For a score in the headline metric, beside the baseline's."""
+        return verdict(1 - model, 1 - baseline) if self.model.rises else verdict(model, baseline)
+
     def beats(self, model: float, baseline: float) -> bool:
-        """Whether a score in the headline metric is better than the baseline's."""
-        gain = model - baseline if self.model.rises else baseline - model
-        return gain > _MARGIN * abs(baseline)
+        return self.verdict(model, baseline) != "no better"
 
     @property
     def scores(self) -> tuple[float, float]:

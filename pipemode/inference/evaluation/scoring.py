@@ -11,12 +11,13 @@ import numpy as np
 from pipemode.errors import ConfigError
 from pipemode.inference.evaluation.findings import Findings
 from pipemode.inference.evaluation.pages.report import report, verdict
-from pipemode.inference.evaluation.reading import Reading, label_statistics
+from pipemode.inference.evaluation.reading import Reading
 from pipemode.inference.evaluation.results import METRICS, PREDICTIONS, REPORT, VERSION
 from pipemode.inference.output.table import for_json, write_rows
 from pipemode.inference.pipeline import Named, Pipeline, Row, Scored
-from pipemode.inference.targets import MOST_VALUES, Target
+from pipemode.inference.targets import MOST_VALUES, TargetColumns
 from pipemode.job.load import load_job
+from pipemode.job.targets import TargetSpec
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, locate
 from pipemode.stream.stream import Stream
@@ -33,10 +34,11 @@ def score_model(
     max_bad: int | None = None,
 ) -> list[str]:
     """Returns a verdict on each target. `job` names the labels of a model with no baseline."""
-    readings = [Reading(pipeline, name) for name in pipeline.targets]
-    statistics = pipeline.description.baseline or _training_labels(pipeline, readings, job)
+    specs: list[TargetSpec] = list(pipeline.targets.values())
+    if not any(spec.baseline for spec in specs):
+        specs = _with_baselines(pipeline, job)
     unit, apart = "windows" if pipeline.job.window else "samples", pipeline.shape.span
-    found = [Findings(r, statistics[r.name], apart) for r in readings if r.name in statistics]
+    found = [Findings(Reading(spec), apart) for spec in specs if spec.baseline]
     count = 0
 
     def rows(windows: Iterator[Scored]) -> Iterator[Row]:
@@ -79,27 +81,27 @@ def _row(pipeline: Pipeline, window: Scored) -> Row:
     return row
 
 
-def _label(truth: Any, target: Target) -> Any:
-    if target.classes and truth.size == 1:
+def _label(truth: Any, target: TargetColumns) -> Any:
+    if target.kind == "class" and truth.size == 1:
         return target.classes[int(truth.item())] if truth.item() >= 0 else None
     return truth.tolist()
 
 
-def _training_labels(
-    pipeline: Pipeline, readings: list[Reading], job: Path | None
-) -> dict[str, Any]:
+def _with_baselines(pipeline: Pipeline, job: Path | None) -> list[TargetSpec]:
     if job is None:
         raise ConfigError(
             "this model does not record its training labels' mean, which is the baseline",
             "name the job file that trained it, with --job JOB",
         )
     data = locate(job.absolute().parent).resolve(load_job(job).channels["train"].location)
-
-    def counted(windows: Iterator[Scored]) -> Iterator[Scored]:
-        with progress("reading the training labels, for the baseline", "windows") as advance:
-            for window in windows:
-                advance(1)
-                yield window
-
-    with closing(pipeline.scored(data.text)) as windows:
-        return label_statistics(readings, counted(windows))
+    targets = pipeline.targets
+    tallies = {name: target.new_tally(target.shape) for name, target in targets.items()}
+    with (
+        closing(pipeline.scored(data.text)) as windows,
+        progress("reading the training labels, for the baseline", "windows") as advance,
+    ):
+        for window in windows:
+            advance(1)
+            for name, tally in tallies.items():
+                tally.add(window.truth[name])
+    return [targets[name].with_baseline(tally) for name, tally in tallies.items()]

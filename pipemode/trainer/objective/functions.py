@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.job import code
-from pipemode.job.targets import ACCURACY
+from pipemode.job.losses import ACCURACY
+from pipemode.job.targets import TargetSpec
 from pipemode.job.train import is_own
 from pipemode.wording import suggest
 
@@ -34,10 +35,10 @@ def loss_function(name: str, folder: Path) -> Callable[[Any, Any], Any]:
     return function
 
 
-def new_metric(name: str, folder: Path, sparse: bool, activation: str | None) -> Any:
-    """What `accuracy` means depends on the last two, which describe the model's output."""
+def new_metric(name: str, folder: Path, target: TargetSpec) -> Any:
+    """What `accuracy` means depends on the `target`."""
     if name in ACCURACY:
-        found = _accuracy(sparse, activation)
+        found = _accuracy(target)
     elif is_own(name):
         found = _own(name, "metrics", folder)
     else:
@@ -59,12 +60,12 @@ def _own(reference: str, key: str, folder: Path) -> Any:
     return found() if is_class else found
 
 
-def _accuracy(sparse: bool, activation: str | None) -> Any:
-    if sparse:
+def _accuracy(target: TargetSpec) -> Any:
+    if target.sparse:
         return keras.metrics.SparseCategoricalAccuracy()
-    if activation == "softmax":
+    if target.activation == "softmax":
         return keras.metrics.CategoricalAccuracy()
-    if activation == "sigmoid":
+    if target.activation == "sigmoid":
         return keras.metrics.BinaryAccuracy()
     return _rounds_to_target
 

@@ -10,6 +10,7 @@ import numpy as np
 from pipemode.fields.base import Spec
 from pipemode.job.schema import Job
 from pipemode.job.tally import Tally
+from pipemode.job.targets import TargetSpec
 from pipemode.models.standardise import scalings
 from pipemode.trainer.building import frames_first
 from pipemode.trainer.objective.total import Objective
@@ -89,9 +90,9 @@ class Statistics(keras.callbacks.Callback):
                 "so the model has no baseline; to get one, raise train.epochs by 1."
             )
 
-    def exported(self) -> dict[str, Any]:
-        """Each target's `mean` or class `counts`, if any labels have been counted."""
-        return {name: t.baseline() for name, t in self._targets.items() if t.tally.count.any()}
+    def exported(self) -> dict[str, TargetSpec]:
+        """Each target, with the baseline of the labels that have been counted."""
+        return {name: t.target.with_baseline(t.tally) for name, t in self._targets.items()}
 
     def state_dict(self) -> dict[str, Any]:
         tallies = {name: tally.state() for name, tally in self._tallies.items()}

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.job.tally import Tally
-from pipemode.job.targets import ACCURACY, BALANCED, Target
+from pipemode.job.losses import ACCURACY, BALANCED, TargetLoss, class_number
+from pipemode.job.targets import Shape, TargetSpec, sizes
 from pipemode.job.train import is_own
 from pipemode.trainer.objective.functions import loss_function, new_metric
 from pipemode.trainer.objective.missing import Known
@@ -22,77 +22,74 @@ _EARLY_CLASS_WEIGHT = 10
 """The most that `balanced` gives while it is counting. A class first seen late looks very rare."""
 
 
-class Scores:
-    """The running means of a target's loss and metrics, over every replica of every host."""
+class RunningMeans:
+    """Of a target's loss and metrics, over every replica of every host."""
 
-    def __init__(self, target: Target, folder: Path, sparse: bool) -> None:
+    def __init__(self, target: TargetSpec, given: TargetLoss, folder: Path) -> None:
         self.loss = keras.metrics.Mean(name="loss")
-        self.metrics = {
-            name: new_metric(metric, folder, sparse, target.activation)
-            for name, metric in target.metrics.items()
-        }
-        self.by_name = {target.loss_name: self.loss, **self.metrics}
+        self.metrics = {name: new_metric(m, folder, target) for name, m in given.metrics.items()}
+        self.by_name = {given.loss_name: self.loss, **self.metrics}
 
 
 class TargetObjective:
-    """`output` is the model's symbolic one. With `framed`, the target's first axis is frames.
+    """`output` and `label` are those of a sample or window. With `framed`, a label has frames.
 
     With `in_units`, its loss is divided by `unit` before it is minimised.
     """
 
     def __init__(
-        self, target: Target, output: Any, spec: Spec, folder: Path, *, framed: bool, in_units: bool
+        self,
+        target: TargetSpec,
+        given: TargetLoss,
+        output: Shape,
+        label: Spec,
+        folder: Path,
+        *,
+        framed: bool,
+        in_units: bool,
     ) -> None:
-        self.target, self.spec, self.framed = target, spec, framed
-        self._loss = loss_function(target.loss, folder)
-        given = tuple(output.shape[1:])
-        self._sparse = target.sparse or _own_loss_takes_numbers(target, given, spec)
-        self._shape = _target_shape(target, given, spec, self._sparse)
-        if target.classes and output.shape[-1] != target.classes:
+        self.target, self.given, self.label, self.framed = target, given, label, framed
+        self._loss = loss_function(given.loss, folder)
+        self._shape = _label_shape(target, given, output, label)
+        if target.names and target.activation == "softmax" and output[-1:] != (len(target.names),):
             raise ConfigError(
-                f"the model gives {output.shape[-1]} values for {target.classes} classes",
+                f"the model gives {output[-1] if output else 1} values for {len(target.names)} "
+                "classes",
                 f"give one value for each name of the field {target.name!r}",
             )
-        self._value_shape, self._given = spec.shape[1:] if framed else spec.shape, given
-        self._has_unit = in_units and _DISTANCES.fullmatch(target.loss.lower().replace("_", ""))
-        self._known = self._known_for(target.loss)
-        self._numbers = output.shape[-1] if self._sparse else len(target.class_names)
-        """How many classes there are, if the target holds their numbers."""
-        self.tally = Tally(self._value_shape, target.missing, bool(self._numbers))
-        self.scores = Scores(target, folder, self._sparse)
+        self._value_shape, self._output = label.shape[1:] if framed else label.shape, output
+        self._has_unit = in_units and _DISTANCES.fullmatch(given.loss.lower().replace("_", ""))
+        self._known = self._known_for(given.loss)
+        self.tally = target.new_tally(self._value_shape)
+        self.scores = RunningMeans(target, given, folder)
         self.constant_scores = None
-        if self._sparse or not is_own(target.loss) or _sizes(given) == _sizes(spec.shape):
-            self.constant_scores = Scores(target, folder, self._sparse)
-        shape = (self._numbers,) if self._sparse else self.tally.shape
+        if target.sparse or not is_own(given.loss) or sizes(output) == sizes(label.shape):
+            self.constant_scores = RunningMeans(target, given, folder)
+        shape = (target.class_count,) if target.sparse else self.tally.shape
         self._constant = _variable(np.zeros(shape))
         self.unit = _variable(1.0)
         """The loss of an answer that is wrong by one standard deviation, if the loss has units."""
         self._class_weights = None
-        if target.class_weight:
+        if given.class_weight:
             self._class_weights = _variable(self._given_class_weights())
 
     def follow_tally(self, complete: bool) -> None:
         """Set the constant answer, the unit and the balanced weights by the labels so far."""
         tally, shares = self.tally, self._class_shares()
         if complete:
-            self._constant.assign(np.maximum(shares, 1e-7) if self._sparse else tally.mean)
+            self._constant.assign(np.maximum(shares, 1e-7) if self.target.sparse else tally.mean)
         if self._has_unit:
             error = tf.constant(np.reshape(tally.spread, (1, -1)), tf.float32)
             self.unit.assign(float(tf.reduce_mean(self._loss(error, 0 * error))) or 1.0)
-        if self._class_weights is not None and self.target.class_weight == BALANCED:
+        if self._class_weights is not None and self.given.class_weight == BALANCED:
             seen = shares > 0
             weights = 1 / np.where(seen, shares * seen.sum(0), 1)
             limit = np.inf if complete else _EARLY_CLASS_WEIGHT
             self._class_weights.assign(np.minimum(weights, limit))
 
-    def baseline(self) -> dict[str, Any]:
-        if self._numbers:
-            return {"counts": self.tally.counts(self._numbers).tolist()}
-        return {"mean": self.tally.mean.tolist()}
-
     def constant_like(self, y: Any, output: Any) -> Any:
         """The output of a model that always gives the labels' mean, or the classes' shares."""
-        if self._sparse:
+        if self.target.sparse:
             return tf.broadcast_to(self._constant, tf.shape(output))
         return self._shaped(tf.broadcast_to(self._constant, tf.shape(y)))
 
@@ -111,11 +108,11 @@ class TargetObjective:
             return self._known.mean(self._loss, y, output, weights)
         return tf.reduce_mean(self._loss(self._shaped(y), output))
 
-    def update_metrics(self, scores: Scores, y: Any, output: Any) -> None:
+    def update_metrics(self, scores: RunningMeans, y: Any, output: Any) -> None:
         output = tf.cast(output, tf.float32)
         for name, metric in scores.metrics.items():
             if self.target.missing:
-                given = self.target.metrics[name]
+                given = self.given.metrics[name]
                 known = self._known_for(type(metric).__name__ if given in ACCURACY else given)
                 metric.update_state(*known.only(y, output))
             else:
@@ -123,32 +120,28 @@ class TargetObjective:
 
     def _known_for(self, name: str) -> Known:
         # Keras takes an output's last axis for a vector even if that axis is frames.
-        scalar = not self._value_shape and (is_own(name) or self._given[-1:] in ((), (1,)))
-        return Known(name, self._sparse, self.target.missing, scalar)
+        scalar = not self._value_shape and (is_own(name) or self._output[-1:] in ((), (1,)))
+        return Known(name, self.target.sparse, self.target.missing, scalar)
 
     def _shaped(self, y: Any) -> Any:
-        y = y if self._sparse else tf.cast(y, tf.float32)
+        y = y if self.target.sparse else tf.cast(y, tf.float32)
         return y if self._shape is None else tf.reshape(y, (-1, *self._shape))
-
-    @property
-    def _one_hot(self) -> bool:
-        return not self._numbers and self.target.activation == "softmax"
 
     def _class_shares(self) -> Any:
         """Along the first axis. Each element of a yes-or-no target has its own two classes."""
-        if self._numbers:
-            counts = self.tally.counts(self._numbers)
+        if self.target.kind == "class":
+            counts = self.tally.counts(self.target.class_count)
             return counts / max(counts.sum(), 1)
         mean = self.tally.mean
-        if self._one_hot:
-            return mean.reshape(-1, self.spec.shape[-1] or 1).mean(0) if mean.ndim else mean
+        if self.target.kind == "one_hot":
+            return mean.reshape(-1, self.label.shape[-1] or 1).mean(0) if mean.ndim else mean
         return np.stack([1 - mean, mean])
 
     def _given_class_weights(self) -> Any:
         target, weights = self.target, np.ones_like(self._class_shares())
-        given = target.class_weight if isinstance(target.class_weight, dict) else {}
+        given = self.given.class_weight if isinstance(self.given.class_weight, dict) else {}
         for key, weight in given.items():
-            if (number := target.class_number(key) or 0) >= len(weights):
+            if (number := class_number(target, key) or 0) >= len(weights):
                 raise ConfigError(
                     f"the target {target.name!r} has no class {key}",
                     f"its classes are 0 to {len(weights) - 1}",
@@ -158,10 +151,11 @@ class TargetObjective:
         return weights
 
     def _weights_by_class(self, y: Any, weights: Any) -> Any:
-        if self._numbers:
-            return tf.gather(weights, tf.clip_by_value(tf.cast(y, tf.int32), 0, self._numbers - 1))
+        if self.target.kind == "class":
+            last = self.target.class_count - 1
+            return tf.gather(weights, tf.clip_by_value(tf.cast(y, tf.int32), 0, last))
         y = tf.cast(y, tf.float32)
-        if self._one_hot:
+        if self.target.kind == "one_hot":
             return tf.broadcast_to(tf.reduce_sum(y * weights, -1, keepdims=True), tf.shape(y))
         return (1 - y) * weights[0] + y * weights[1]
 
@@ -170,35 +164,23 @@ def _variable(value: Any) -> Any:
     return keras.Variable(np.asarray(value, "float32"), dtype="float32", trainable=False)
 
 
-def _sizes(shape: tuple[int | None, ...]) -> list[int | None]:
-    return [size for size in shape if size != 1]
-
-
-def _own_loss_takes_numbers(target: Target, given: tuple[int | None, ...], spec: Spec) -> bool:
-    """Whole numbers beside an output with one more axis are class numbers."""
-    one_more = bool(given) and (given[-1] or 1) > 1 and _sizes(given[:-1]) == _sizes(spec.shape)
-    return is_own(target.loss) and "int" in spec.dtype and one_more
-
-
-def _target_shape(
-    target: Target, given: tuple[int | None, ...], spec: Spec, sparse: bool
-) -> tuple[int | None, ...] | None:
-    """The shape to give the target. Broadcasting would hide a mismatch, and train on nonsense."""
-    which = f"the target {target.name!r}" if target.prefix else "the target"
-    if spec.dtype in OBJECT_DTYPES:
-        raise ConfigError(f"{which} is {spec.dtype}", "declare it as an array of numbers")
-    wanted = given[:-1] if sparse else given
-    if None in (*wanted, *spec.shape):
+def _label_shape(target: TargetSpec, given: TargetLoss, output: Shape, label: Spec) -> Shape | None:
+    """The shape to give a label. Broadcasting would hide a mismatch, and train on nonsense."""
+    which = f"the target {target.name!r}" if given.prefix else "the target"
+    if label.dtype in OBJECT_DTYPES:
+        raise ConfigError(f"{which} is {label.dtype}", "declare it as an array of numbers")
+    wanted = output[:-1] if target.sparse else output
+    if None in (*wanted, *label.shape):
         return None
-    if _sizes(wanted) == _sizes(spec.shape):
-        return wanted if wanted or sparse else None
-    if is_own(target.loss) and not sparse:  # It may take more outputs than there are numbers.
-        return (*spec.shape, *(1,) * (len(given) - len(spec.shape)))
+    if sizes(wanted) == sizes(label.shape):
+        return wanted if wanted or target.sparse else None
+    if is_own(given.loss) and not target.sparse:  # It may take more outputs than there are numbers.
+        return (*label.shape, *(1,) * (len(output) - len(label.shape)))
     advice = "make them equal, or for class numbers use loss: sparse_categorical_crossentropy"
-    if sparse:
+    if target.sparse:
         advice = "the output needs the target's shape and then an axis of classes"
     raise ConfigError(
-        f"the model's output has shape {given} and {which} {spec.shape}, which {target.loss} "
+        f"the model's output has shape {output} and {which} {label.shape}, which {given.loss} "
         "cannot compare",
         advice,
     )

@@ -14,10 +14,10 @@ from pipemode.job.schema import Job
 from pipemode.models.standardise import scalings
 from pipemode.trainer.building import frames_first
 from pipemode.trainer.keras_private import rises
-from pipemode.trainer.objective.target import Scores, TargetObjective
+from pipemode.trainer.objective.target import RunningMeans, TargetObjective
 
 
-class Share(NamedTuple):
+class ReplicaShare(NamedTuple):
     """A replica's part in a step."""
 
     rows: Any
@@ -43,14 +43,20 @@ class Objective:
     def __init__(self, job: Job, model: Any, specs: Mapping[str, Spec], folder: Path) -> None:
         self._job, self._listed = job, isinstance(job.target, list)
         framed = frames_first(job, specs)
-        outputs = self._by_target(model.output)
+        outputs = {name: tuple(o.shape[1:]) for name, o in job.by_target(model.output).items()}
         # In units of their spread, targets count alike, and one learning rate suits any scale.
         in_units = self._listed or any(scaling.is_target for scaling in scalings(model))
         self.targets = {
             name: TargetObjective(
-                target, outputs[name], specs[name], folder, framed=name in framed, in_units=in_units
+                target,
+                job.losses[name],
+                outputs[name],
+                specs[name],
+                folder,
+                framed=name in framed,
+                in_units=in_units,
             )
-            for name, target in job.targets.items()
+            for name, target in job.fitted_targets(specs, outputs).items()
         }
         self._weights_framed = job.train.sample_weight in framed
         if field := job.train.sample_weight:
@@ -70,7 +76,7 @@ class Objective:
         modes = {"loss": "min"}
         for target in self.targets.values():
             for name, metric in target.scores.by_name.items():
-                accuracy = "acc" in name.removeprefix(target.target.prefix).lower()
+                accuracy = "acc" in name.removeprefix(target.given.prefix).lower()
                 modes[name] = "max" if rises(metric) or accuracy else "min"
         return modes
 
@@ -102,7 +108,7 @@ class Objective:
         training: bool,
     ) -> tuple[Any, Outcome]:
         """The number to minimise, and its parts."""
-        outputs = self._by_target(output)
+        outputs = self._job.by_target(output)
         losses = {
             name: self._loss(name, labels, outputs[name], densities, training) for name in outputs
         }
@@ -110,7 +116,7 @@ class Objective:
         return self._sum(losses) + penalty, Outcome(outputs, losses, penalty)
 
     def weighing(
-        self, labels: Mapping[str, Any], share: Share
+        self, labels: Mapping[str, Any], share: ReplicaShare
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """This replica's weight in each target's epoch loss, and how densely it knows each.
 
@@ -126,12 +132,12 @@ class Objective:
         return weights, densities
 
     def update(
-        self, labels: Mapping[str, Any], outcome: Outcome, share: Share, training: bool
+        self, labels: Mapping[str, Any], outcome: Outcome, share: ReplicaShare, training: bool
     ) -> None:
         """Count a replica's batch. In validation, count a constant answer's too."""
         (weights, densities), rows = self.weighing(labels, share), share.rows
 
-        def count(name: str, scores: Scores, loss: Any, output: Any) -> None:
+        def count(name: str, scores: RunningMeans, loss: Any, output: Any) -> None:
             scores.loss.update_state(tf.where(rows > 0, loss, 0.0), sample_weight=weights[name])
             self.targets[name].update_metrics(scores, labels[name][:rows], output[:rows])
 
@@ -153,7 +159,7 @@ class Objective:
             results |= _results(target.scores)
         if not self._listed:
             return results
-        losses = {name: results[t.target.loss_name] for name, t in self.targets.items()}
+        losses = {name: results[t.given.loss_name] for name, t in self.targets.items()}
         return {"loss": self._sum(losses) + self._penalty.result(), **results}
 
     def beside_a_constant(self) -> dict[str, dict[str, tuple[float, float]]]:
@@ -169,7 +175,7 @@ class Objective:
 
     def _sum(self, losses: Mapping[str, Any]) -> Any:
         terms = [
-            losses[name] * target.target.loss_weight / target.unit.value
+            losses[name] * target.given.loss_weight / target.unit.value
             for name, target in self.targets.items()
         ]
         return sum(terms[1:], terms[0])
@@ -198,31 +204,16 @@ class Objective:
     def _require_fit(self, weights: Spec, target: TargetObjective) -> None:
         """Weights are shaped as the target's leading axes, or are single numbers."""
         shape = weights.shape[1:] if self._weights_framed and not target.framed else weights.shape
-        wanted = (*target.spec.shape, *(1,) * len(shape))
+        wanted = (*target.label.shape, *(1,) * len(shape))
         fits = all(size in (1, other) for size, other in zip(shape, wanted, strict=False))
         if weights.dtype in OBJECT_DTYPES or not fits:
             raise ConfigError(
                 f"the weights are {weights.dtype} {weights.shape}, and the target "
-                f"{target.target.name!r} has shape {target.spec.shape}",
+                f"{target.target.name!r} has shape {target.label.shape}",
                 "give one number for each sample, or for each of the target's values",
                 place="train.sample_weight",
             )
 
-    def _by_target(self, output: Any) -> dict[str, Any]:
-        names = self._job.target_names
-        if not self._listed:
-            if isinstance(output, dict | list | tuple):
-                cause = "the model gives several outputs, and the job has one target"
-                raise ConfigError(cause, "give one, or list the targets as in target: [a, b]")
-            return {names[0]: output}
-        if not isinstance(output, dict) or set(output) != set(names):
-            gives = f"outputs {list(output)}" if isinstance(output, dict) else "no dict"
-            raise ConfigError(
-                f"the model gives {gives}, and the job's targets are {names}",
-                "give a dict with an output under each target's name",
-            )
-        return {name: output[name] for name in names}
 
-
-def _results(scores: Scores) -> dict[str, Any]:
+def _results(scores: RunningMeans) -> dict[str, Any]:
     return {name: tf.reduce_mean(metric.result()) for name, metric in scores.by_name.items()}

@@ -16,8 +16,6 @@ from pipemode.inference.pipeline import Pipeline, Scored
 from pipemode.job.schema import Job
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 
-_BARELY = 0.95
-"""A model that keeps more than this share of the constant's error may owe the rest to luck."""
 _MOST_SEQUENCES = 5000
 _MOST_IN_MATRIX = 20
 _MOST_TICKS = 8
@@ -50,7 +48,7 @@ def report(
 
 def verdict(findings: Findings) -> str:
     model, baseline = findings.scores
-    standing = _standing(findings)
+    standing = findings.verdict(*findings.scores)
     if findings.model.rises:
         scores = findings.model.metrics(), findings.baseline.metrics()
         said = f"It is right {model:.1%} of the time, and the constant {baseline:.1%}."
@@ -65,13 +63,6 @@ def verdict(findings: Findings) -> str:
     return f"the model is {standing} than a constant. {said}"
 
 
-def _standing(findings: Findings) -> str:
-    if not findings.beats(*findings.scores):
-        return "no better"
-    model, baseline = (1 - each if findings.model.rises else each for each in findings.scores)
-    return "barely better" if model > _BARELY * baseline else "better"
-
-
 def _section(findings: Findings, job: Job) -> dict[str, Any]:
     reading, headline = findings.reading, findings.model.headline
     ranked = sorted(
@@ -82,7 +73,7 @@ def _section(findings: Findings, job: Job) -> dict[str, Any]:
     timelines = _Timelines(findings)
     return {
         "name": reading.name,
-        "better": _standing(findings) == "better",
+        "better": findings.verdict(*findings.scores) == "better",
         "verdict": verdict(findings),
         "constant": reading.says(findings.constant),
         "headline": headline,
