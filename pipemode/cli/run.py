@@ -40,8 +40,10 @@ def demo(
 ) -> None:
     """Train on windows of built-in frames, through real FIFOs."""
     from pipemode.demo.run import run_demo
+    from pipemode.launch.out import logged
 
-    _report(run_demo(out, typer.echo), out)
+    with logged(out):
+        _report(run_demo(out), out)
 
 
 def run(

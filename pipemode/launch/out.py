@@ -2,12 +2,13 @@
 
 import io
 import json
+import re
 import shutil
 import sys
 import tarfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from itertools import count
 from pathlib import Path
 from typing import TextIO
@@ -23,6 +24,7 @@ from pipemode.storage.atomic import replacing
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked
 from pipemode.trainer.checkpoints import Checkpoints
+from pipemode.trainer.epoch_lines import is_detail
 from pipemode.trainer.history import HISTORY
 
 JOB, LOG, EARLIER = AS_RUN, "run.log", "earlier"
@@ -101,10 +103,13 @@ def _claimed(out: Path) -> Iterator[None]:
 
 @contextmanager
 def logged(out: Path) -> Iterator[None]:
-    """Add what the block prints, and the error that ends it, to the run's log."""
+    """Add what the block prints, and the error that ends it, to the run's log.
+
+    The details of each epoch go there alone.
+    """
     copying = _Copying(sys.stdout, out / LOG)
     try:
-        with redirect_stdout(copying):
+        with closing(copying), redirect_stdout(copying):
             yield
     except PipeModeError as error:
         if copying.used:  # A run that was refused is no part of the earlier one's story.
@@ -117,6 +122,7 @@ class _Copying(io.TextIOBase):
 
     def __init__(self, screen: TextIO, log: Path) -> None:
         self._screen, self._log, self._pending = screen, log, ""
+        self._unshown = ""
         self.used = False
 
     @property
@@ -135,7 +141,14 @@ class _Copying(io.TextIOBase):
 
     def write(self, text: str) -> int:
         self.keep(text)
-        return self._screen.write(text)
+        *lines, self._unshown = re.split(r"(?<=[\r\n])", self._unshown + text)
+        self._screen.write("".join(line for line in lines if not is_detail(line.rstrip())))
+        return len(text)
+
+    def close(self) -> None:
+        unshown, self._unshown = self._unshown, ""
+        if unshown:
+            self._screen.write(unshown)
 
     def keep(self, text: str) -> None:
         """A progress bar ends in a carriage return, and is left out."""

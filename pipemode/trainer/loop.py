@@ -25,7 +25,7 @@ from pipemode.stream.consumer import Consumer
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample
 from pipemode.stream.stream import Stream, plan_of
-from pipemode.trainer import caching, keras_private, messages
+from pipemode.trainer import caching, epoch_lines, keras_private, messages
 from pipemode.trainer.building import require_same_specs
 from pipemode.trainer.callback_files import continue_logs
 from pipemode.trainer.feeding import Load
@@ -68,6 +68,7 @@ class Loop:
         self._lengths: dict[str, int] = {}
         self._position: dict[str, Any] | None = None
         self._saved_step = 0
+        self._hints: set[str] = set()
         callbacks, epochs = list(self.checkpointer.callbacks), self.job.train.epochs
         self._callbacks = keras.callbacks.CallbackList(
             callbacks, model=self._model, epochs=epochs, steps=None
@@ -161,8 +162,8 @@ class Loop:
             logs = self._pass("validation", Progress())
             self._callbacks.on_test_end(dict(logs))
             progress.logs |= {f"val_{name}": value for name, value in logs.items()}
-        self._say(f"{self._title}: {messages.metric_text(progress.logs)}")
         self._callbacks.on_epoch_end(progress.epoch, dict(progress.logs))
+        self._say(f"{self._title}: {epoch_lines.metrics(progress.logs)}")
         progress.stopped_early |= bool(self.replicas.vote([self._model.stop_training]).any())
         progress.epoch, progress.phase = progress.epoch + 1, "between"
         self._save()
@@ -213,7 +214,7 @@ class Loop:
                 raise _BadData(messages.no_targets(*where))
             raise _BadData(messages.empty_epoch(*where, consumer.meter))
         if unlabelled:
-            self._say(f"{self._title}: left out {unlabelled:,} in {channel} batches with no target")
+            self._say(f"{self._title}: {epoch_lines.left_out(unlabelled, channel)}")
         self._lengths[channel] = done.epoch_steps
         self._report(consumer, training, rows, time.perf_counter() - started)
         return done.logs
@@ -283,20 +284,13 @@ class Loop:
         return logs
 
     def _report(self, consumer: Consumer[Load], training: bool, rows: int, seconds: float) -> None:
-        meter, spent = consumer.meter, throughput.shares(consumer.meter, consumer.waited, seconds)
-        log.info(
-            "%s: %s %s %s in %.1f s (%s); %s; pipe %.0f%%, decoding %.0f%%, computing %.0f%%",
-            self._title,
-            "trained" if training else "validated",
-            f"{rows:,}",
-            "windows" if self.job.window else "samples",
-            seconds,
-            throughput.counts(meter),
-            throughput.rates(meter, seconds),
-            *(100 * share for share in spent),
-        )
+        meter, unit = consumer.meter, "windows" if self.job.window else "samples"
+        done = f"{'trained' if training else 'validated'} {rows:,} {unit}"
+        log.info("%s: %s", self._title, epoch_lines.speed(done, meter, consumer.waited, seconds))
         steady = throughput.shares(meter, consumer.waited - consumer.filling, seconds)
-        if training and not meter.samples_cached and (hint := throughput.hint(steady, seconds)):
+        hint = throughput.hint(steady, seconds) if training and not meter.samples_cached else None
+        if hint and hint not in self._hints:
+            self._hints.add(hint)
             log.info("hint: %s", hint)
 
     @property

@@ -21,11 +21,6 @@ from pipemode.wording import plural
 log = logging.getLogger("pipemode")
 
 
-def metric_text(logs: Mapping[str, float]) -> str:
-    """In the form that the job's metric definitions match."""
-    return " ".join(f"{name}={value:.6g};" for name, value in logs.items())
-
-
 class StepDisplay(Display):
     """One pass over a channel. `expected` is how many steps the pass before it took."""
 

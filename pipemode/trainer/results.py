@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from pipemode.job.targets import verdict
+from pipemode.trainer import epoch_lines
 from pipemode.trainer.callbacks import BestSoFar, best_so_far
 from pipemode.trainer.objective.total import Objective
 
@@ -26,23 +26,13 @@ class Results(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         names = [prefix + name for prefix in ("", "val_") for name in self._objective.modes]
-        self.rows.append(
-            {"epoch": epoch + 1} | {name: logs[name] for name in names if name in logs}
-        )
-        if "val_loss" not in logs:
-            return
-        no_better = self._no_better[str(epoch + 1)] = []
-        for target, scores in self._objective.beside_a_constant().items():
-            # Numbers go before names, so that no metric's pattern takes one for the epoch's value.
-            parts = [f"{a:.4g} in {name} (a constant: {b:.4g})" for name, (a, b) in scores.items()]
-            own, its = next(iter(scores.values()))
-            ending = ""
-            if verdict(own, its) == "no better":
-                no_better.append(target)
-                ending = "; the model is no better than a constant"
-            if self._chief:
-                title = f"epoch {epoch + 1}/{self.params['epochs']}"
-                log.info("%s: on validation, %s%s", title, ", ".join(parts), ending)
+        own = {name: logs[name] for name in names if name in logs}
+        self.rows.append({"epoch": epoch + 1} | own)
+        constants, verdicts = self._objective.beside_a_constant() if "val_loss" in own else ({}, {})
+        self._no_better[str(epoch + 1)] = [n for n in verdicts if verdicts[n] == "no better"]
+        if self._chief:
+            summary = epoch_lines.summary(own, constants, verdicts)
+            log.info("epoch %d/%d: %s", epoch + 1, self.params["epochs"], summary)
 
     def say_exported(self, callbacks: Sequence[Any], epochs: int) -> None:
         """At the end of a run of `epochs` epochs."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from pipemode.errors import ConfigError, TrainingError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.job.schema import Job
+from pipemode.job.targets import Verdict, verdict
 from pipemode.models.standardise import scalings
 from pipemode.trainer.building import frames_first
 from pipemode.trainer.keras_private import rises
@@ -162,16 +163,18 @@ class Objective:
         losses = {name: results[t.given.loss_name] for name, t in self.targets.items()}
         return {"loss": self._sum(losses) + self._penalty.result(), **results}
 
-    def beside_a_constant(self) -> dict[str, dict[str, tuple[float, float]]]:
-        """After validation, each target's scores for the model and for a constant, loss first."""
-        found = {}
+    def beside_a_constant(self) -> tuple[dict[str, float], dict[str, Verdict]]:
+        """After validation: a constant's scores by their names in the log, and each verdict."""
+        constants, verdicts = {}, {}
         for name, target in self.targets.items():
             if target.constant_scores and target.tally.count.any():
-                model, constant = _results(target.scores), _results(target.constant_scores)
+                scores = _results(target.constant_scores)
+                constants |= {f"val_{key}": float(score) for key, score in scores.items()}
+                loss = target.scores.loss.result()
                 if not self._listed:  # The answers are compared, and a constant has no penalty.
-                    model["loss"] -= self._penalty.result()
-                found[name] = {key: (float(model[key]), float(constant[key])) for key in model}
-        return found
+                    loss -= self._penalty.result()
+                verdicts[name] = verdict(float(loss), float(scores[target.given.loss_name]))
+        return constants, verdicts
 
     def _sum(self, losses: Mapping[str, Any]) -> Any:
         terms = [
