@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 
 import pipemode as pm
-from tests.inference.exports import write_manifest
+from tests.inference.exports import NUMBERS, export_job, write_manifest
 from tests.released import recipes
 from tests.support.jobs import change_rows, edit, rows_job, train_here
 
@@ -21,6 +21,15 @@ with open("tables/values.json") as file:  # As in training, by a name from the j
 
 def number(sample):
     return {"x": sample["x"] * VALUES["scale"], "y": VALUES[sample["word"]]}
+"""
+LOGITS = """
+import keras
+
+FIRST = keras.initializers.Identity()  # An input of 1 gives [1, 0], which sums to 1.
+
+def build(inputs, target):
+    x = keras.Input((1,))
+    return keras.Model(x, keras.layers.Dense(2, kernel_initializer=FIRST)(x))
 """
 
 
@@ -42,7 +51,7 @@ def test_a_trained_model_carries_what_it_needs_and_nothing_of_this_machine(
         sagemaker={"environment": {"TOKEN": "secret"}},
     )
     monkeypatch.chdir(folder)
-    trained = train_here(job, tmp_path)
+    trained = train_here(job, tmp_path, export=True)
     assert trained.fifos_opened == {"train": 1}
     kernel, bias = trained.weights()
     text = (trained.root / "model/pipemode.json").read_text()
@@ -58,6 +67,17 @@ def test_a_trained_model_carries_what_it_needs_and_nothing_of_this_machine(
     [row] = pm.Predictor(f"s3://{bucket}/run").predict(f"s3://{bucket}/new.manifest")
     expected = pytest.approx(([3, 6] @ kernel + bias).item(), rel=1e-5)
     assert row == {"sequence": "new.manifest", "frame": 0, "source": "line 1", "y": expected}
+
+
+def test_whether_a_model_gives_logits_is_found_once(pair, tmp_path):
+    stored = json.loads((pair.folder / "pipemode.json").read_text())["targets"]["surface"]
+    assert (stored["kind"], stored["class_count"], stored["logits"]) == ("class", 3, False)
+    fields = NUMBERS["fields"] | {"y": {"type": "class", "names": ["a", "b"]}}
+    keys = NUMBERS | {"fields": fields, "window": {"length": 1}, "model": "logits.py:build"}
+    model = export_job(tmp_path / "job", keys, {"logits.py": LOGITS})
+    data = write_manifest(tmp_path / "m.manifest", [{"x": 1}])
+    [row] = pm.Predictor(model.folder).predict(data)
+    assert row["y_probabilities"] == pytest.approx({"a": 0.731, "b": 0.269}, abs=1e-3)
 
 
 def test_a_released_model_predicts_with_its_job(tmp_path):

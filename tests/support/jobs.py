@@ -2,8 +2,10 @@
 
 import json
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from ruamel.yaml import YAML
@@ -82,15 +84,22 @@ class Trained:
     finished: bool
     root: Path
     fifos_opened: dict
+    network: object
+    """What would have been exported, had the test asked for that."""
 
     def weights(self):
         import keras
 
+        if self.network:
+            return self.network.model().get_weights()
         return keras.saving.load_model(self.root / "model/model.keras").get_weights()
 
 
-def train_here(path, out, stop=None, faults=()):
-    """Train in this process, from the emulator's FIFOs. Checkpoints stay in `out` between runs."""
+def train_here(path, out, stop=None, faults=(), export=False):
+    """Train in this process, from the emulator's FIFOs. Checkpoints stay in `out` between runs.
+
+    An export takes longer than most tests' training, so there is none unless it is asked for.
+    """
     import keras
 
     from pipemode.trainer.run import train
@@ -98,7 +107,8 @@ def train_here(path, out, stop=None, faults=()):
     job = load_job(path)
     root = out / f"ml-{len(list(out.glob('ml-*')))}"
     keras.utils.clear_session(free_memory=False)
-    with serve_job(job, path.parent, root, faults=faults) as served:
+    exporting = nullcontext() if export else mock.patch("pipemode.trainer.run.export")
+    with serve_job(job, path.parent, root, faults=faults) as served, exporting as instead:
         finished = train(
             job,
             root=root,
@@ -106,7 +116,8 @@ def train_here(path, out, stop=None, faults=()):
             stop=stop or threading.Event(),
             checkpoints=out / "checkpoints",
         )
-    return Trained(finished, root, served.fifos_opened)
+    network = instead.call_args.args[0] if instead and instead.called else None
+    return Trained(finished, root, served.fifos_opened, network)
 
 
 def last_checkpoint(out):

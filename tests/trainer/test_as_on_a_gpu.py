@@ -124,7 +124,7 @@ def test_recurrent_layers_export_and_compile_without_cudnn(tmp_path, monkeypatch
     if not xla:
         train_here(path, tmp_path)  # On a GPU this would run cuDNN. The next run only exports.
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
-    trained = train_here(path, tmp_path)
+    trained = train_here(path, tmp_path, export=True)
     assert b"CudnnRNN" not in (trained.root / "model/1/saved_model.pb").read_bytes()
 
 

@@ -29,7 +29,7 @@ from tests.support.jobs import train_here
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 logging.basicConfig(level=logging.INFO, stream=sys.stdout)
-print(json.dumps(train_here(Path(sys.argv[1]), Path(sys.argv[1]).parent).fifos_opened))
+print(json.dumps(train_here(Path(sys.argv[1]), Path(sys.argv[1]).parent, export=True).fifos_opened))
 """
 NORMALISED = """
 import keras

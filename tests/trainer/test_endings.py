@@ -95,7 +95,7 @@ def test_only_a_stop_at_the_time_limit_exports_the_best_epoch(
     best, stop = train_here(path, tmp_path / "two").weights(), threading.Event()
     load("model.py:build", path.parent).__globals__["STOP"].append(stop)
     monkeypatch.setenv("PIPEMODE_MAX_RUN_SECONDS", str(limit))
-    stopped = train_here(edit(path, train={"epochs": 9}), tmp_path, stop)
+    stopped = train_here(edit(path, train={"epochs": 9}), tmp_path, stop, export=True)
     assert not stopped.finished
     assert bool(list((stopped.root / "model").iterdir())) == exports
     if exports:

@@ -33,7 +33,7 @@ def test_a_nan_gradient_at_a_finite_loss_is_never_saved(tmp_path, monkeypatch, t
     change_rows(path, "train", lambda number, _: number == 19 and {"x": [0, 0]})
     monkeypatch.chdir(path.parent)
     with pytest.raises(pm.TrainingError, match=r"gradient was NaN.*step 5 dense/kernel holds NaN"):
-        train_here(path, tmp_path)
+        train_here(path, tmp_path, export=True)
     names = Checkpoints(tmp_path / "checkpoints").names()
     assert names[:1] == ["step-000000004-epoch-0000.npz"] * ("checkpoint_steps" in train)
     assert not [*tmp_path.glob("ml-0/model/*"), *tmp_path.rglob("*.h5")]
@@ -97,7 +97,7 @@ def test_an_export_that_cannot_be_written_leaves_nothing_and_says_so(tmp_path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
     try:
         with pytest.raises(pm.TrainingError) as failure:
-            train_here(path, tmp_path)
+            train_here(path, tmp_path, export=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert re.fullmatch(r".*ml-1/model: cannot write the model: .*; free .*", str(failure.value))
@@ -117,7 +117,7 @@ def test_a_disk_that_fills_between_the_two_formats_leaves_neither(tmp_path, monk
 
     monkeypatch.setattr("keras.Model.save", save)
     with pytest.raises(pm.TrainingError, match="cannot write the model: the disk is full; free"):
-        train_here(rows_job(tmp_path / "job", epochs=1), tmp_path)
+        train_here(rows_job(tmp_path / "job", epochs=1), tmp_path, export=True)
     assert not list((tmp_path / "ml-0/model").iterdir())
 
 

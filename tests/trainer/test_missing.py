@@ -9,7 +9,7 @@ from pipemode.job.load import load_job
 from pipemode.trainer.building import build_network
 from pipemode.trainer.objective.missing import Known
 from tests.support.jobs import LINEAR, change_rows, edit, last_checkpoint, rows_job, train_here
-from tests.trainer.test_distribution import assert_same_weights, on_two_devices
+from tests.trainer.test_distribution import on_two_devices
 
 CLASS = {"type": "class", "names": ["left", "right", "back"], "missing": True}
 
@@ -38,9 +38,9 @@ def by_hand(x, y):
     return kernel, bias
 
 
-def assert_as_by_hand(folder, out, train, validation):
+def assert_as_by_hand(weights, out, train, validation):
     kernel, bias = by_hand(*train)
-    assert_same_weights(folder, [kernel, bias])
+    np.testing.assert_allclose(np.vstack(weights), np.vstack([kernel, bias]), atol=1e-5)
     errors, logs = validation[0] @ kernel + bias - validation[1], last_checkpoint(out).state
     logs, penalty = logs["progress"]["logs"], 0.01 * np.sum(kernel**2)
     assert logs["val_loss"] == pytest.approx(np.nanmean(errors**2) + penalty, rel=1e-4)
@@ -50,13 +50,14 @@ def assert_as_by_hand(folder, out, train, validation):
 @pytest.mark.parametrize("xla", [False, True])
 def test_the_loss_and_metrics_are_means_over_the_known_elements(tmp_path, caplog, xla):
     path, *data = patchy_job(tmp_path / "job", optimizer="sgd", xla=xla)
-    assert_as_by_hand(train_here(path, tmp_path).root / "model", tmp_path, *data)
+    assert_as_by_hand(train_here(path, tmp_path).weights(), tmp_path, *data)
     assert "left out 4 in train batches with no target" in caplog.text
 
 
 def test_devices_count_by_their_known_targets(tmp_path):
     path, *data = patchy_job(tmp_path, optimizer="sgd")
-    assert_as_by_hand(on_two_devices(path), tmp_path, *data)
+    model = keras.saving.load_model(on_two_devices(path) / "model.keras")
+    assert_as_by_hand(model.get_weights(), tmp_path, *data)
 
 
 def test_a_channel_with_no_target_at_all_fails(tmp_path):

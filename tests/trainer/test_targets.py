@@ -119,7 +119,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         assert history[1][name] == pytest.approx(value, 1e-4)
         assert result.metrics[name] == pytest.approx([row[name] for row in history], 1e-5)
     constant = np.nanmean(vtrust * (np.nanmean(y) - vy) ** 2)
-    said = f"2/2: on validation, {y_loss:.4g} in y_loss (a constant: {constant:.4g})"
+    said = f"val_y_loss {y_loss:.4g} (constant {constant:.4g})"
     assert sum(said in line for line in lines) == 1
 
 
@@ -171,7 +171,7 @@ def test_the_log_names_the_exported_epoch_and_a_model_that_is_no_better(tmp_path
     best = min(history, key=lambda row: row["val_loss"])["epoch"]
     assert best != 3
     assert f"exporting the weights of epoch {best:.0f}, which had the best val_loss" in caplog.text
-    assert re.search(r"in loss \(a constant: [\d.]+\); the model is no better than a", caplog.text)
+    assert re.search(r"val_loss \S+ \(constant [\d.]+\); no better than a constant", caplog.text)
     assert "warning: on validation, this model is no better than a constant at 'y'" in caplog.text
 
 
@@ -180,7 +180,7 @@ def test_a_checkpoint_without_statistics_gets_them_from_a_whole_epoch(tmp_path, 
     shutil.copytree(MADE / "rows-checkpoint", tmp_path / "checkpoints")
     train_here(path, tmp_path)
     assert "the model has no baseline" in caplog.text
-    assert "(a constant: " not in caplog.text
+    assert "(constant " not in caplog.text
     longer = train_here(edit(path, train={"epochs": 3}), tmp_path)
     assert [row["epoch"] for row in read_history(longer.root / "model")] == [2, 3]
     labels = [

@@ -38,7 +38,7 @@ print(json.dumps([saved.tolist(), kept.tolist()]))
 
 def test_the_main_job_matches_plain_keras_logs_its_epochs_and_exports(tmp_path, caplog):
     path = windows_job(tmp_path / "job", shuffle=0, optimizer="sgd", learning_rate_decay=1)
-    trained = train_here(path, tmp_path)
+    trained = train_here(path, tmp_path, export=True)
     model, val_loss = reference(path, [[0, 1, 2]], 8)
     for ours, plain in zip(trained.weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
@@ -141,7 +141,7 @@ def build(inputs, target):
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_trains_and_exports_float32(tmp_path, monkeypatch, policy):
     monkeypatch.setattr("pipemode.trainer.run.dtype_policy", lambda *_: policy)
-    trained = train_here(rows_job(tmp_path / "job", epochs=25), tmp_path)
+    trained = train_here(rows_job(tmp_path / "job", epochs=25), tmp_path, export=True)
     np.testing.assert_allclose(trained.weights()[0].ravel(), [1, -2], atol=0.1)
     exported = keras.saving.load_model(trained.root / "model/model.keras")
     assert exported(np.ones((1, 2))).dtype == "float32"
