@@ -1,11 +1,16 @@
 """The log's lines about an epoch. One sums it up, and a terminal is spared the others."""
 
+import logging
 import re
+import sys
 from collections.abc import Mapping
 
 from pipemode.job import throughput
 from pipemode.job.targets import Verdict
+from pipemode.progress import Display
 from pipemode.stream.position import Meter
+
+log = logging.getLogger("pipemode")
 
 _DETAIL = re.compile(
     r"""(\[\S+\]\ )?epoch\ (  # With several hosts, a line begins with its host's name.
@@ -56,3 +61,20 @@ def summary(
         if verdict != "better"
     ]
     return "; ".join([", ".join(values), *doubts])
+
+
+class StepDisplay(Display):
+    """One pass over a channel. `expected` is how many steps the pass before it took."""
+
+    def __init__(self, title: str, expected: int | None, shown: bool) -> None:
+        super().__init__(title, sys.stdout, log.info, 30)
+        self._expected, self._chief = expected or 0, shown
+
+    def update(self, steps: int, logs: Mapping[str, float]) -> None:
+        if self._chief:
+            # Without "=", so that SageMaker does not take a running mean for the epoch's metric.
+            values = ", ".join(f"{name} {value:.4g}" for name, value in logs.items())
+            if steps <= self._expected:
+                self.show(f"step {steps}/{self._expected}, {values}", steps / self._expected)
+            else:
+                self.show(f"step {steps}, {values}", None)

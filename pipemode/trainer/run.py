@@ -20,22 +20,22 @@ from pipemode.job.schema import TRAINER_CHANNELS, Job
 from pipemode.stream.plan import NothingToLearnFrom
 from pipemode.stream.source import Share
 from pipemode.stream.stream import Stream, plan_of
-from pipemode.trainer.building import build_network, dtype_policy, require_same_specs
-from pipemode.trainer.caching import JobCache
-from pipemode.trainer.callback_files import CallbackFiles
-from pipemode.trainer.callbacks import best_so_far, make_callbacks
+from pipemode.trainer.callbacks.files import CallbackFiles
+from pipemode.trainer.callbacks.results import Results
+from pipemode.trainer.callbacks.standard import best_so_far, make_callbacks
 from pipemode.trainer.checkpoints import Checkpoints
-from pipemode.trainer.examples import small_values
-from pipemode.trainer.export import export
+from pipemode.trainer.devices.peers import while_peers_live
+from pipemode.trainer.devices.replicas import Replicas
 from pipemode.trainer.history import write_history
-from pipemode.trainer.init_from import load_earlier_weights
-from pipemode.trainer.loop import Loop
-from pipemode.trainer.peers import while_peers_live
-from pipemode.trainer.replicas import Replicas
-from pipemode.trainer.results import Results
-from pipemode.trainer.resume import Checkpointer
-from pipemode.trainer.steps import Steps
-from pipemode.trainer.time_limit import TimeLimit
+from pipemode.trainer.loop.caching import JobCache
+from pipemode.trainer.loop.epochs import Loop
+from pipemode.trainer.loop.resume import Checkpointer
+from pipemode.trainer.loop.steps import Steps
+from pipemode.trainer.loop.time_limit import TimeLimit
+from pipemode.trainer.network.building import build_network, dtype_policy, require_same_specs
+from pipemode.trainer.network.examples import small_values
+from pipemode.trainer.network.export import export
+from pipemode.trainer.network.init_from import load_earlier_weights
 
 log = logging.getLogger("pipemode")
 

@@ -94,7 +94,7 @@ def export_job(folder, keys, files=None):
 
     from pipemode.fields.base import Spec
     from pipemode.models.network import Network
-    from pipemode.trainer.export import export
+    from pipemode.trainer.network.export import export
 
     folder.mkdir(exist_ok=True)
     for name, text in {"model.py": MODEL, **(files or {})}.items():

@@ -9,7 +9,7 @@ import pipemode as pm
 from pipemode.job.load import load_job
 from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
-from pipemode.trainer.building import dtype_policy
+from pipemode.trainer.network.building import dtype_policy
 from tests.support.jobs import edit, rows_job, train_here
 
 HALF = pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])

@@ -14,7 +14,8 @@ from typer.testing import CliRunner
 import pipemode as pm
 from pipemode.cli.app import app
 from pipemode.job.code import load
-from pipemode.trainer import caching, run
+from pipemode.trainer import run
+from pipemode.trainer.loop import caching
 from tests.support.encoders import write_encoder
 from tests.support.jobs import edit, last_checkpoint, train_here
 from tests.support.running import run_local

@@ -10,7 +10,7 @@ import pytest
 
 from local_pipe_emulator import parse_fault
 from pipemode.runtime.sync import Sync
-from pipemode.trainer.time_limit import TimeLimit
+from pipemode.trainer.loop.time_limit import TimeLimit
 from tests.support.jobs import LINEAR, change_rows, edit, last_checkpoint, rows_job, train_here
 from tests.support.kills import same_outcome
 from tests.support.running import run_local

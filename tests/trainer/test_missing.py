@@ -6,7 +6,7 @@ import pytest
 
 import pipemode as pm
 from pipemode.job.load import load_job
-from pipemode.trainer.building import build_network
+from pipemode.trainer.network.building import build_network
 from pipemode.trainer.objective.missing import Known
 from tests.support.jobs import LINEAR, change_rows, edit, last_checkpoint, rows_job, train_here
 from tests.trainer.test_distribution import on_two_devices

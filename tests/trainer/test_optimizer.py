@@ -9,8 +9,8 @@ import pytest
 import pipemode as pm
 from pipemode.job.keras_names import OPTIMIZER_ARGUMENTS
 from pipemode.job.train import ScheduleConfig, TrainConfig
-from pipemode.trainer.callbacks import Decay
-from pipemode.trainer.optimizer import Schedule, make_optimizer
+from pipemode.trainer.callbacks.standard import Decay
+from pipemode.trainer.objective.optimizer import Schedule, make_optimizer
 
 
 @pytest.mark.parametrize("name", OPTIMIZER_ARGUMENTS)

@@ -10,7 +10,7 @@ import pytest
 import pipemode as pm
 from pipemode.job.load import load_job
 from pipemode.job.throughput import Shares, hint
-from pipemode.trainer import building
+from pipemode.trainer.network import building
 from tests.support.jobs import edit, last_checkpoint, rows_job, train_here, windows_job
 from tests.support.reference import reference
 

@@ -12,9 +12,9 @@ from pipemode.job.schema import Job
 from pipemode.job.tally import Tally
 from pipemode.job.targets import TargetSpec
 from pipemode.models.standardise import scalings
-from pipemode.trainer.building import frames_first
+from pipemode.trainer.devices.replicas import Replicas
+from pipemode.trainer.network.building import frames_first
 from pipemode.trainer.objective.total import Objective
-from pipemode.trainer.replicas import Replicas
 
 log = logging.getLogger("pipemode")
 

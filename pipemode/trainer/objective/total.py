@@ -13,8 +13,8 @@ from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.job.schema import Job
 from pipemode.job.targets import Verdict, verdict
 from pipemode.models.standardise import scalings
-from pipemode.trainer.building import frames_first
 from pipemode.trainer.keras_private import rises
+from pipemode.trainer.network.building import frames_first
 from pipemode.trainer.objective.target import RunningMeans, TargetObjective
 
 

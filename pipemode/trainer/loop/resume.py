@@ -2,19 +2,58 @@
 
 import logging
 import random
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pipemode.job.rerun import METHOD, Recipe, refusal
-from pipemode.trainer import callbacks as callback_state
+from pipemode.trainer.callbacks.standard import capture, restore
 from pipemode.trainer.checkpoints import Checkpoint, Checkpoints, order
-from pipemode.trainer.pretrained import PretrainedWeights
-from pipemode.trainer.replicas import Replicas
+from pipemode.trainer.devices.replicas import Replicas
 
 log = logging.getLogger("pipemode")
+
+
+_LEFT_OUT = "left out"
+"""In a checkpoint's state: [group, index, checksum] for each array that is saved empty."""
+
+
+class PretrainedWeights:
+    """Keeps frozen pretrained weights out of checkpoints, since every start loads them anyway.
+
+    An array is left out if it equals one of them as the model was built. So weights that
+    `init_from` or a callback has changed are saved, and a callback's copy of the best weights
+    shrinks too.
+    """
+
+    def __init__(self, variables: Iterable[Any]) -> None:
+        marked = [v for v in variables if getattr(v, "pretrained", False) and not v.trainable]
+        self._variables = {_checksum(variable.numpy()): variable for variable in marked}
+        self._shapes = {tuple(variable.shape) for variable in marked}
+
+    def leave_out(self, checkpoint: Checkpoint) -> Checkpoint:
+        arrays, left_out = {group: list(own) for group, own in checkpoint.arrays.items()}, []
+        for group, own in arrays.items():
+            for index, array in enumerate(own):
+                if np.shape(array) in self._shapes and (key := _checksum(array)) in self._variables:
+                    own[index] = np.empty(0)
+                    left_out.append((group, index, key))
+        return Checkpoint(checkpoint.state | ({_LEFT_OUT: left_out} if left_out else {}), arrays)
+
+    def put_back(self, checkpoint: Checkpoint) -> list[str]:
+        """Make the checkpoint whole, or say what stands in the way."""
+        for group, index, key in checkpoint.state.get(_LEFT_OUT, ()):
+            if key not in self._variables:
+                return ["the encoder's frozen weights have changed"]
+            checkpoint.arrays[group][index] = self._variables[key].numpy()
+        return []
+
+
+def _checksum(array: Any) -> str:
+    return f"{array.dtype}{array.shape}{zlib.crc32(array.tobytes()):08x}"
 
 
 @dataclass
@@ -54,7 +93,7 @@ class Checkpointer:
         arrays = {group: [v.numpy() for v in own] for group, own in self.variables.items()}
         if not self.replicas.cluster.is_chief:
             return
-        callbacks, best_weights = callback_state.capture(self.callbacks)
+        callbacks, best_weights = capture(self.callbacks)
         kind, keys, *rest = np.random.get_state()
         state = {
             **self.recipe.state(),
@@ -95,7 +134,7 @@ class Checkpointer:
         for group, variables in self.variables.items():
             for variable, array in zip(variables, checkpoint.arrays[group], strict=True):
                 variable.assign(array)
-        callback_state.restore(self.callbacks, checkpoint.state["callbacks"], checkpoint.arrays)
+        restore(self.callbacks, checkpoint.state["callbacks"], checkpoint.arrays)
         version, words, gauss = checkpoint.state["random"]["python"]
         random.setstate((version, tuple(words), gauss))
         np.random.set_state(tuple(checkpoint.state["random"]["numpy"]))

@@ -7,7 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import tensorflow as tf
+
+from pipemode.adapters.tfdata.tensors import tensor_spec, to_tensor
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.job.schema import BUILT_IN_MODELS, Job
@@ -21,11 +26,12 @@ from pipemode.stream.cache.step import Caching
 from pipemode.stream.plan import Plan
 from pipemode.stream.position import Pass, Position
 from pipemode.stream.sample import Sample
+from pipemode.stream.stages.split import split
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Step
 from pipemode.stream.stream import Stream, plan_of
-from pipemode.trainer.encoding import frame_encoder
-from pipemode.trainer.replicas import Replicas
+from pipemode.trainer.devices.replicas import Replicas
+from pipemode.trainer.loop.steps import traced
 from pipemode.wording import plural
 
 log = logging.getLogger("pipemode")
@@ -194,3 +200,39 @@ class _Draining(Step):
                     break
                 display.show(f"{count:,} samples", None)
         yield from ()
+
+
+def frame_encoder(job: Job, network: Network, devices: Sequence[str]) -> Encoder:
+    """A frozen encoder, run by itself on samples from before the window: frames, or else clips."""
+    clips = network.frame_axis and job.window is None
+    inputs = {n: network.inputs[n] if clips else network.frame_spec(n) for n in network.encoded}
+    batched = {name: Spec((None, *shape), dtype) for name, (shape, dtype) in inputs.items()}
+
+    def features_of(x: dict[str, Any]) -> Any:
+        frames = {n: tf.reshape(x[n], (-1, *inputs[n].shape[1:])) for n in x} if clips else x
+        features = network.encode(frames, training=False)
+        if clips:
+            length = inputs[network.encoded[0]].shape[0]
+            features = tf.reshape(features, (-1, length, *features.shape[1:]))
+        # NumPy has no bfloat16. The head's cast back loses nothing.
+        return tf.cast(features, tf.float32) if features.dtype == tf.bfloat16 else features
+
+    graphs = []
+    for device in devices:
+        with tf.device(device):
+            signature = [{name: tensor_spec(spec) for name, spec in batched.items()}]
+            graphs.append(traced(features_of, signature).get_concrete_function())
+
+    def encode(batch: Mapping[str, Any]) -> Any:
+        parts = split(batch, len(next(iter(batch.values()))), len(devices), ())
+        results = []
+        for device, graph, part in zip(devices, graphs, parts, strict=False):
+            tensors = {name: to_tensor(value, batched[name]) for name, value in part.items()}
+            with tf.device(device):
+                results.append(graph(tensors))
+        return np.concatenate([result.numpy() for result in results])
+
+    output = graphs[0].structured_outputs
+    spec = Spec(tuple(output.shape[1:]), output.dtype.name)
+    # No more frames than a training step would encode, so that they fit wherever that would.
+    return Encoder(inputs, encode, ENCODED, spec, job.train.batch_size)

@@ -20,20 +20,20 @@ from pipemode.job.train import is_own
 from pipemode.models.network import Network
 from pipemode.stream.stages.batch import WINDOW_INDEX
 from pipemode.trainer import keras_private
-from pipemode.trainer.building import (
+from pipemode.trainer.devices.feeding import Feeder, Load
+from pipemode.trainer.devices.replicas import Replicas
+from pipemode.trainer.network.building import (
     framed_names,
     memory_for_weights,
     shares_frames,
     uses_xla,
     warn_if_compiled,
 )
-from pipemode.trainer.feeding import Feeder, Load
+from pipemode.trainer.objective.optimizer import make_optimizer
 from pipemode.trainer.objective.statistics import Statistics
 from pipemode.trainer.objective.total import Objective, Outcome, ReplicaShare
-from pipemode.trainer.optimizer import make_optimizer
-from pipemode.trainer.replicas import Replicas
-from pipemode.trainer.seeds import HostSeeds
 
+_HOST_STRIDE = 1_000_003
 _SMALLEST_LOSS_SCALE = 2.0**-24
 """Gradients that overflow float16 even at this scale are not large but broken."""
 
@@ -57,6 +57,28 @@ def traced(step: Any, signature: list[Any]) -> Any:
     except tf.errors.OperatorNotAllowedInGraphError:
         return tf.function(step, signature)
     return function
+
+
+class HostSeeds:
+    """Random numbers of its own for each host, from seed variables that all hosts hold alike.
+
+    A Keras seed is a pair: a key and a counter. A step moves the key by the host's number.
+    Only the counter is stored again. So the variables stay the same on every host, and the first
+    host's checkpoint serves them all.
+    """
+
+    def __init__(self, states: Sequence[Any], host: int, hosts: int) -> None:
+        self._states = states if hosts > 1 else []
+        self._offset = [host * _HOST_STRIDE, 0]
+
+    def own(self) -> list[tuple[Any, Any]]:
+        """Each variable with the value that this host draws from, for a `StatelessScope`."""
+        return [(s, s.value + tf.constant(self._offset, s.dtype)) for s in self._states]
+
+    def put_back(self, scope: Any) -> None:
+        for state in self._states:
+            pair = [state.value[0], scope.get_current_value(state)[1]]
+            scope.add_update((state, tf.stack(pair)))
 
 
 class Steps:

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from pipemode.trainer import epoch_lines
-from pipemode.trainer.callbacks import BestSoFar, best_so_far
+from pipemode.trainer.callbacks.standard import BestSoFar, best_so_far
 from pipemode.trainer.objective.total import Objective
 
 log = logging.getLogger("pipemode")

@@ -25,14 +25,15 @@ from pipemode.stream.consumer import Consumer
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample
 from pipemode.stream.stream import Stream, plan_of
-from pipemode.trainer import caching, epoch_lines, keras_private, messages
-from pipemode.trainer.building import require_same_specs
-from pipemode.trainer.callback_files import continue_logs
-from pipemode.trainer.feeding import Load
-from pipemode.trainer.messages import StepDisplay
-from pipemode.trainer.replicas import Replicas
-from pipemode.trainer.resume import Checkpointer, Progress
-from pipemode.trainer.steps import Steps
+from pipemode.trainer import epoch_lines, keras_private
+from pipemode.trainer.callbacks.files import continue_logs
+from pipemode.trainer.devices.feeding import Load
+from pipemode.trainer.devices.replicas import Replicas
+from pipemode.trainer.epoch_lines import StepDisplay
+from pipemode.trainer.loop import caching, failures
+from pipemode.trainer.loop.resume import Checkpointer, Progress
+from pipemode.trainer.loop.steps import Steps
+from pipemode.trainer.network.building import require_same_specs
 
 log = logging.getLogger("pipemode")
 
@@ -107,7 +108,7 @@ class Loop:
         self._require_sound_weights()
         if not self._model.optimizer.iterations.numpy() and policy == "mixed_float16":
             harm = "float16's loss scaling had skipped every step"
-            raise messages.bad_gradients(harm, "training", progress.step)
+            raise failures.bad_gradients(harm, "training", progress.step)
         return True
 
     def _save(self) -> None:
@@ -122,7 +123,7 @@ class Loop:
         if harm := self.steps.spoilt():
             epoch = min(self.progress.epoch + 1, self.job.train.epochs)
             title = f"epoch {epoch}/{self.job.train.epochs}"
-            raise messages.bad_gradients(harm, title, self.progress.step)
+            raise failures.bad_gradients(harm, title, self.progress.step)
 
     def _begin(self) -> None:
         self._model.stop_training = False
@@ -211,8 +212,8 @@ class Loop:
         if not done.epoch_rows:
             where = self.job, channel, self.progress.epoch
             if unlabelled:
-                raise _BadData(messages.no_targets(*where))
-            raise _BadData(messages.empty_epoch(*where, consumer.meter))
+                raise _BadData(failures.no_targets(*where))
+            raise _BadData(failures.empty_epoch(*where, consumer.meter))
         if unlabelled:
             self._say(f"{self._title}: {epoch_lines.left_out(unlabelled, channel)}")
         self._lengths[channel] = done.epoch_steps
@@ -275,11 +276,11 @@ class Loop:
         try:
             logs = self.steps.run(load, total, training, known)
         except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-            raise messages.out_of_memory(self.job, load) from error
+            raise failures.out_of_memory(self.job, load) from error
         except tf.errors.InvalidArgumentError as error:
-            raise messages.refused(error, self._title, self.progress) from error
+            raise failures.refused(error, self._title, self.progress) from error
         if not math.isfinite(logs["loss"]):
-            failure = messages.not_finite(logs["loss"], self._title, self.progress, training)
+            failure = failures.not_finite(logs["loss"], self._title, self.progress, training)
             raise failure if training else _BadData(failure)
         return logs
 

@@ -13,7 +13,7 @@ from pipemode.errors import ConfigError
 from pipemode.job import code
 from pipemode.job.schema import Job
 from pipemode.job.train import EarlyStoppingConfig
-from pipemode.trainer.optimizer import Schedule
+from pipemode.trainer.objective.optimizer import Schedule
 
 log = logging.getLogger("pipemode")
 

@@ -1,41 +1,15 @@
-"""What the training loop says: how it is going, or why it cannot go on."""
+"""Why the training loop cannot go on, and what to do about it."""
 
-import errno
-import logging
-import os
 import re
-import sys
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from pipemode.errors import TrainingError
 from pipemode.job.schema import Job
 from pipemode.job.throughput import counts
-from pipemode.progress import Display
 from pipemode.stream.position import Meter
-from pipemode.trainer.feeding import Load
-from pipemode.trainer.resume import Progress
+from pipemode.trainer.devices.feeding import Load
+from pipemode.trainer.loop.resume import Progress
 from pipemode.wording import plural
-
-log = logging.getLogger("pipemode")
-
-
-class StepDisplay(Display):
-    """One pass over a channel. `expected` is how many steps the pass before it took."""
-
-    def __init__(self, title: str, expected: int | None, shown: bool) -> None:
-        super().__init__(title, sys.stdout, log.info, 30)
-        self._expected, self._chief = expected or 0, shown
-
-    def update(self, steps: int, logs: Mapping[str, float]) -> None:
-        if self._chief:
-            # Without "=", so that SageMaker does not take a running mean for the epoch's metric.
-            values = ", ".join(f"{name} {value:.4g}" for name, value in logs.items())
-            if steps <= self._expected:
-                self.show(f"step {steps}/{self._expected}, {values}", steps / self._expected)
-            else:
-                self.show(f"step {steps}, {values}", None)
 
 
 def empty_epoch(job: Job, channel: str, epoch: int, meter: Meter) -> TrainingError:
@@ -82,19 +56,6 @@ def bad_gradients(harm: str, title: str, step: int) -> TrainingError:
         "on a black frame, add an epsilon, and run the job with --restart. No checkpoint holds the "
         "spoilt weights.",
         place=title,
-    )
-
-
-def unwritten(what: str, folder: Path, error: Exception) -> TrainingError:
-    """TensorFlow and HDF5 give the system's reason only as a part of their text."""
-    said = str(error)
-    full = any(os.strerror(code) in said for code in (errno.ENOSPC, errno.EDQUOT))
-    reason = "the disk is full" if full else f"{said.strip().splitlines()[0]:.200}"
-    return TrainingError(
-        f"cannot write {what}: {reason}",
-        "free some space there or raise sagemaker.volume_gb, and run the job again, which goes on "
-        "from its last checkpoint",
-        place=str(folder),
     )
 
 

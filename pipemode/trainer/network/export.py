@@ -1,6 +1,8 @@
 """The trained model, as TensorFlow Serving, Keras and `Predictor` load it."""
 
+import errno
 import logging
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,13 +14,13 @@ import numpy as np
 import tensorflow as tf
 
 from pipemode.adapters.tfdata.tensors import tensor_spec
+from pipemode.errors import TrainingError
 from pipemode.fields.base import Spec
 from pipemode.job.description import Description
 from pipemode.job.schema import Job
 from pipemode.job.targets import TargetSpec, are_probabilities
 from pipemode.models.network import ENCODED, Network, one_or_all
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL
-from pipemode.trainer.messages import unwritten
 
 
 def _not_about_names(record: logging.LogRecord) -> bool:
@@ -60,6 +62,19 @@ def export(
         raise unwritten("the model", out, error) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def unwritten(what: str, folder: Path, error: Exception) -> TrainingError:
+    """TensorFlow and HDF5 give the system's reason only as a part of their text."""
+    said = str(error)
+    full = any(os.strerror(code) in said for code in (errno.ENOSPC, errno.EDQUOT))
+    reason = "the disk is full" if full else f"{said.strip().splitlines()[0]:.200}"
+    return TrainingError(
+        f"cannot write {what}: {reason}",
+        "free some space there or raise sagemaker.volume_gb, and run the job again, which goes on "
+        "from its last checkpoint",
+        place=str(folder),
+    )
 
 
 def _with_logits_known(

@@ -14,7 +14,7 @@ from typing import Any
 import keras
 
 from pipemode.storage.atomic import replacing
-from pipemode.trainer.messages import unwritten
+from pipemode.trainer.network.export import unwritten
 
 log = logging.getLogger("pipemode")
 

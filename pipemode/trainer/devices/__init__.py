@@ -1,0 +1,1 @@
+"""The devices and hosts that train, and how batches reach them."""

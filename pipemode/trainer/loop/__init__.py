@@ -1,0 +1,1 @@
+"""The training loop: its epochs and steps, and how it stops and goes on."""
