@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -31,9 +32,14 @@ def test_a_label_is_the_cameras_motion_since_the_frame_before():
 def test_the_demo_clearly_beats_the_best_constant_answer(tmp_path):
     command = [Path(sys.executable).with_name("pipemode"), "demo", "--out", tmp_path / "out"]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
-    (model, constant) = re.findall(r"(?:model|answer) +([\d.]+) +(\d+)%", output)
-    assert float(model[0]) < float(constant[0]) / 2
-    assert int(model[1]) > 2 * int(constant[1])
+    scores = json.loads((tmp_path / "out/metrics.json").read_text())["targets"]["label"]
+    model, constant = scores["model"], scores["baseline"]
+    assert model["mse"] < constant["mse"] / 2
+    assert model["accuracy"] > 2 * constant["accuracy"]
+    epochs = re.findall(r"(?m)^epoch (\d+)/.*val_loss \S+ \(constant ([\d.]+)", output)
+    assert len(epochs) == len(re.findall(r"(?m)^epoch \d+/\d+: (?!step)", output))
+    assert float(epochs[-1][1]) == pytest.approx(constant["mse"], 1e-3)
+    assert " val_loss=" in (tmp_path / "out/run.log").read_text()
     assert output.endswith(f"report: {tmp_path}/out/report.html\n")
     assert "the model is better than a constant" in (tmp_path / "out/report.html").read_text()
     with tarfile.open(tmp_path / "out/model.tar.gz") as archive:

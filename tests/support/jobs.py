@@ -40,7 +40,9 @@ def windows_job(folder, clips=3, frames=14, **train):
     """The demo's job, on 16-pixel frames in windows of 4."""
     path = write_job(folder, size=16, train_clips=clips, validation_clips=1, frames=frames)
     train = {"epochs": 2, "batch_size": 8, "run_length": 2, **train}
-    return edit(path, window={"length": 4}, train=train)
+    # A linear output is not standardised, so that plain Keras can follow the training.
+    arguments = {"activation": "linear", "width": 8}
+    return edit(path, window={"length": 4}, model_args=arguments, train=train)
 
 
 def rows_job(folder, rows=20, model=LINEAR, validation=4, **train):

@@ -120,7 +120,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         assert result.metrics[name] == pytest.approx([row[name] for row in history], 1e-5)
     constant = np.nanmean(vtrust * (np.nanmean(y) - vy) ** 2)
     said = f"val_y_loss {y_loss:.4g} (constant {constant:.4g})"
-    assert sum(said in line for line in lines) == 1
+    assert sum(said in line for line in lines if "epoch 2/2: " in line) == 1
 
 
 def test_sorted_targets_of_any_scale_are_learnt_and_resume_exactly(tmp_path, caplog):

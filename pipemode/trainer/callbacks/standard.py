@@ -125,7 +125,7 @@ def _keyed(callbacks: Sequence[Any]) -> dict[str, Any]:
     return keyed
 
 
-def capture(callbacks: Sequence[Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+def capture_states(callbacks: Sequence[Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     states, arrays = {}, {}
     for key, callback in _keyed(callbacks).items():
         values: dict[str, Any] = {name: getattr(callback, name, None) for name in _KERAS_STATE}
@@ -141,7 +141,7 @@ def capture(callbacks: Sequence[Any]) -> tuple[dict[str, Any], dict[str, list[An
     return states, arrays
 
 
-def restore(
+def restore_states(
     callbacks: Sequence[Any], states: Mapping[str, Any], arrays: Mapping[str, list[Any]]
 ) -> None:
     for key, callback in _keyed(callbacks).items():

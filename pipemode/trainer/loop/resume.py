@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipemode.job.rerun import METHOD, Recipe, refusal
-from pipemode.trainer.callbacks.standard import capture, restore
+from pipemode.trainer.callbacks.standard import capture_states, restore_states
 from pipemode.trainer.checkpoints import Checkpoint, Checkpoints, order
 from pipemode.trainer.devices.replicas import Replicas
 
@@ -93,7 +93,7 @@ class Checkpointer:
         arrays = {group: [v.numpy() for v in own] for group, own in self.variables.items()}
         if not self.replicas.cluster.is_chief:
             return
-        callbacks, best_weights = capture(self.callbacks)
+        callbacks, best_weights = capture_states(self.callbacks)
         kind, keys, *rest = np.random.get_state()
         state = {
             **self.recipe.state(),
@@ -134,7 +134,7 @@ class Checkpointer:
         for group, variables in self.variables.items():
             for variable, array in zip(variables, checkpoint.arrays[group], strict=True):
                 variable.assign(array)
-        restore(self.callbacks, checkpoint.state["callbacks"], checkpoint.arrays)
+        restore_states(self.callbacks, checkpoint.state["callbacks"], checkpoint.arrays)
         version, words, gauss = checkpoint.state["random"]["python"]
         random.setstate((version, tuple(words), gauss))
         np.random.set_state(tuple(checkpoint.state["random"]["numpy"]))

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,9 @@ from pipemode.errors import ConfigError, TrainingError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.job import code
 from pipemode.job.schema import BUILT_IN_MODELS, Job
+from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
-from pipemode.models.parts import fits_half_precision
+from pipemode.models.pixels import fits_half_precision
 from pipemode.wording import suggest
 
 log = logging.getLogger("pipemode")
@@ -33,7 +33,7 @@ def build_network(job: Job, specs: Mapping[str, Spec], folder: Path) -> Network:
     inputs = {name: specs[name] for name in job.input_names}
     arguments = dict(job.model_args)
     if job.model in BUILT_IN_MODELS:
-        build = import_module(f"pipemode.models.{job.model}").build
+        build = BUILD_FUNCTIONS[job.model]
         _describe_the_data(job, specs, build, arguments)
     else:
         build = code.load(job.model, folder)
