@@ -12,7 +12,6 @@ from pathlib import Path
 
 from pipemode.channels import layout
 from pipemode.errors import ConfigError
-from pipemode.runtime import malloc
 from pipemode.runtime.child import Program, run_child
 from pipemode.runtime.failure import failure_file, report
 from pipemode.runtime.gpu import require_gpu
@@ -71,7 +70,7 @@ def _train(stop: StopSignal) -> int:
 
 def _job_programs(root: Path, started: float) -> Iterator[Program]:
     python = [sys.executable, "-m"]
-    env = {**malloc.for_trainer(), "_PIPEMODE_STARTED": str(started)}
+    env = {"_PIPEMODE_STARTED": str(started)}
     yield Program("the trainer", [*python, "pipemode.runtime.builtin"], root, env, quiet=True)
     # Only the first host has a model, and the trial step of a check makes none.
     channels = layout.read_config(layout.config_dir(root) / layout.CONFIG_NAME)

@@ -19,7 +19,7 @@ from pipemode.channels import layout
 from pipemode.channels.cluster import read_cluster
 from pipemode.errors import ConfigError
 from pipemode.job import bundle
-from pipemode.runtime import malloc, porting, s3_paths
+from pipemode.runtime import porting, s3_paths
 from pipemode.runtime.child import Program
 from pipemode.runtime.stop import StopSignal
 
@@ -71,7 +71,7 @@ def script_programs(root: Path, stop: StopSignal) -> list[Program]:
             given["model_dir"] = local("--model_dir", given["model_dir"])
             toolkit = environment.Environment(hyperparameters=given)
         variables["SM_MODULE_DIR"] = local("SM_MODULE_DIR", toolkit.module_dir)
-    variables = toolkit.to_env_vars() | variables | malloc.for_scripts()
+    variables = toolkit.to_env_vars() | variables
     search = [str(code), str(_ALIAS), os.getenv("PYTHONPATH")]
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, search))
 
