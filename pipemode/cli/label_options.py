@@ -68,10 +68,7 @@ def attributes(given: list[str]) -> dict[str, list[str]]:
         name, columns = (name.strip(), columns) if equals else ("label", text)
         if name in found:
             remedy = "write --label A,B for one list, or --label a=A --label b=B for two attributes"
-            twice = ConfigError(f"--label gives {name!r} twice", remedy)
-            if equals:
-                raise twice
-            typer.echo(f"warning: {twice.cause}, and the last one counts; {remedy}")
+            raise ConfigError(f"--label gives {name!r} twice", remedy)
         found[name] = options.names(columns)
         if not found[name]:
             raise ConfigError(f"--label {text!r} names no column", "write NAME=COLUMN")

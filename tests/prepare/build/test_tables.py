@@ -183,6 +183,7 @@ def test_rows_find_their_frames(build, frames, tables, options, wanted):
     "tables that differ": (THREE[:1], {"a": "file,x\n0.png,1\n", "b": "file,y\n0.png,2\n"}, "", "--label NAME=COLUMN"),
     "tables that disagree": (THREE[:1], {"a": "file,x\n0.png,1\n", "b": "file,x\n0.png,2\n"}, "", "another label on line 2 of a"),
     "a misspelt column": (THREE[:1], "file,speed,y\n0.png,1,2\n", "--label a=y --label b=sped", "did you mean 'speed'"),
+    "two labels without names": (THREE[:1], "file,x,y\n0.png,1,2\n", "--label x --label y", "--label a=A"),
     "a step of nothing": (THREE, "1\n", "--step 1/0", "above 0"),
     "too many columns": (THREE, "file" + ",x" * 10_000, "", "PIPEMODE_MAX_TABLE_COLUMNS"),
     "a cut Parquet file": (THREE, b"PAR1" + bytes(40), "", "Parquet"),
@@ -251,11 +252,6 @@ def test_only_parquet_needs_its_extra(build, monkeypatch):
     monkeypatch.delitem(sys.modules, "pipemode.prepare.build.labels.parquet", raising=False)
     assert 'pip install ".[parquet]"' in build(THREE, b"PAR1" + bytes(40), expect=fails)
     assert build(THREE, "2\n0\n1\n") == [2, 0, 1]
-
-
-def test_of_two_labels_without_names_the_last_counts_with_a_warning(build):
-    assert build(THREE[:1], "file,x,y\n0.png,1,2\n", "--label x --label y") == [2]
-    assert "--label a=A" in build.said
 
 
 def test_a_blank_class_can_stay_missing(build):
