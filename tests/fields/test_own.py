@@ -13,7 +13,7 @@ from pipemode.job import bundle
 from pipemode.job.load import load_job
 from tests.support.data import elements, fails, job, jsonl, put, report, succeeds
 
-PAGE = Path(__file__).parents[2] / "docs/own-fields.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/fields.md"
 SOURCE = re.findall("```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[0]
 FLOWS = np.random.default_rng(0).normal(size=(6, 10, 12, 2)).astype("<f4")
 FLOW = {"type": "formats.py:Flow", "height": 10, "width": 12}

@@ -26,7 +26,7 @@ print(json.dumps([pm.__file__, *built, pixels]))
 
 
 def test_damaged_files_and_arguments_upset_no_sanitizer():
-    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/fields.md")
+    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/reference/fields.md")
     assert fuzz.main(["--rounds=100"]) == 0
 
 
@@ -56,7 +56,7 @@ def installed(folder, frames, **env):
 
 
 def test_an_install_without_a_compiler_says_so_and_gives_the_same_pixels(tmp_path_factory, frames):
-    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/fields.md")
+    require(BUILT, "the C extension, with libdeflate and libjpeg; see docs/reference/fields.md")
     _, warnings, *built, expected = installed(folder := tmp_path_factory.mktemp("with"), frames)
     assert (warnings, built, len(expected)) == ("", [True] * 3, 80)
     (wheel,) = folder.glob("pipemode-*.dist-info/WHEEL")
