@@ -33,7 +33,7 @@ def is_reference(attribute: str) -> bool:
 
 
 class References:
-    """The references of one manifest. With `look`, S3 may be asked what a URL means."""
+    """The references of one manifest. With `look`, what exists may settle what a URL means."""
 
     def __init__(self, manifest: Location, *, look: bool = True) -> None:
         self._remote = manifest.remote
@@ -63,6 +63,8 @@ class References:
             raise BadReference(f"{excerpt(value, 200)} is not in S3, so SageMaker cannot send it")
         elif self._remote:
             raise _local(value, _WRITE_URI)
+        elif scheme and self._look and "%" in rest and not os.path.lexists(self._path(rest)):
+            return f"file://{unquote(rest)}"  # As `Path.as_uri` writes it.
         else:
             return f"file://{rest}" if scheme else value
         if not _STRICT.match(uri):
@@ -72,9 +74,7 @@ class References:
     def locate(self, value: Any) -> Location:
         """Where the object is."""
         written = self.strict(value)
-        if not is_s3(written):
-            written = os.path.join(self._folder, written.removeprefix("file://"))  # noqa: PTH118
-        return locate(written, self._aws)
+        return locate(written if is_s3(written) else self._path(written), self._aws)
 
     def moved(self, value: Any, manifest: Location) -> str:
         """`value` as another manifest must write it, to name the same object."""
@@ -87,6 +87,9 @@ class References:
             return written
         way = self._route(manifest)
         return written if way == "." else f"{way}/{written}"
+
+    def _path(self, written: str) -> str:
+        return os.path.join(self._folder, written.removeprefix("file://"))  # noqa: PTH118
 
     def _from_url(self, url: str, rest: str) -> str:
         host, _, path = rest.partition("/")

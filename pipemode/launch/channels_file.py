@@ -9,9 +9,9 @@ from pipemode.catalogs.manifest import read_batches
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.job.load import ChannelsFile
-from pipemode.launch.local import unpiped, without_sidecars
 from pipemode.launch.request import data_channel, manifest_channels
-from pipemode.launch.sources import source_uri
+from pipemode.launch.staging.local import LocalStaging
+from pipemode.launch.staging.sources import source_uri
 from pipemode.prepare.manifest.attributes import usual_attributes
 from pipemode.progress import Log
 from pipemode.storage.locations import locate
@@ -26,16 +26,18 @@ def serve_channels(
     """Lay out `root` as /opt/ml and feed its FIFOs until the block ends."""
     uris = {name: source_uri(name, channel, folder) for name, channel in file.channels.items()}
     with scratch_folder() as scratch:
-        uris |= without_sidecars(file.channels, folder, scratch)
-        attributes = {
-            name: list(file.fields) or _attributes(name, uris[name], log)
-            for name, channel in file.channels.items()
-            if channel.manifest
-        }
-        for name, sent in attributes.items():
-            uris |= unpiped(name, file.channels[name], sent, locate(folder), scratch)
+        staging, attributes = LocalStaging(locate(folder), scratch), {}
+        for name, channel in file.channels.items():
+            sent = (
+                (list(file.fields) or _attributes(name, uris[name], log))
+                if channel.manifest
+                else []
+            )
+            staging.add_channel(name, channel, sent)
+            attributes[name] = sent
+        uris |= staging.uris
         channels = [
-            data_channel(name, channel, uris[name], attributes.get(name, []), seed=0)
+            data_channel(name, channel, uris[name], attributes[name], seed=0)
             for name, channel in file.channels.items()
         ]
         channels += manifest_channels(file.channels, uris)

@@ -20,8 +20,8 @@ from pipemode.errors import ConfigError
 from pipemode.job.bundle import code_files
 from pipemode.job.rerun import Fingerprints
 from pipemode.job.schema import Job
-from pipemode.launch.sources import asset_files
-from pipemode.prepare.check.records import channel_objects
+from pipemode.launch.staging.sources import asset_files
+from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.objects import in_order
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Denied, Location, Missing
@@ -66,7 +66,8 @@ def _channel(job: Job, name: str, folder: Location) -> dict[str, str]:
 
 def _objects(job: Job, name: str, folder: Location) -> Iterator[Location]:
     try:
-        yield from channel_objects(job.channels[name], folder)
+        files = ChannelFiles(job.channels[name], folder)
+        yield from (files.folder / path for path in files.data())
     except (Denied, AwsError):
         raise
     except ConfigError:

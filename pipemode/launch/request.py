@@ -15,8 +15,8 @@ from pipemode.job import bundle
 from pipemode.job.rerun import Fingerprints
 from pipemode.job.sagemaker import SageMakerConfig
 from pipemode.job.schema import ChannelConfig, Job
-from pipemode.launch.manifests import lists_objects
-from pipemode.launch.sources import source_uri
+from pipemode.launch.staging.manifests import lists_objects
+from pipemode.launch.staging.sources import source_uri
 
 Request = dict[str, Any]
 

@@ -13,8 +13,8 @@ from pipemode.job.schema import Job
 from pipemode.launch import fingerprints
 from pipemode.launch.out import begin_run, require_same_run
 from pipemode.launch.request import Placement, Request, build_request
-from pipemode.launch.sources import s3_prefixes
-from pipemode.launch.weights import StartingWeights
+from pipemode.launch.staging.sources import s3_prefixes
+from pipemode.launch.staging.weights import StartingWeights
 from pipemode.prepare.check import check_memory, check_settings
 from pipemode.prepare.check.memory import Machine, instance_of
 from pipemode.storage.aws import Clients

@@ -6,8 +6,9 @@ import pytest
 
 import pipemode as pm
 from pipemode.job.load import load_job
-from pipemode.launch.aws.staging import Staging
 from pipemode.launch.local import LocalLaunch
+from pipemode.launch.staging.s3 import S3Staging
+from pipemode.storage.locations import locate
 from tests.support.data import FIELDS, elements, frame, job, put, report
 from tests.support.pipes import examples, filed
 
@@ -49,8 +50,9 @@ def test_they_are_counted_and_neither_read_nor_uploaded(tmp_path, caplog, mode):
     )
     assert labels(elements(file)) == [0, 1]
     assert "passed over 6 files" in caplog.text
-    staged = Staging(load_job(file), tmp_path, "s3://bucket/runs", tmp_path).files
-    assert [path.name for path in staged.values()] == list(SHARDS)
+    staging = S3Staging(locate(tmp_path), tmp_path, "s3://bucket/runs", None)
+    staging.add_channel("train", load_job(file).channels["train"], [])
+    assert [path.name for path in staging.files.values()] == list(SHARDS)
 
 
 def test_a_file_channel_passes_over_them_itself(tmp_path):

@@ -10,11 +10,11 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.placement import check_buckets, check_image, check_role, place, stand_ins
 from pipemode.launch.aws.quota import check_quota
 from pipemode.launch.aws.receipt import Receipt
-from pipemode.launch.aws.staging import Staging
 from pipemode.launch.aws.training_job import RUNNING, TrainingJob
 from pipemode.launch.aws.transfer import upload
-from pipemode.launch.request import Placement, Request
-from pipemode.launch.sources import files_under
+from pipemode.launch.request import Placement, Request, name_stem
+from pipemode.launch.staging.s3 import S3Staging
+from pipemode.launch.staging.sources import files_under
 from pipemode.launch.steps import Launch
 from pipemode.prepare.check import quick_check
 from pipemode.progress import Log
@@ -50,8 +50,9 @@ class DryRun(Launch):
             raise self.obstacles[0]
 
     def stage(self, scratch: Path) -> Placement:
-        self.staging = Staging(self.job, self.folder, self.placement.output, scratch, self.account)
-        self.staging.add_weights(self.weights)
+        root = f"{self.placement.output}/data/{name_stem(self.job.name)}"
+        self.staging = S3Staging(self.location, scratch, root, self.job.sagemaker.kms_key)
+        self.staging.add_job(self.job, self.weights)
         return replace(self.placement, uris=self.staging.uris)
 
 

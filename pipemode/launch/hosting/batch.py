@@ -21,7 +21,7 @@ from pipemode.inference.output.shares import Task, write_merged
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.destination import Destination
 from pipemode.launch.request import Request, given, job_options, unique_name
-from pipemode.launch.sources import files_under
+from pipemode.launch.staging.sources import files_under
 from pipemode.progress import Log
 from pipemode.storage.locations import Location, S3Location
 from pipemode.storage.model_folder import model_folder

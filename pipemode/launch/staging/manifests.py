@@ -1,0 +1,108 @@
+"""A manifest as it is sent: strict lines that have the job's attributes and no others.
+
+SageMaker takes only strict lines, so whatever else pipemode can read goes as a copy.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from pipemode.catalogs.manifest import Row, read_batches
+from pipemode.catalogs.references import BadReference, References, is_reference
+from pipemode.catalogs.text import TextFile
+from pipemode.errors import ConfigError
+from pipemode.job.schema import ChannelConfig
+from pipemode.prepare.manifest.writing import strict_line
+from pipemode.storage.aws import AwsError
+from pipemode.storage.locations import Location, Missing, is_s3, split_uri
+
+_ADVICE = "pipemode check JOB lists every problem"
+_OR_PIPE = "or use mode: Pipe"
+_SERVICE_TAKES = ("crlf", "last-newline")
+
+
+class ChannelManifest:
+    """A channel's manifest, and the attributes that it is to send."""
+
+    def __init__(self, location: Location, attributes: list[str]) -> None:
+        self._file, self._attributes = TextFile(location), attributes
+        self._referring = list(filter(is_reference, attributes))
+        self._references = References(location)
+
+    def needs_copy(self) -> bool:
+        """Whether a pipe could not bring it as it is. If a line is faulty, copying says so."""
+        odd: set[str] = set()
+        try:
+            for _, rows in read_batches(self._file, lambda kind, *_: odd.add(kind)):
+                if odd.difference(_SERVICE_TAKES) or not self._are_plain(rows):
+                    return True
+        except (Missing, AwsError):  # The job's role may read what its owner may not.
+            return False
+        return bool(odd.difference(_SERVICE_TAKES))
+
+    def objects(self, mode: str, stage: Callable[[Path, str], str]) -> dict[Location, str]:
+        """The URI of each object. `stage` gives that of a local file, and takes its place."""
+        uris: dict[Location, str] = {}
+        for number, row in self._lines():
+            for file in (row[name] for name in self._referring):
+                if file not in uris:
+                    place = self._file.place(number)
+                    if mode != "Pipe":
+                        _require_path(file, next(iter(uris), file), mode, place)
+                    local = None if file.remote else Path(file.text).absolute()
+                    uris[file] = stage(local, place) if local else file.text
+        if self._referring and not uris:
+            raise self._file.fault(None, "there are no lines", _ADVICE)
+        return uris
+
+    def write(self, copy: Path, references: Mapping[Location, str]) -> None:
+        """Write the lines, with what `references` has for each object."""
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with copy.open("wb") as file:
+            for number, row in self._lines():
+                row |= {name: references[row[name]] for name in self._referring}
+                try:
+                    file.write(strict_line(row))
+                except ConfigError as error:
+                    raise error.at(self._file.place(number)) from None
+
+    def _are_plain(self, rows: list[Row]) -> bool:
+        if not all(name in row for name in self._attributes for row in rows):
+            return False
+        values = [row[name] for name in self._referring for row in rows]
+        # To the emulator a local path is a URI, in which % may begin an escape.
+        return not values or (
+            self._references.all_strict(values) and (is_s3(values[0]) or "%" not in "".join(values))
+        )
+
+    def _lines(self) -> Iterator[tuple[int, Row]]:
+        """Each line's number and attributes, with a `Location` for each reference."""
+        for numbers, rows in read_batches(self._file):
+            for number, row in zip(numbers, rows, strict=True):
+                try:
+                    kept = {name: row[name] for name in self._attributes}
+                    kept |= {name: self._references.locate(row[name]) for name in self._referring}
+                except KeyError as error:
+                    cause = f"the attribute {error} is missing"
+                    raise self._file.fault(number, cause, _ADVICE) from None
+                except BadReference as error:
+                    raise error.at(self._file.place(number)) from None
+                yield number, kept
+
+
+def lists_objects(config: ChannelConfig, attributes: list[str]) -> bool:
+    """Whether the channel is a ManifestFile, which FastFile mode does not take."""
+    return bool(config.manifest) and config.mode == "File" and any(map(is_reference, attributes))
+
+
+def _require_path(file: Location, first: Location, mode: str, place: str) -> None:
+    """Without a pipe, each object must become a file in the channel's one folder."""
+    homes = [split_uri(one.text)[0] if is_s3(one.text) else None for one in (file, first)]
+    if homes[0] != homes[1]:
+        cause = (
+            f"a channel in {mode} mode comes from one bucket, and {file!r} is not with {first!r}"
+        )
+        remedy = f"keep the objects all in one bucket or all on this machine, {_OR_PIPE}"
+        raise ConfigError(cause, remedy, place=place)
+    if file.remote and {"", ".", ".."} & set(split_uri(file.text)[1].split("/")):
+        cause = f"in {mode} mode each object becomes a file, and no path can stand for {file!r}"
+        raise ConfigError(cause, f"rename it, {_OR_PIPE}", place=place)
