@@ -4,16 +4,16 @@ import os
 from collections.abc import Generator
 from pathlib import Path
 
-from pipemode.channels.pipes import CHUNK_BYTES, Tally
+from pipemode.channels.pipes import CHUNK_BYTES, ReadCounts
 from pipemode.errors import StreamError
 
 
-def chunks(path: Path, tally: Tally) -> Generator[bytes, None, None]:
+def chunks(path: Path, counts: ReadCounts) -> Generator[bytes, None, None]:
     try:
         # Without O_NONBLOCK, a stray FIFO in the folder would block for ever.
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
             while chunk := file.read(CHUNK_BYTES):
-                tally.bytes_read += len(chunk)
+                counts.bytes_read += len(chunk)
                 yield chunk
     except OSError as error:
         cause = f"cannot read {str(path)!r} ({error.strerror})"

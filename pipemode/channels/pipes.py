@@ -58,7 +58,7 @@ TICK_SECONDS = 0.05
 _LOOK_SECONDS = 0.004
 
 
-class Tally(Protocol):
+class ReadCounts(Protocol):
     bytes_read: int
     pipe_seconds: float
 
@@ -76,7 +76,12 @@ class Pipe:
     """The channel's next FIFO. Nothing is opened, and no number taken, until it is read."""
 
     def __init__(
-        self, channel: str, folder: Path, numbering: Numbering, timeout: float | None, tally: Tally
+        self,
+        channel: str,
+        folder: Path,
+        numbering: Numbering,
+        timeout: float | None,
+        counts: ReadCounts,
     ) -> None:
         self.number = 0
         """The FIFO's number, once reading has begun."""
@@ -84,7 +89,7 @@ class Pipe:
         self._folder = folder
         self._numbering = numbering
         self._timeout = timeout
-        self._tally = tally
+        self._counts = counts
         self._waited = 0.0
         self._writer_seen = False
 
@@ -154,7 +159,7 @@ class Pipe:
             else:
                 if size:
                     self._writer_seen, self._waited = True, 0.0
-                    self._tally.bytes_read += size
+                    self._counts.bytes_read += size
                     yield buffer[:size]
                     continue
                 if self._writer_seen:  # Before a writer attaches, a read also gives nothing.
@@ -181,7 +186,7 @@ class Pipe:
     def _overdue(self, start: float) -> bool:
         elapsed = time.monotonic() - start
         self._waited += elapsed
-        self._tally.pipe_seconds += elapsed
+        self._counts.pipe_seconds += elapsed
         return self._timeout is not None and self._waited >= self._timeout
 
     def _absent(self) -> PipeTimeoutError:

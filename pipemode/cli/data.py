@@ -123,7 +123,7 @@ def pack(
 ) -> None:
     """Write shards of whole sequences, safe to shuffle and shard."""
     from pipemode.catalogs.text import TextFile
-    from pipemode.prepare.pack.shards import Packing, Sharding, write_pack
+    from pipemode.prepare.pack.shards import PackSchema, ShardOptions, write_pack
 
     if not math.isfinite(shard_mb):
         raise ConfigError(f"--shard-mb must be a size, not {shard_mb}")
@@ -140,14 +140,14 @@ def pack(
                 f"channel {channel!r} has no manifest", "name one with --manifest FILE"
             )
         lines = lines if manifest else locate(Path(source).parent, target.aws).resolve(listed)
-        packing, hosts = Packing.of_job(job, channel), hosts or job.sagemaker.instance_count
+        packing, hosts = PackSchema.of_job(job, channel), hosts or job.sagemaker.instance_count
     elif manifest:
         raise ConfigError("--manifest goes with a job file")
     else:
         windowing = options.windowing(window, shift, stride, offset, pad)
         wanted = options.names(attributes)
-        packing = Packing.of_manifest(TextFile(lines, encoding), wanted, sequence, windowing)
-    sharding = Sharding(hosts or 1, shards, int(shard_mb * 2**20), even)
+        packing = PackSchema.of_manifest(TextFile(lines, encoding), wanted, sequence, windowing)
+    sharding = ShardOptions(hosts or 1, shards, int(shard_mb * 2**20), even)
     index = write_pack(TextFile(lines, encoding), target, packing, sharding, overwrite=overwrite)
     _describe_pack(index, out, channel)
 

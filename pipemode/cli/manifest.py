@@ -14,7 +14,7 @@ from pipemode.storage.locations import locate
 
 if TYPE_CHECKING:
     from pipemode.prepare.build.labels import Labels
-    from pipemode.prepare.build.listing import Built
+    from pipemode.prepare.build.listing import BuildSummary
 
 
 By = Literal["sequence", "piece", "folder", "time", "line"]
@@ -145,7 +145,7 @@ def _size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
-def _describe(built: "Built", out: str, table: "Labels | None", cuts: list[str]) -> None:
+def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: list[str]) -> None:
     import json
 
     from pipemode.wording import plural, printable

@@ -1,7 +1,5 @@
 """Where on AWS a trained model goes, by the `sagemaker` settings of its job."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,18 +13,18 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.quota import check_quota
 from pipemode.launch.aws.transfer import upload
 from pipemode.launch.out import JOB
-from pipemode.launch.sources import file_version
+from pipemode.launch.staging.s3 import folder_version, key_digest
 from pipemode.progress import Log
 from pipemode.storage.locations import Location, S3Location, is_s3
 from pipemode.storage.model_folder import ARCHIVE
 
 
-class Settings(NamedTuple):
+class HostingSettings(NamedTuple):
     name: str
     config: SageMakerConfig
 
 
-def read_settings(model: str, job_file: Path | None, **given: Any) -> Settings:
+def read_settings(model: str, job_file: Path | None, **given: Any) -> HostingSettings:
     """From the job file, or else from the record of the run. The archive itself holds none.
 
     Each of `given` that is not None replaces its key.
@@ -43,7 +41,7 @@ def read_settings(model: str, job_file: Path | None, **given: Any) -> Settings:
             name, config = keys.get("name", name), config.model_validate(keys.get("sagemaker", {}))
         except (AttributeError, ValueError):
             raise ConfigError(f"{record} is damaged", "give the job file with --job") from None
-    return Settings(name, placement.configured(config, **given))
+    return HostingSettings(name, placement.configured(config, **given))
 
 
 class Destination:
@@ -63,9 +61,8 @@ class Destination:
 
     def stage(self, kind: str, files: Mapping[str, Path]) -> str:
         """The folder in which `upload` will put the files. Its name changes whenever they do."""
-        versions = [(name, *file_version(path, kind)) for name, path in files.items()]
-        digest = hashlib.sha256(json.dumps([versions, self.config.kms_key]).encode()).hexdigest()
-        self._folders[folder := f"{self.placement.output}/{kind}/{digest[:20]}"] = files
+        digest = key_digest(folder_version(files, kind), self.config.kms_key)
+        self._folders[folder := f"{self.placement.output}/{kind}/{digest}"] = files
         return folder
 
     def stage_model(self, archive: Location) -> str:

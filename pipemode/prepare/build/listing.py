@@ -37,7 +37,7 @@ class BuildOptions(NamedTuple):
 
 
 @dataclass
-class Built:
+class BuildSummary:
     lines: int = 0
     sequences: int = 0
     first: Row = field(default_factory=dict)
@@ -53,12 +53,12 @@ class Built:
 
 def build_manifest(
     source: Location, out: Location, options: BuildOptions, labels: Labels | None, cutter: Cutter
-) -> Built:
+) -> BuildSummary:
     """List `source` in time order. Nothing is written unless every file has its label."""
     root = options.frames or source
     _check(root, out, options, labels)
     files = FootageFiles(source, videos=options.videos or bool(options.frames))
-    built = Built(ignored=files.ignored, stacks=files.stacks)
+    built = BuildSummary(ignored=files.ignored, stacks=files.stacks)
     if options.frames:
         if source.same_as(options.frames):
             raise ConfigError("the frames need a folder of their own, apart from the videos")
@@ -99,7 +99,9 @@ def build_manifest(
     return built
 
 
-def _number_classes(names: list[str], earlier: TextFile | None, label: str, built: Built) -> None:
+def _number_classes(
+    names: list[str], earlier: TextFile | None, label: str, built: BuildSummary
+) -> None:
     known = read_numbering(earlier, label) if earlier else {}
     built.classes = extended(known, names)
     for number, name in built.classes.items():
@@ -138,7 +140,7 @@ def _whole(source: Location) -> str:
     return (source.text if source.remote else os.path.abspath(source.text)).rstrip("/")  # noqa: PTH100
 
 
-def _unlabelled(built: Built, labels: Labels | None) -> ConfigError:
+def _unlabelled(built: BuildSummary, labels: Labels | None) -> ConfigError:
     where = f"in {labels}" if labels else "since they are in no class's folder"
     count, total = built.unlabelled.count, built.unlabelled.count + built.lines
     cause = f"{count:,} of {total:,} files have no label {where}: {built.unlabelled}"

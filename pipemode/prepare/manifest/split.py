@@ -23,14 +23,14 @@ Chooser = Callable[[str], int]
 """Given each line's sequence in turn, the part that gets the line. Part 0 is for training."""
 
 
-class Part(NamedTuple):
+class SplitPart(NamedTuple):
     location: Location
     lines: int
     sequences: int | None
 
 
 class Split(NamedTuple):
-    parts: list[Part]
+    parts: list[SplitPart]
     warning: str | None
 
 
@@ -82,7 +82,9 @@ def split_manifest(
                 raise error.at(source.place(line)) from None
             counts[side] += 1
     sequences = Counter(sides.values()) if grouped else Counter()
-    return Split([Part(o, counts[at], sequences.get(at)) for at, o in enumerate(outs)], warning)
+    return Split(
+        [SplitPart(o, counts[at], sequences.get(at)) for at, o in enumerate(outs)], warning
+    )
 
 
 def _require_shares(fractions: Sequence[float]) -> None:

@@ -49,7 +49,7 @@ def feature(value: Any, kind: FeatureType) -> Any:
     return np.array(value, np.int64 if kind == "int64" else np.float32)
 
 
-class Contents(NamedTuple):
+class ManifestOutline(NamedTuple):
     lengths: dict[str, int]
     """Each sequence's frames, in the manifest's order."""
     features: dict[str, FeatureType]
@@ -60,7 +60,7 @@ class Contents(NamedTuple):
 
 def read_contents(
     source: TextFile, fields: Mapping[str, Field | None], sequence: str | None
-) -> Contents:
+) -> ManifestOutline:
     lengths: dict[str, int] = {}
     # Each attribute gets one type, as plain TensorFlow needs the same in every record.
     kinds = {name: _BY_PREFERENCE[-1:] if is_reference(name) else _BY_PREFERENCE for name in fields}
@@ -100,4 +100,4 @@ def read_contents(
 
     sizes, remote = zip(*in_order(weigh, weighed, remote=True), strict=True)
     features = {name: possible[0] for name, possible in kinds.items()}
-    return Contents(lengths, features, sum(sizes) // len(sizes), any(remote))
+    return ManifestOutline(lengths, features, sum(sizes) // len(sizes), any(remote))

@@ -19,7 +19,7 @@ from pipemode.framing.gzip import inflated
 from pipemode.job.schema import Job
 from pipemode.prepare.manifest.attributes import usual_attributes, usual_sequence
 from pipemode.prepare.objects import in_order
-from pipemode.prepare.pack.contents import Contents, feature, read_contents
+from pipemode.prepare.pack.contents import ManifestOutline, feature, read_contents
 from pipemode.prepare.pack.plan import Segment, plan_even, plan_shards
 from pipemode.prepare.pack.publish import old_shards, publish, shard_names, staged, staging_folder
 from pipemode.prepare.windows import reshapes, windowing
@@ -30,7 +30,7 @@ _CHANGED = "the manifest changed while it was being packed", "pack again"
 Frame = dict[str, Any]
 
 
-class Packing(NamedTuple):
+class PackSchema(NamedTuple):
     """What the shards are for."""
 
     fields: Mapping[str, Field | None]
@@ -48,7 +48,7 @@ class Packing(NamedTuple):
         wanted: Sequence[str],
         sequence: str | None,
         window: WindowShape | None,
-    ) -> "Packing":
+    ) -> "PackSchema":
         first = next(read_batches(source), None)
         present = usual_attributes(first.rows) if first else []
         sequence = sequence or usual_sequence(present)
@@ -58,7 +58,7 @@ class Packing(NamedTuple):
         return cls(dict.fromkeys(names), sequence, window)
 
     @classmethod
-    def of_job(cls, job: Job, channel: str) -> "Packing":
+    def of_job(cls, job: Job, channel: str) -> "PackSchema":
         fields = {name: config.build() for name, config in job.fields.items()}
         if job.channels[channel].packed:
             fields.pop(SEGMENT, None)
@@ -77,7 +77,7 @@ class Packing(NamedTuple):
         return cls(fields, sequence, windowing(job), gzip=gzip)
 
 
-class Sharding(NamedTuple):
+class ShardOptions(NamedTuple):
     """How the frames are to be divided."""
 
     hosts: int
@@ -87,7 +87,7 @@ class Sharding(NamedTuple):
 
 
 def write_pack(
-    source: TextFile, out: Location, packing: Packing, sharding: Sharding, *, overwrite: bool
+    source: TextFile, out: Location, packing: PackSchema, sharding: ShardOptions, *, overwrite: bool
 ) -> Index:
     """Write `out`/shards and `out`/index.json."""
     if SEGMENT in packing.fields:
@@ -123,7 +123,7 @@ def write_pack(
 
 
 def _plan(
-    source: TextFile, contents: Contents, packing: Packing, sharding: Sharding
+    source: TextFile, contents: ManifestOutline, packing: PackSchema, sharding: ShardOptions
 ) -> list[Segment]:
     lengths, window = list(contents.lengths.values()), packing.window or WindowShape()
     hosts, shards, shard_bytes, even = sharding
@@ -145,7 +145,7 @@ def _plan(
     return plan_shards(lengths, window, shards, max_frames, cut=cut)
 
 
-def _frames(source: TextFile, contents: Contents, gzip: bool) -> Iterator[Frame]:
+def _frames(source: TextFile, contents: ManifestOutline, gzip: bool) -> Iterator[Frame]:
     references = References(source.location)
 
     def value(row: Row, name: str, kind: FeatureType) -> Any:

@@ -15,7 +15,7 @@ from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.job.load import load_job
 from pipemode.prepare.check import check_settings
-from pipemode.prepare.pack.shards import Packing, Sharding, write_pack
+from pipemode.prepare.pack.shards import PackSchema, ShardOptions, write_pack
 from pipemode.storage.locations import locate
 from tests.support.data import clips, job, jsonl, pipemode, put
 
@@ -28,8 +28,8 @@ def out(request, tmp_path):
 
 def pack(tmp_path, out, frames):
     source = TextFile(locate(put(tmp_path / "m", jsonl(clips(tmp_path, {"a": frames, "b": 6})))))
-    packing = Packing.of_manifest(source, (), None, WindowShape(4))
-    write_pack(source, out, packing, Sharding(1, 2, 2**20, False), overwrite=True)
+    packing = PackSchema.of_manifest(source, (), None, WindowShape(4))
+    write_pack(source, out, packing, ShardOptions(1, 2, 2**20, False), overwrite=True)
 
 
 def listed(out):
