@@ -69,10 +69,11 @@ class ChannelManifest:
         if not all(name in row for name in self._attributes for row in rows):
             return False
         values = [row[name] for name in self._referring for row in rows]
-        # To the emulator a local path is a URI, in which % may begin an escape.
-        return not values or (
-            self._references.all_strict(values) and (is_s3(values[0]) or "%" not in "".join(values))
-        )
+        if values and not self._references.all_strict(values):
+            return False
+        # To the emulator a local path is a URI, so it would take a missing a%20b for "a b".
+        escaped = (value for value in values if "%" in value and not is_s3(value))
+        return all(self._references.locate(value).exists() for value in escaped)
 
     def _lines(self) -> Iterator[tuple[int, Row]]:
         """Each line's number and attributes, with a `Location` for each reference."""
