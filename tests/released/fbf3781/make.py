@@ -179,7 +179,7 @@ def main(scratch):
     make_stream_states()
     make_job_values()
     make_launch(scratch)
-    for name in ("own", "drive", "scratch", "stills"):
+    for name in sorted({*recipes.EXPORTED, *recipes.RESUMED}):
         make_run(name, scratch)
     make_prediction_job(scratch)
 
