@@ -46,9 +46,9 @@ def main(manifest=None):
     with tempfile.TemporaryDirectory() as name, Report("augment") as report:
         folder = Path(name)
         demo = YAML(typ="safe", pure=True).load(write_job(folder).read_text())
-        compare(report, "temporal_cnn, 512x512 grey", folder, demo, {"negate": {"label": [0, 2]}})
+        compare(report, "512x512 grey", folder, demo, {"negate": {"label": [0, 2]}})
         if manifest:
-            title = "encoder_head with small, 120x160 colour"
+            title = "120x160 colour"
             compare(report, title, folder, driving_job(manifest), {"negate": ["steering"]})
 
 

@@ -9,9 +9,8 @@ FASHION := $(ENVS)/fashion-mnist
 bench: $(DEV) peer-env videos ## Measure speed and memory; BENCHMARKS="windows records" picks some
 	for name in $(BENCHMARKS); do $(BENCH).$$name || exit; done
 
-bench-accuracy: $(DEV) ## The built-in models' accuracy, and the time to it with shared frames
+bench-accuracy: $(DEV) ## Accuracy on a drive, and the time to accuracy with shared frames
 	$(BENCH).driving
-	$(BENCH).motion
 	$(BENCH).accuracy
 
 bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on vtest.avi

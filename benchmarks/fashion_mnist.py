@@ -25,7 +25,7 @@ fields:
   label: {type: array, shape: [], dtype: int64}
 inputs: image-ref
 target: label
-model: image_cnn
+model: encoder_head
 model_args: {classes: 10}
 train:
   epochs: 4

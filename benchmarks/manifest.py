@@ -27,7 +27,7 @@ fields:
 window: {length: 16, sequence: clip}
 inputs: image-ref
 target: label
-model: temporal_cnn
+model: encoder_head
 """
 
 

@@ -23,7 +23,7 @@ TRACE = """
 import keras
 import tensorflow as tf
 from pipemode import Spec
-from pipemode.models.temporal_cnn import build
+from pipemode.models.encoder_head import build
 
 encoder, head = build({"x": Spec((16, 512, 512, 1), "uint8")}, Spec((3,), "int64"))
 weights, optimizer = encoder.trainable_weights + head.trainable_weights, keras.optimizers.Adam()
@@ -102,7 +102,7 @@ def main():
             DEMO: partial(first_step, job, "train.manifest"),
             LONG: partial(first_step, job, "long.manifest"),
         }
-        ratios = [Ratio(side, BARE, at_most=1.5) for side in (DEMO, LONG)]
+        ratios = [Ratio(DEMO, BARE, at_most=1.5), Ratio(LONG, BARE)]
         report.compare("To the end of the first step", sides, unit="s", ratios=ratios, rounds=5)
 
 

@@ -1,4 +1,4 @@
-"""Training `temporal_cnn` from pipe to weights: shared frames, dense, and the peer's pipeline."""
+"""Training `encoder_head` from pipe to weights: shared frames, dense, and the peer's pipeline."""
 
 import json
 import os
@@ -63,7 +63,7 @@ def main():
         path = write_job(Path(folder))
         call("save_step", folder=path.parent / "step")
         report.compare(
-            "Training temporal_cnn, batches of 32",
+            "Training encoder_head, batches of 32",
             {
                 "shared frames": partial(ours, "pace", path, steps=30),
                 "dense": partial(ours, "pace", path, steps=5, share_frames=False),

@@ -1,4 +1,4 @@
-"""Our trainer on `temporal_cnn`, timed. Each call is a process: `NAME JSON_ARGUMENTS`."""
+"""Our trainer on `encoder_head`, timed. Each call is a process: `NAME JSON_ARGUMENTS`."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ import tensorflow as tf
 import pipemode as pm
 from pipemode.demo import data, footage
 from pipemode.job.load import load_job
-from pipemode.models import temporal_cnn
+from pipemode.models import encoder_head
 from pipemode.models.network import Network
 from pipemode.trainer import run
 
@@ -84,7 +84,7 @@ def race(path, root, goal, **settings):
 def save_step(folder):
     """The dense model's training step as a SavedModel: the peer's TensorFlow has no Keras 3."""
     inputs = {"x": pm.Spec((16, 512, 512, 1), "uint8")}
-    model = Network(temporal_cnn.build(inputs, pm.Spec((3,), "int64")), inputs, {"x"}).model()
+    model = Network(encoder_head.build(inputs, pm.Spec((3,), "int64")), inputs, {"x"}).model()
     optimizer, weights = keras.optimizers.Adam(), model.trainable_weights
     optimizer.build(weights)
 

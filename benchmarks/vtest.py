@@ -28,7 +28,7 @@ fields:
 window: {{length: {LENGTH}}}
 inputs: image-ref
 target: label
-model: temporal_cnn
+model: encoder_head
 train: {{epochs: 6, run_length: 8, learning_rate: 0.003, learning_rate_decay: 0.8}}
 """
 

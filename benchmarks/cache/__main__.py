@@ -148,14 +148,14 @@ def frames(video, report):
             "window": {"length": LENGTH, "sequence": "clip"},
             "inputs": "image-ref",
             "target": "y",
-            "model": "temporal_cnn",
+            "model": "encoder_head",
             "train": {"epochs": 3, "cache": "frames"},
         }
         alone = input_alone(job, folder)
         run = timed(job)
     training = np.diff([run["start"], *run["epochs"]]).tolist()
     # With a model on the same cores, the ratio says mostly how large that model is.
-    measured = [("the input alone", alone, 5), ("training temporal_cnn", training, None)]
+    measured = [("the input alone", alone, 5), ("training encoder_head", training, None)]
     for title, (first, *later), target in measured:
         report.record(
             f"An epoch of {FRAMES_720P:,} 1280×720 JPEG frames as 224×224 windows: {title}",

@@ -22,7 +22,7 @@ from benchmarks import frames
 from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import served
 from pipemode.job.train import TrainConfig
-from pipemode.models import temporal_cnn
+from pipemode.models import encoder_head
 from pipemode.models.network import Network
 from pipemode.runtime import malloc
 from pipemode.stream.consumer import Consumer
@@ -46,7 +46,7 @@ def device():
 
 def compiled(shared):
     inputs = {IMAGE: pm.Spec((LENGTH, 512, 512, 1), "uint8")}
-    network = Network(temporal_cnn.build(inputs, pm.Spec((3,), "int64")), inputs, {IMAGE})
+    network = Network(encoder_head.build(inputs, pm.Spec((3,), "int64")), inputs, {IMAGE})
     model = network.model(shared)
     model.compile("adam", "mse")
     return model

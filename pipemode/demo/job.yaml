@@ -10,9 +10,9 @@ fields:
 window: {length: 16, shift: 1, sequence: clip}
 inputs: image-ref
 target: label
-model: temporal_cnn
+model: encoder_head
 train:
-  epochs: 5
+  epochs: 3
   batch_size: 32
   seed: 0
   loss: mse

@@ -66,7 +66,7 @@ def test_serve_takes_a_file_with_only_channels(fields, sent, tmp_path):
         ("channels:\n  train: {manifets: a}", "line 2.*did you mean 'manifest'"),
         ("channels: {train: {manifest: absent}}", "channel 'train': .*absent does not exist"),
         ("channels: {train: {manifest: empty}}", "found no attributes in"),
-        ("channels: {train: {manifest: empty}}\nmodel: image_cnn", "add the key 'name'"),
+        ("channels: {train: {manifest: empty}}\nmodel: encoder_head", "add the key 'name'"),
     ],
 )
 def test_serve_explains_a_mistake_in_a_file_of_channels(pipemode, text, message, tmp_path):

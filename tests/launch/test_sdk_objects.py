@@ -37,7 +37,7 @@ def test_the_sdk_sends_every_setting_of_the_job(sdk, other, tmp_path):
     channels = {"train": KEYS["channels"]["train"] | {"shuffle": True}}
     # Only the emulator's session has this bucket, so the checks must read it through that.
     channels["validation"] = {"manifest": "s3://emulated/train.manifest"}
-    keys = {"channels": channels, "window": None, "model": "image_cnn"}
+    keys = {"channels": channels, "window": None}
     keys["train"] = {"init_from": str(MADE / "model.tar.gz")}
     path = write_job(tmp_path, sagemaker=EVERYTHING, **keys)
 

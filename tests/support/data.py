@@ -108,7 +108,7 @@ def job(folder, rows=None, train=None, name="job.yaml", **keys):
         "window": {"length": 4, "sequence": "clip"},
         "inputs": "image-ref",
         "target": "label",
-        "model": "temporal_cnn",
+        "model": "encoder_head",
     }
     YAML().dump(document | keys, text := io.StringIO())
     return put(folder / name, text.getvalue())

@@ -18,7 +18,7 @@ KEYS = {
     "window": {"length": 4, "sequence": "clip"},
     "inputs": "image-ref",
     "target": "label",
-    "model": "temporal_cnn",
+    "model": "encoder_head",
     "train": {"batch_size": 4, "tensorboard": False},
 }
 EVERYTHING = {

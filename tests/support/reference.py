@@ -9,7 +9,7 @@ import pipemode as pm
 from pipemode.demo.data import HELD_OUT
 from pipemode.demo.footage import clip
 from pipemode.job.load import load_job
-from pipemode.models import temporal_cnn
+from pipemode.models import encoder_head
 from pipemode.models.network import Network
 
 
@@ -31,7 +31,8 @@ def reference(path, clips_by_host, batch_size):
 
     keras.utils.set_random_seed(job.train.seed)
     inputs = {"x": pm.Spec((length, size, size, 1), "uint8")}
-    model = Network(temporal_cnn.build(inputs, pm.Spec((3,), "int64")), inputs, {"x"}).model()
+    built = encoder_head.build(inputs, pm.Spec((3,), "int64"), **job.model_args)
+    model = Network(built, inputs, {"x"}).model()
     model.compile(keras.optimizers.SGD(job.train.learning_rate), "mse")
     hosts = [
         [own[start : start + batch_size] for start in range(0, len(own), batch_size)]

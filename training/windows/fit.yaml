@@ -8,4 +8,4 @@ fields:
 window: {length: 16}
 inputs: image-ref
 target: label
-model: temporal_cnn
+model: encoder_head

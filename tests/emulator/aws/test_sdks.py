@@ -107,7 +107,7 @@ def test_version_2_tunes_a_script_which_sees_the_services_s3_paths(tmp_path):
 
 
 def test_version_2_tunes_a_job_file(tmp_path):
-    job = write_job(tmp_path, window=None, model="image_cnn")
+    job = write_job(tmp_path, window=None)
     _, report, best = tune_with_version_2(tmp_path / "aws", job)
     assert [trial["TrainingJobStatus"] for trial in report["trials"]] == ["Completed"] * 2
     assert best["learning_rate"] == 0.01
