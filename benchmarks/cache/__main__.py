@@ -29,7 +29,7 @@ from pipemode.job import streams
 from pipemode.job.load import load_job
 from pipemode.launch.local import serve_job
 from pipemode.runtime.stop import STOPPED
-from pipemode.trainer.caching import JobCache
+from pipemode.trainer.loop.caching import JobCache
 from tests.support.running import run_local
 
 ENCODER = "hf://timm/resnet18.a1_in1k"

@@ -228,7 +228,7 @@ def test_a_job_learns_place_motion_and_numbers_in_their_own_units(tmp_path):
         },
     }
     YAML().dump(job, tmp_path / "job.yaml")
-    root = train_here(tmp_path / "job.yaml", tmp_path / "out").root
+    root = train_here(tmp_path / "job.yaml", tmp_path / "out", export=True).root
 
     index = np.array([np.arange(n - 2, n + 1) for n in range(60) if n % 10 >= 2])
     truth = {name: np.array([line[name] for line in held_out])[index] for name in held_out[0]}

@@ -9,7 +9,7 @@ import pipemode as pm
 from pipemode.job.load import load_job
 from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
-from pipemode.trainer.building import dtype_policy
+from pipemode.trainer.network.building import dtype_policy
 from tests.support.jobs import edit, rows_job, train_here
 
 HALF = pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
@@ -124,7 +124,7 @@ def test_recurrent_layers_export_and_compile_without_cudnn(tmp_path, monkeypatch
     if not xla:
         train_here(path, tmp_path)  # On a GPU this would run cuDNN. The next run only exports.
     monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
-    trained = train_here(path, tmp_path)
+    trained = train_here(path, tmp_path, export=True)
     assert b"CudnnRNN" not in (trained.root / "model/1/saved_model.pb").read_bytes()
 
 
