@@ -4,7 +4,7 @@
 
 We read a FIFO, and decode the drive's steering and clip too. The rivals read only the frames and
 labels, from the page cache. Sides share frames between windows unless they are marked as dense.
-The rivals' malloc is tuned to keep freed memory, as it is in our image.
+The rivals' malloc is tuned to keep freed memory.
 """
 
 import multiprocessing

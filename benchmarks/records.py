@@ -11,7 +11,6 @@ from pipemode.channels.numbering import Numbering
 from pipemode.channels.pipes import Pipe
 from pipemode.framing import recordio, tfrecord
 from pipemode.framing.records import Records
-from pipemode.runtime import malloc
 from pipemode.stream.position import Meter
 
 FORMATS = {"RecordIO": recordio.encode, "TFRecord": tfrecord.encode}
@@ -57,7 +56,6 @@ def datasets(report, readers):
                 unit="records/s",
                 ratios=[
                     Ratio("ours", "peer", at_least=target),
-                    Ratio("ours, in our image", "peer"),
                     Ratio("ours, singly", "peer"),
                     Ratio("ours", "peer, tuned malloc"),
                 ],
@@ -111,12 +109,11 @@ def main():
         framing(report)
         with (
             Reader() as ours,
-            Reader(env=malloc.for_scripts()) as in_image,
             Reader(peer=True) as peer,
             Reader(peer=True, env=TUNED_MALLOC) as tuned,
         ):
-            readers = {"ours": ours, "ours, in our image": in_image, "peer": peer}
-            datasets(report, readers | {"peer, tuned malloc": tuned})
+            readers = {"ours": ours, "peer": peer, "peer, tuned malloc": tuned}
+            datasets(report, readers)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import PEER_PYTHON, REPOSITORY, TUNED_MALLOC
 from pipemode.job.load import load_job
 from pipemode.launch.local import serve_job
-from pipemode.runtime import malloc
 
 LINES = 4000
 """Enough that no side reaches the end, where only the shuffle buffer would be left to drain."""
@@ -49,7 +48,7 @@ def write_job(folder):
 def ours(function, path, **arguments):
     """As in `pipemode run`, and as for the peer, the emulator has a process to itself."""
     with serve_job(load_job(path), path.parent) as served:
-        return call(function, env=malloc.for_trainer(), path=path, root=served.root, **arguments)
+        return call(function, path=path, root=served.root, **arguments)
 
 
 def peer(path, env):

@@ -14,7 +14,7 @@ import numpy as np
 import pipemode as pm
 from benchmarks.compare import Ratio, Report, seconds
 from pipemode.fields.base import Origin
-from pipemode.fields.video.field import Draw
+from pipemode.fields.video.sampling import Draw
 from tests.support.needs import ENVS
 from tests.support.videos import REAL
 

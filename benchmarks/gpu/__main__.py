@@ -8,7 +8,6 @@ and the input path on any backend, and not pipemode's trainer. On JAX it needs n
 """
 
 import argparse
-import os
 import sys
 import time
 from collections import defaultdict
@@ -24,7 +23,6 @@ from benchmarks.fifos import served
 from pipemode.job.train import TrainConfig
 from pipemode.models import encoder_head
 from pipemode.models.network import Network
-from pipemode.runtime import malloc
 from pipemode.stream.consumer import Consumer
 from pipemode.stream.stages.split import padded
 
@@ -99,8 +97,6 @@ def main():
     parser.add_argument("--seconds", type=float, default=4, help="of each side, in each round")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    if variables := malloc.for_trainer():  # As the entrypoint starts the trainer.
-        os.execve(sys.executable, sys.orig_argv, os.environ | variables)
     where = f"{keras.backend.backend()} on {device()}"
     models = {"shared frames": compiled(True), "dense": compiled(False)}
     runs, shapes = defaultdict(list), set()
