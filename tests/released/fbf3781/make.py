@@ -17,7 +17,6 @@ import av
 import boto3
 import h5py
 import keras
-from moto.server import ThreadedMotoServer
 from PIL import Image
 
 import local_pipe_emulator as emulator
@@ -27,6 +26,7 @@ from pipemode.launch.local import LocalLaunch
 from tests.released import recipes as earlier
 from tests.released.fbf3781 import recipes
 from tests.released.fbf3781.recipes import BUCKET, FOOTAGE, JOBS, MADE, MANIFEST
+from tests.released.loopback_aws import start_moto
 from tests.released.surface import surface
 from tests.support.encoders import write_encoder
 
@@ -147,22 +147,6 @@ def make_prediction_job(scratch):
     store("prediction/task.json", task)
     archive = recipes.predict_on_hosts(s3, task, 2, scratch / "prediction")
     emulator.unpack(archive, MADE / "prediction/rows")
-
-
-def start_moto():
-    """Point every AWS client at a server on loopback."""
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
-    os.environ.update(
-        AWS_ENDPOINT_URL="http://{}:{}".format(*server.get_host_and_port()),
-        AWS_ACCESS_KEY_ID="testing",
-        AWS_SECRET_ACCESS_KEY="testing",
-        AWS_DEFAULT_REGION="us-east-1",
-        AWS_EC2_METADATA_DISABLED="true",
-        AWS_CONFIG_FILE=os.devnull,
-    )
 
 
 def main(scratch):
