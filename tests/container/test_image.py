@@ -108,5 +108,5 @@ def test_a_manifest_trains_in_file_and_fastfile_mode(image, tmp_path):
     run = run_on_docker(write_job(tmp_path, channels=channels), image, tmp_path / "out")
     log = run.communicate()[0]
     assert run.returncode == 0, log
-    assert " val_loss=" in log
+    assert " val_loss=" in (tmp_path / "out" / "run.log").read_text()
     assert "model.keras" in members(tmp_path / "out" / "model.tar.gz")
