@@ -123,6 +123,7 @@ def test_a_host_with_no_data_changes_nothing(tmp_path):
         channels={"train": one_object, "validation": None},
         transforms=[{"map": "model.py:same"}],
         model="model.py:build",
+        model_args=None,
         train={"learning_rate": 1e-4},
     )
     lines = []

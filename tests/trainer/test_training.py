@@ -168,7 +168,7 @@ def test_xla_with_padded_frames_gives_the_same_weights(tmp_path, caplog):
 )
 def test_auto_follows_the_card_and_leaves_a_users_model_alone(tmp_path, gpu, policy, xla):
     own = load_job(rows_job(tmp_path))
-    built_in = own.model_copy(update={"model": "image_cnn"})
+    built_in = own.model_copy(update={"model": "encoder_head"})
     assert building.dtype_policy(built_in, gpu) == policy
     assert building.uses_xla(built_in, gpu, {}) == xla
     assert (building.dtype_policy(own, gpu), building.uses_xla(own, gpu, {})) == (
@@ -205,7 +205,7 @@ WIDE = "import keras\nbuild = lambda inputs, target: keras.Sequential([keras.lay
         ({"model": "import keras\nkeras.nothing"}, {}, r"model\.py: AttributeError.*line 2"),
         ({"model": "def biuld(): pass"}, {}, r"no function 'build'; did you mean 'biuld'"),
         ({"model": "def build(inputs, target): pass"}, {}, r"returned NoneType"),
-        ({}, {"model": "image_cnn", "model_args": {"widht": 2}}, r"did you mean 'width'"),
+        ({}, {"model": "encoder_head", "model_args": {"widht": 2}}, r"did you mean 'width'"),
         ({"share_frames": True}, {}, r"share_frames needs"),
     ],
     ids=range(10),

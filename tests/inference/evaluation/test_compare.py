@@ -15,7 +15,7 @@ channels: {train: {manifest: train.manifest}}
 fields: {x: {type: image, shape: [8, 8, 1]}, y: {type: array, shape: [], dtype: float32}}
 inputs: x
 target: y
-model: image_cnn
+model: encoder_head
 """
 
 
