@@ -42,7 +42,7 @@ def test_what_cannot_run_there_is_refused(pipemode, submit, aws_job, s3, bucket,
 
 def test_check_reports_it_too(pipemode, aws_job):
     job = aws_job({"instance_type": "ml.p2.xlarge"})
-    assert pipemode("check", job, "--allow", "sagemaker").exit_code == 0
+    assert pipemode("check", job, "--allow", "sagemaker", "--skip-model").exit_code == 0
     run = pipemode("check", job)
     assert run.exit_code == 1
     assert "too old for cuDNN" in " ".join(run.stdout.split())
