@@ -21,7 +21,7 @@ fields:
 window: {length: 16, shift: 1, sequence: clip}
 inputs: image-ref
 target: label
-model: temporal_cnn
+model: encoder_head
 train:
   epochs: 3
   learning_rate: 1e-3
@@ -82,15 +82,15 @@ def test_a_file_saved_another_way_gives_the_same_job(load, form):
         ("type: text", "type: txt", "line 8: fields.clip.type: unknown type 'txt'; did you mean"),
         ("type: text", "type:text", "line 8: fields.clip.type:text: unknown key 'type:text'; put"),
         ("target: label", "target: lable", "line 11: target: there is no field 'lable'; did you"),
-        ("temporal_cnn", "temporal-cnn", "line 12: model: there is no built-in model"),
-        ("temporal_cnn", "model.py:build", "line 12: model: there is no file"),
-        ("temporal_cnn", "../model.py:build", "inside the job file's folder"),
+        ("encoder_head", "encoder-head", "line 12: model: there is no built-in model"),
+        ("encoder_head", "model.py:build", "line 12: model: there is no file"),
+        ("encoder_head", "../model.py:build", "inside the job file's folder"),
         ("  train: {", "  training: {", "line 3: channels.training: unknown channel 'training'"),
         ("epochs: 3", "epochs: 0", "line 14: train.epochs: should be greater than 0, found 0"),
         ("epochs: 3", "shuffle: true", "line 14: train.shuffle: this is not a switch"),
         ("1e-3", "0,001", "line 15: train.learning_rate: should be a valid number, found '0,001'"),
         ("1e-3", "1e999", "line 15: 1e999 is too large for a number"),
-        ("temporal_cnn", "x" * 300 + ".py:build", "line 12: model: there is no file"),
+        ("encoder_head", "x" * 300 + ".py:build", "line 12: model: there is no file"),
         ("[3]", "3", "line 7: fields.label.shape: should be a list"),
         ("  epochs: 3", "\tepochs: 3", "line 14: this line has a tab; YAML needs spaces"),
         ("epochs: 3", "epochs:\t3", "line 14: this line has a tab"),
