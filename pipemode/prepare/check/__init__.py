@@ -8,6 +8,7 @@ from pipemode.catalogs.pack import read_index
 from pipemode.catalogs.text import TextFile
 from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, MissingExtraError
+from pipemode.framing.records import Limits
 from pipemode.job.keras_names import unknown_names
 from pipemode.job.schema import Job
 from pipemode.prepare.check.lines import check_lines
@@ -15,7 +16,7 @@ from pipemode.prepare.check.memory import Machine, frame_bytes, instance_of, sho
 from pipemode.prepare.check.records import check_records
 from pipemode.prepare.check.report import Report, compare_classes, summarise, summarise_job
 from pipemode.prepare.check.settings import check_settings, idle_hosts, setting_faults
-from pipemode.prepare.check.survey import Expected, Objects, Survey
+from pipemode.prepare.check.survey import Objects, Scope, Survey
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES, usual_sequence
 from pipemode.prepare.manifest.problems import KINDS, Problems, spell
 from pipemode.prepare.windows import only_maps, windowing
@@ -45,7 +46,7 @@ def check_manifest(
     if len(attributes) > MAX_ATTRIBUTES:
         problems.add("settings", None, f"a channel sends at most {MAX_ATTRIBUTES} attributes")
     sequence = sequence or usual_sequence(attributes)
-    survey = Survey(Expected(dict.fromkeys(attributes), None, sequence, window, objects), problems)
+    survey = Survey(Scope(dict.fromkeys(attributes), None, sequence, window, objects), problems)
     check_lines(file, survey)
     return Report(file.location, problems, summarise(survey))
 
@@ -117,7 +118,7 @@ def check_memory(job: Job, folder: Location, machine: Machine) -> None:
 def _survey(job: Job, name: str, folder: Location, objects: Objects, problems: Problems) -> Survey:
     config = job.channels[name]
     location = folder.resolve(config.location)
-    survey = Survey(_expected(job, name, objects), problems)
+    survey = Survey(_scope(job, name, objects), problems)
     try:
         if config.manifest:
             check_lines(TextFile(location), survey)
@@ -166,16 +167,17 @@ def _check_channel(
     return Report(location, problems, summarise_job(survey, job, name, hosts or 1), name)
 
 
-def _expected(job: Job, name: str, objects: Objects) -> Expected:
+def _scope(job: Job, name: str, objects: Objects) -> Scope:
     fields = job.stored_fields(name)
     sequence = None if job.has_stored_sequences else job.sequence_name(name)
-    return Expected(
+    return Scope(
         fields,
         labels=[target for target in job.target_names if target not in job.input_names],
         sequence=sequence if sequence in fields else None,
         window=windowing(job),
         objects=objects,
         gzip=job.channels[name].gzip,
+        limits=Limits(job.channels[name].max_record_bytes),
         alike=not any(step.map for step in job.transforms),
         one_for_one=only_maps(job, name) and (sequence is None or sequence in fields),
     )

@@ -13,14 +13,15 @@ from pipemode.catalogs.text import TextFile
 from pipemode.fields.array import Array
 from pipemode.fields.classes import Class
 from pipemode.fields.text import Bytes, Json, Text
-from pipemode.prepare.check.balance import Balance
-from pipemode.prepare.check.findings import Finding, examine_object
+from pipemode.prepare.check.labels import LabelCounts
+from pipemode.prepare.check.objects import NamedObject, ObjectChecker
+from pipemode.prepare.check.outcomes import Outcome
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
 from pipemode.prepare.check.values import Check, against_field, like
 from pipemode.prepare.manifest import attributes
 from pipemode.prepare.manifest.classes import CLASS, disagreements
 from pipemode.prepare.manifest.ground_truth import SOURCE, UNEXPANDED, video_labels
-from pipemode.prepare.objects import in_order
+from pipemode.prepare.manifest.problems import KINDS
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, is_s3
 from pipemode.wording import excerpt
@@ -37,11 +38,11 @@ def check_lines(file: TextFile, survey: Survey) -> None:
         for batch in read_batches(file, survey.problems.add):
             if not checker and _unexpanded(batch, survey):
                 continue
-            checker = checker or _Checker(file.location, survey, batch.rows)
+            checker = checker or _LineChecker(file.location, survey, batch.rows)
             checker.add(batch)
             advance(len(batch.rows))
     for name, numbering in survey.meanings.numberings().items():
-        if isinstance(field := survey.expected.fields.get(name), Class):
+        if isinstance(field := survey.scope.fields.get(name), Class):
             listed = dict(enumerate(field.names))
             for detail in disagreements(numbering, "the manifest", listed, "the job's names"):
                 survey.problems.add("class-numbers", None, detail, name)
@@ -50,7 +51,7 @@ def check_lines(file: TextFile, survey: Survey) -> None:
 
 def _unexpanded(batch: Batch, survey: Survey) -> bool:
     """Note the lines of a video-frame job. All else that is wrong with them follows from that."""
-    if isinstance(survey.expected.fields.get(SOURCE), Json | Text | Bytes):
+    if isinstance(survey.scope.fields.get(SOURCE), Json | Text | Bytes):
         return False  # The job means to read the sequence files.
     lines = [line for row, line in zip(batch.rows, batch.lines, strict=True) if video_labels(row)]
     for line in lines:
@@ -59,19 +60,24 @@ def _unexpanded(batch: Batch, survey: Survey) -> bool:
     return bool(lines)
 
 
-class _Checker:
+class _LineChecker:
     def __init__(self, location: Location, survey: Survey, first: list[Row]) -> None:
-        self._survey, self._problems, expected = survey, survey.problems, survey.expected
-        self._fields = dict(expected.fields or dict.fromkeys(attributes.usual_attributes(first)))
-        if not expected.fields and not expected.sequence:
-            expected = replace(expected, sequence=attributes.usual_sequence(self._fields))
-        if expected.sequence:
-            self._fields.setdefault(expected.sequence, None)
-        survey.expected = self._expected = replace(expected, fields=self._fields)
+        self._survey, self._problems, scope = survey, survey.problems, survey.scope
+        self._fields = dict(scope.fields or dict.fromkeys(attributes.usual_attributes(first)))
+        if not scope.fields and not scope.sequence:
+            scope = replace(scope, sequence=attributes.usual_sequence(self._fields))
+        if scope.sequence:
+            self._fields.setdefault(scope.sequence, None)
+        survey.scope = self._scope = replace(scope, fields=self._fields)
         self._names = list(self._fields)
-        usual = attributes.usual_labels(self._names, expected.sequence)
-        self._labels = usual if expected.labels is None else expected.labels
-        self._references = References(location, look=expected.objects != "none")
+        usual = attributes.usual_labels(self._names, scope.sequence)
+        self._labels = usual if scope.labels is None else scope.labels
+        self._references = References(location, look=scope.objects != "none")
+        self._objects = {
+            name: ObjectChecker(location, name, field, survey)
+            for name, field in self._fields.items()
+            if is_reference(name)
+        }
         self._expanding = next((n for n, f in self._fields.items() if f and f.expands), None)
         self._checks: dict[str, Check | None] = {}
         """None: to be learnt from the attribute's first values."""
@@ -92,10 +98,10 @@ class _Checker:
                 self._problems.add("inline-reference", 1, detail, name)
         elif field:
             self._checks[name] = against_field(field)
-        elif not (several or name == self._expected.sequence or name.endswith(attributes.METADATA)):
+        elif not (several or name == self._scope.sequence or name.endswith(attributes.METADATA)):
             self._checks[name] = None
         if name in self._labels and not isinstance(value, dict):
-            self._survey.balance[name] = Balance(
+            self._survey.labels[name] = LabelCounts(
                 several=several, numeric=name != CLASS and not isinstance(field, Class | Text)
             )
 
@@ -107,29 +113,39 @@ class _Checker:
 
     def add(self, batch: Batch) -> None:
         columns = {name: self._column(batch, name) for name in self._names}
-        expanded: dict[int, Finding] = {}
+        expanded: dict[int, Outcome] = {}
+        bad: set[int] = set()
         for name, (values, lines) in columns.items():
             if not values:
                 continue
             if is_reference(name):
-                findings = self._check_references(name, values, lines)
-                stacks = not expanded and any(finding.apart for finding in findings.values())
-                expanded = findings if stacks or name == self._expanding else expanded
+                found = self._check_references(name, values, lines, bad)
+                stacks = not expanded and any(outcome.apart for outcome in found.values())
+                expanded = found if stacks or name == self._expanding else expanded
             if name in self._checks:
                 check = self._checks[name] = self._checks[name] or self._learn(name, values, lines)
                 for kind, line, detail in check(values, lines):
                     self._problems.add(kind, line, detail, name)
-            if name in self._survey.balance:
-                self._survey.balance[name].add(values)
+                    if KINDS[kind].skippable:
+                        bad.add(line)
+            if name in self._survey.labels:
+                self._survey.labels[name].add(values)
         self._survey.meanings.add(batch.rows, self._labels)
-        sequence = self._expected.sequence
+        sequence = self._scope.sequence
         names, lines = columns[sequence] if sequence else ([None] * len(batch.rows), batch.lines)
         if sequence and set(map(type, names)) != {str}:
             names = list(map(as_sent, names))
         if self._expanding or expanded:
-            self._survey.counted &= len(expanded) == len(lines) or self._expected.objects == "all"
+            self._survey.counted &= len(expanded) == len(lines) or self._scope.objects == "all"
+        if expanded or bad:
+            self._survey.samples += len(batch.rows) - len(lines)
             for identity, line in zip(names, lines, strict=True):
-                self._survey.add_expanded(identity, line, expanded.get(line, Finding()))
+                held = expanded.get(line)
+                runs = held.runs if held else [1]
+                runs = [0, 0] if line in bad and len(runs) == 1 else runs
+                # How many frames an unreadable object holds is not known.
+                apart = bool(held and (held.apart or not any(held.runs)))
+                self._survey.add_runs(identity, line, runs, apart=apart)
         else:
             self._survey.samples += len(batch.rows)
             self._survey.sequences.add(names, lines)
@@ -155,29 +171,21 @@ class _Checker:
         return values, lines
 
     def _check_references(
-        self, name: str, values: list[Any], lines: Sequence[int]
-    ) -> dict[int, Finding]:
-        """Returns what was found in each object that was decoded, by line."""
+        self, name: str, values: list[Any], lines: Sequence[int], bad: set[int]
+    ) -> dict[int, Outcome]:
+        """What became of each object that was decoded, by line. `bad` gains the faulty lines."""
         if not self._references.all_strict(values):
             values, lines = self._usable(name, values, lines)
-        if self._expected.objects == "none":
+        if self._scope.objects == "none":
             return {}
-        tasks = []
+        objects = []
         for number, (value, line) in enumerate(zip(values, lines, strict=True)):
             # Past its start, a quick check decodes the last line of ever fewer batches.
             last = number == len(values) - 1 and _is_sampled(self._seen, len(values))
-            decode = self._expected.objects == "all" or self._seen + number < QUICK_SAMPLES or last
+            decode = self._scope.objects == "all" or self._seen + number < QUICK_SAMPLES or last
             if decode or not is_s3(value):
-                tasks.append((self._references.locate(value), decode, line))
-
-        def work(task: tuple[Location, bool, int]) -> Finding:
-            return examine_object(task[0], self._fields[name], task[1], gzip=self._expected.gzip)
-
-        remote = any(location.remote for location, _, _ in tasks)
-        threaded = any(decode for _, decode, _ in tasks[:-1])
-        findings = list(in_order(work, tasks, remote=remote) if threaded else map(work, tasks))
-        self._survey.add_findings(name, findings, [line for _, _, line in tasks])
-        return {line: f for (_, decode, line), f in zip(tasks, findings, strict=True) if decode}
+                objects.append(NamedObject(line, self._references.locate(value), decode))
+        return self._objects[name].check(objects, bad)
 
     def _usable(self, name: str, values: list[Any], lines: Sequence[int]) -> Column:
         usable, kept = [], []

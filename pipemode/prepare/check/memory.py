@@ -15,7 +15,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES
 from pipemode.job.instances import instance
 from pipemode.job.schema import Job
-from pipemode.prepare.check.findings import Traits
+from pipemode.prepare.check.outcomes import ImageTraits
 from pipemode.prepare.windows import reshapes, windowing
 from pipemode.wording import size_text
 
@@ -54,7 +54,7 @@ def this_machine(hosts: int = 1, root: Path = Path("/")) -> Machine:
     return Machine(name, min(limits) // hosts)
 
 
-def frame_bytes(job: Job, images: Mapping[str, Traits]) -> int | None:
+def frame_bytes(job: Job, images: Mapping[str, ImageTraits]) -> int | None:
     """Of one decoded sample. `images` gives the sizes that the job's fields leave open."""
     frame = 0
     for name, config in job.fields.items():
@@ -69,7 +69,7 @@ def frame_bytes(job: Job, images: Mapping[str, Traits]) -> int | None:
 
 
 @dataclass(frozen=True)
-class Need:
+class MemoryNeed:
     """One host's, where a frame is kept once however many windows hold it."""
 
     frame: int
@@ -82,7 +82,9 @@ class Need:
     """How many there are in all: infinite if that is not known."""
 
     @classmethod
-    def of(cls, job: Job, frame: int, samples: int | None, *, hopeful: bool = False) -> "Need":
+    def of(
+        cls, job: Job, frame: int, samples: int | None, *, hopeful: bool = False
+    ) -> "MemoryNeed":
         """Whether a user's model takes shared frames shows only when it is built."""
         train, usually = job.train, hopeful or job.model in ("encoder_head", "temporal_cnn")
         asked = usually if train.share_frames is None else train.share_frames
@@ -121,18 +123,18 @@ class Need:
         return int(rows / self.run * self._in_run * self.frame)
 
 
-class Shortage(NamedTuple):
+class MemoryShortage(NamedTuple):
     error: ConfigError
     certain: bool
 
 
-def shortage(job: Job, frame: int, samples: int | None, machine: Machine) -> Shortage | None:
-    need = Need.of(job, frame, samples)
+def shortage(job: Job, frame: int, samples: int | None, machine: Machine) -> MemoryShortage | None:
+    need = MemoryNeed.of(job, frame, samples)
     cause = f"shuffling and batching need up to {size_text(need.most)}"
     if machine.memory is None:
         cause += f", and the memory of {machine.name} is not known here"
         unknown = ConfigError(cause, "see that it has more than that")
-        return Shortage(unknown, False) if need.most > _ANY_INSTANCE else None
+        return MemoryShortage(unknown, False) if need.most > _ANY_INSTANCE else None
     if need.most <= _TIGHT * machine.memory:
         return None
     fitting = need
@@ -149,5 +151,5 @@ def shortage(job: Job, frame: int, samples: int | None, machine: Machine) -> Sho
     error = ConfigError(f"{cause}, and {machine.name} has {size_text(machine.memory)}", remedy)
     # A transform may shrink the frames or drop some, and then this is only a guess.
     known = samples is not None and not job.transforms_of("train") and not reshapes(job, "train")
-    likely = Need.of(job, frame, samples, hopeful=True).likely
-    return Shortage(error, known and likely > machine.memory)
+    likely = MemoryNeed.of(job, frame, samples, hopeful=True).likely
+    return MemoryShortage(error, known and likely > machine.memory)

@@ -1,45 +1,115 @@
 """Checking a channel of record files, packed shards or plain files."""
 
-from collections.abc import Iterator, Mapping
-from itertools import groupby, islice
-from typing import NamedTuple
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from pipemode.catalogs.manifest import as_sent
 from pipemode.catalogs.pack import SHARDS
 from pipemode.errors import StreamError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
 from pipemode.framing.detect import GZIP, RECORDIO, TEXT, TFRECORD, detect, detect_inflated
 from pipemode.framing.gzip import inflated
-from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.framing.records import AUTO, Limits
 from pipemode.job.schema import ChannelConfig
 from pipemode.prepare.channel_files import ChannelFiles
-from pipemode.prepare.check.balance import Balance
-from pipemode.prepare.check.findings import Finding, examine
+from pipemode.prepare.check.labels import LabelCounts
+from pipemode.prepare.check.outcomes import Outcome, read_outcomes
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
 from pipemode.prepare.manifest.problems import Place
-from pipemode.prepare.objects import in_order, suffix
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
-from pipemode.stream.records.arrivals import Arrival, arrivals
+from pipemode.stream.position import Meter
+from pipemode.stream.records.arrivals import Arrival
 from pipemode.stream.records.assembler import Assembler
-from pipemode.stream.source import Encoded, by_record
+from pipemode.stream.records.folder import file_arrivals, layout_of
+from pipemode.stream.sequences import sequence_id
+from pipemode.stream.source import Encoded, Groups, Source
 from pipemode.wording import excerpt
-
-Stored = tuple[Place, list[Encoded]]
-"""One sample, or the frames of a clip."""
-
-
-class Examined(NamedTuple):
-    place: Place
-    samples: list[dict[str, Finding]]
-    is_clip: bool
-
 
 _BATCH = 256
 _CHUNK_BYTES = 1 << 20
+
+
+@dataclass(eq=False)
+class DeliveredFiles(Source):
+    """A channel's files as its mode would deliver them. It goes on after a damaged file."""
+
+    config: ChannelConfig
+    files: ChannelFiles
+    fields: Mapping[str, Field]
+    note: Callable[[str, Place, str], None] = lambda *_: None
+    """Is told, on the reader's thread, of the problems of whole files."""
+    most: int = sys.maxsize
+    """No record is begun after so many samples."""
+    max_bad, resumable = sys.maxsize, False
+
+    def __post_init__(self) -> None:
+        self._limits, self._path = Limits(self.config.max_record_bytes), ""
+        self.cut_short = self._is_text = False
+
+    def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:
+        left = self.most
+        for group in self.samples():
+            end = next((at for at in range(left, len(group)) if not group[at].frame), None)
+            yield group[:end]
+            if end is not None:
+                self.cut_short = True
+                return
+            left = max(0, left - len(group))
+
+    def samples(self) -> Groups:
+        """Undecoded, with each file's records numbered from its start."""
+        paths, layout = self.files.data(), self._layout()
+        file, first = None, 0
+        while True:
+            arrivals = chain.from_iterable(self._arrivals(path, layout) for path in paths)
+            try:
+                for group in Assembler(self.fields, self._limits).samples(arrivals):
+                    for sample in group:
+                        if sample.file != file:  # A file of text may start with a header.
+                            file, first = sample.file, 0 if self._is_text else sample.record
+                        sample.record -= first
+                    yield group
+                return
+            except StreamError as error:
+                within = error.place.removeprefix(f"file {self._path!r}").removeprefix(", ")
+                self.note("unreadable", self.where(self._path), str(error.but(place=within)))
+
+    def place(self, epoch: int, sample: Encoded, field: str = "") -> str:
+        return ""
+
+    def where(self, path: str | None, record: int | None = None) -> Place:
+        name = f"{SHARDS}/{path}" if self.config.packed else str(path)
+        return Place(name, None if self.config.files and not record else record)
+
+    def _layout(self) -> str:
+        heads = ((path, self._head(path)) for path in self.files.data())
+        if self.config.mode != "Pipe":
+            return layout_of(heads, self.fields, AUTO)
+        if self.config.files:  # The service wraps each one as a record.
+            return layout_of((), self.fields, RECORDIO)
+        first = next((detect_inflated(head) for _, head in heads if head), AUTO)
+        return first if first in (RECORDIO, TFRECORD) else AUTO
+
+    def _head(self, path: str) -> bytes:
+        return next((self.files.folder / path).chunks(), b"")
+
+    def _arrivals(self, path: str, layout: str) -> Iterator[Arrival]:
+        self._path = path
+        chunks: Iterable[bytes] = (self.files.folder / path).chunks(_CHUNK_BYTES)
+        if self.config.gzip and self.config.files:
+            chunks = [inflated(b"".join(chunks))]
+        elif self.config.gzip and detect(self._head(path)) != GZIP:
+            detail = "the channel says gzip: true, but this is not gzip data"
+            self.note("settings", self.where(path), detail)
+        for arrival in file_arrivals(path, chunks, layout, self._limits, 0):
+            self._is_text = arrival.format == TEXT
+            yield arrival
 
 
 def channel_objects(config: ChannelConfig, folder: Location) -> Iterator[Location]:
@@ -48,57 +118,65 @@ def channel_objects(config: ChannelConfig, folder: Location) -> Iterator[Locatio
     return (files.folder / name for name in files.data())
 
 
-def stored_records(
-    location: Location, config: ChannelConfig, fields: Mapping[str, Field]
-) -> Iterator[list[Encoded]]:
-    """The samples of one object, by record. A fault that ends it is a `StreamError`."""
-    limits = Limits(config.max_record_bytes)
-    chunks = location.chunks(_CHUNK_BYTES)
-    if config.files:
-        data = b"".join(chunks)
-        found = detect_inflated(data)
-        lines = found == TEXT and suffix(location.text) in ("jsonl", "ndjson", "csv", "tsv")
-        if config.mode != "Pipe" and (lines or found in (RECORDIO, TFRECORD)):
-            source = arrivals(Records([data], AUTO, limits))
-        else:
-            source = iter([Arrival([inflated(data) if config.gzip else data], 0, RECORDIO)])
-    else:
-        source = arrivals(Records(chunks, AUTO, limits))
-    for samples in Assembler(fields, limits).samples(source):
-        yield from by_record(samples)
-
-
 def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> None:
-    expected = survey.expected
-    fields = {name: field for name, field in expected.fields.items() if field}
-    files = ChannelFiles(config, folder)
-    records = _records(config, files, fields, survey)
-    sequences: dict[str | None, None] = {}
+    scope, files = survey.scope, ChannelFiles(config, folder)
+    fields = {name: field for name, field in scope.fields.items() if field}
+    everything = scope.objects == "all"
+    most = sys.maxsize if everything else QUICK_SAMPLES
+    source = DeliveredFiles(config, files, fields, survey.problems.add, most)
+    clips: dict[Hashable, None] = {}
+    batch: list[tuple[Outcome, Place]] = []
 
-    def work(item: Stored) -> Examined:
-        place, samples = item
-        found = [{name: examine(s.values[name], f) for name, f in fields.items()} for s in samples]
-        return Examined(place, found, samples[0].frame is not None)
-
-    everything = expected.objects == "all"
-    examined = in_order(work, records if everything else _first(records), remote=False)
-    with progress("checking", "records") as advance:
-        while batch := list(islice(examined, _BATCH)):
+    def take(outcome: Outcome) -> None:
+        place = source.where(outcome.place.file, outcome.place.record)
+        _add_record(outcome, place, survey, clips)
+        batch.append((outcome, place))
+        advance(1)
+        if len(batch) == _BATCH:
             _add_values(batch, fields, survey)
-            for record in batch:
-                _count(record, fields, survey, sequences)
-            advance(len(batch))
-    survey.counted &= next(records, None) is None
+            batch.clear()
+
+    with progress("checking", "records") as advance:
+        read_outcomes(source, take, {*(scope.labels or ()), scope.sequence})
+    _add_values(batch, fields, survey)
+    survey.counted &= not source.cut_short
     if everything or not config.files:  # A channel of single files can take long to list.
         _add_sidecars(config, files, survey)
     survey.finish()
 
 
-def _first(records: Iterator[Stored]) -> Iterator[Stored]:
-    left = QUICK_SAMPLES
-    while left > 0 and (record := next(records, None)):
-        yield record
-        left -= len(record[1])
+def _add_record(
+    outcome: Outcome, place: Place, survey: Survey, clips: dict[Hashable, None]
+) -> None:
+    """`clips` has the names that the clips so far have given their sequences, in order."""
+    for name, error in outcome.faults:
+        survey.problems.add("bad-record" if name is None else "bad-object", place, error, name)
+    names = outcome.values.get(survey.scope.sequence or "")
+    unread = any(name is None for name, _ in outcome.faults)
+    if not any(outcome.runs) and (unread or (survey.scope.sequence and not names)):
+        survey.sequences.add_gap()
+        return
+    identity = sequence_id(names[0]) if names else None
+    if outcome.place.frame is not None:
+        if identity in clips and identity != next(reversed(clips)):
+            cause = f"sequence {excerpt(identity)} reappears after another"
+            remedy = "each record is a sequence, so remove window.sequence"
+            survey.problems.add("interleaved", place, f"{cause}; {remedy}")
+        clips[identity] = None
+    survey.add_runs(identity, place, outcome.runs, apart=outcome.apart)
+
+
+def _add_values(
+    batch: list[tuple[Outcome, Place]], fields: Mapping[str, Field], survey: Survey
+) -> None:
+    for name, field in fields.items():
+        images = [(t, place, "this") for one, place in batch for n, t in one.images if n == name]
+        survey.add_images(name, images)
+        values = [value for outcome, _ in batch for value in outcome.values.get(name, ())]
+        if values and name in (survey.scope.labels or ()):
+            several = isinstance(field, Array) and field.multi_hot
+            labels = [(np.flatnonzero(v) if several else np.asarray(v)).tolist() for v in values]
+            survey.labels.setdefault(name, LabelCounts(several=several)).add(labels)
 
 
 def _add_sidecars(config: ChannelConfig, files: ChannelFiles, survey: Survey) -> None:
@@ -117,62 +195,3 @@ def _way_round(config: ChannelConfig, files: ChannelFiles) -> str:
     if prefix := None if config.packed else files.narrower_prefix():
         return f"select the data by its prefix, as in {config.kind}: {prefix}, or {move}"
     return move
-
-
-def _records(
-    config: ChannelConfig, files: ChannelFiles, fields: Mapping[str, Field], survey: Survey
-) -> Iterator[Stored]:
-    for path in files.data():
-        location = files.folder / path
-        name = f"{SHARDS}/{path}" if config.packed else path
-        if config.gzip and not config.files and detect(next(location.chunks(), b"")) != GZIP:
-            detail = "the channel says gzip: true, but this is not gzip data"
-            survey.problems.add("settings", Place(name), detail)
-        try:
-            for samples in stored_records(location, config, fields):
-                sample = samples[0]
-                place = Place(name, None if config.files and not sample.record else sample.record)
-                if sample.error:
-                    survey.problems.add("bad-record", place, sample.error)
-                else:
-                    yield place, samples
-        except StreamError as error:
-            survey.problems.add("unreadable", Place(name), error)
-
-
-def _add_values(batch: list[Examined], fields: Mapping[str, Field], survey: Survey) -> None:
-    places = [record.place for record in batch for _ in record.samples]
-    for name, field in fields.items():
-        findings = [found[name] for record in batch for found in record.samples]
-        survey.add_findings(name, findings, places)
-        if name in (survey.expected.labels or ()):
-            several = isinstance(field, Array) and field.multi_hot
-            values = [finding.value for finding in findings if finding.value is not None]
-            labels = [(np.flatnonzero(v) if several else np.asarray(v)).tolist() for v in values]
-            if labels:
-                survey.balance.setdefault(name, Balance(several=several)).add(labels)
-
-
-def _count(
-    record: Examined, fields: Mapping[str, Field], survey: Survey, sequences: dict[str | None, None]
-) -> None:
-    """`sequences` has the names that the clips so far have given theirs, in order."""
-    sequence, first = survey.expected.sequence, record.samples[0]
-    if sequence and first[sequence].value is None:
-        return
-    identity = as_sent(np.asarray(first[sequence].value).tolist()) if sequence else None
-    if not record.is_clip:
-        expanding = next((name for name, field in fields.items() if field.expands), None)
-        survey.add_expanded(identity, record.place, first[expanding] if expanding else Finding())
-        return
-    if identity in sequences and identity != next(reversed(sequences)):
-        detail = f"sequence {excerpt(identity)} reappears after another; each record is a sequence"
-        survey.problems.add("interleaved", record.place, f"{detail}, so remove window.sequence")
-    sequences[identity] = None
-    frames = len(record.samples)
-    survey.add_expanded(identity, record.place, Finding(frames=frames, apart=True))
-    if window := survey.expected.window:  # No window crosses a bad frame.
-        bad = (any(finding.kind for finding in found.values()) for found in record.samples)
-        left = [len(list(run)) for skipped, run in groupby(bad) if not skipped]
-        survey.sequences.windows += sum(map(window.count, left)) - window.count(frames)
-        survey.sequences.padded += sum(map(window.count_padded, left)) - window.count_padded(frames)

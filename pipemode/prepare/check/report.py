@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from pipemode.job.schema import Job
-from pipemode.prepare.check.memory import Need, frame_bytes
+from pipemode.prepare.check.memory import MemoryNeed, frame_bytes
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.manifest.classes import disagreements
 from pipemode.prepare.manifest.problems import KINDS, Group, Place, Problems, spell
@@ -26,19 +26,19 @@ _RANGE = "{min:.6g} to {max:.6g}, mean {mean:.4g}, standard deviation {std:.4g}"
 
 def summarise(survey: Survey) -> Summary:
     """A figure is None where it does not apply, or was not counted."""
-    expected, counted = survey.expected, survey.counted
-    sequenced = expected.sequence or expected.window
-    padded = expected.window and expected.window.pad
+    scope, counted = survey.scope, survey.counted
+    sequenced = scope.sequence or scope.window
+    padded = scope.window and scope.window.pad
     return {
-        "attributes": list(expected.fields),
+        "attributes": list(scope.fields),
         "samples": survey.samples if counted else None,
         "sequences": len(survey.sequences) if counted and sequenced else None,
         "windows": survey.windows,
         **({"padded_windows": survey.windows and survey.sequences.padded} if padded else {}),
         "images": {name: str(usual) for name, usual in survey.images.items()},
-        "label_balance": {name: balance.counts() for name, balance in survey.balance.items()},
-        "label_spread": {name: balance.spread() for name, balance in survey.balance.items()},
-        "missing_values": {name: balance.missing for name, balance in survey.balance.items()},
+        "label_balance": {name: balance.counts() for name, balance in survey.labels.items()},
+        "label_spread": {name: balance.spread() for name, balance in survey.labels.items()},
+        "missing_values": {name: balance.missing for name, balance in survey.labels.items()},
         "class_names": survey.meanings.numberings(),
     }
 
@@ -46,7 +46,7 @@ def summarise(survey: Survey) -> Summary:
 def summarise_job(survey: Survey, job: Job, channel: str, hosts: int) -> Summary:
     summary = summarise(survey)
     elements = summary["windows" if job.window else "samples"]
-    if not survey.expected.one_for_one:
+    if not survey.scope.one_for_one:
         elements = None
     return summary | {
         "steps_per_epoch": elements and math.ceil(elements / (job.train.batch_size * hosts)),
@@ -59,7 +59,7 @@ def summarise_job(survey: Survey, job: Job, channel: str, hosts: int) -> Summary
 def _buffer_bytes(survey: Survey, job: Job) -> int | None:
     """The most that one host's shuffle buffer holds, where a frame is kept once."""
     frame = frame_bytes(job, survey.images)
-    return frame and Need.of(job, frame, survey.frames).buffer
+    return frame and MemoryNeed.of(job, frame, survey.frames).buffer
 
 
 @dataclass(frozen=True)

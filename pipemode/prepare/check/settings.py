@@ -3,17 +3,18 @@
 import logging
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice, starmap
+from itertools import chain, groupby, islice, starmap
+from operator import attrgetter
 
 from pipemode.catalogs.manifest import as_sent, read_batches
 from pipemode.catalogs.pack import SEGMENT, SHARDS, Index, Shard, checksum, read_index
 from pipemode.catalogs.text import TextFile
 from pipemode.catalogs.window_shape import WindowShape
-from pipemode.errors import ConfigError, SampleError, StreamError
+from pipemode.errors import ConfigError
 from pipemode.fields.text import Bytes
 from pipemode.job.schema import ChannelConfig, Job
 from pipemode.prepare.channel_files import ChannelFiles
-from pipemode.prepare.check.records import channel_objects, stored_records
+from pipemode.prepare.check.records import DeliveredFiles
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.windows import reshapes, windowing
@@ -49,7 +50,7 @@ def idle_hosts(config: ChannelConfig, folder: Location, hosts: int) -> ConfigErr
     """A warning, if sharding leaves some hosts without data."""
     if config.distribution != "sharded" or hosts == 1 or config.manifest:
         return None
-    objects = len(list(islice(channel_objects(config, folder), hosts)))
+    objects = len(list(islice(ChannelFiles(config, folder).data(), hosts)))
     if objects == hosts:
         return None
     cause = f"ShardedByS3Key gives each host whole objects, and {hosts} hosts have only {objects}"
@@ -68,7 +69,7 @@ def _scattered(job: Job, name: str, folder: Location, scan_bytes: int | None) ->
     units = "manifest lines" if config.manifest else "files"
     if window.sequence is None and window.length == 1:
         return None
-    if not config.manifest and len(list(islice(channel_objects(config, folder), 2))) == 1:
+    if not config.manifest and len(list(islice(ChannelFiles(config, folder).data(), 2))) == 1:
         return None
     if window.sequence is None and not config.manifest and _holds_clips(job, name, folder):
         return None
@@ -87,12 +88,10 @@ def _scattered(job: Job, name: str, folder: Location, scan_bytes: int | None) ->
 
 def _holds_clips(job: Job, name: str, folder: Location) -> bool:
     """Whether each record is a sequence of its own, going by the first few."""
-    config, fields = job.channels[name], job.stored_fields(name)
-    objects = channel_objects(config, folder)
-    records = chain.from_iterable(stored_records(one, config, fields) for one in objects)
-    with suppress(StreamError):
-        return any(record[0].frame is not None for record in islice(records, 16))
-    return False
+    config = job.channels[name]
+    source = DeliveredFiles(config, ChannelFiles(config, folder), job.stored_fields(name))
+    first = islice(chain.from_iterable(source.samples()), 16)
+    return any(sample.frame is not None for sample in first)
 
 
 def _by_unit(
@@ -102,16 +101,15 @@ def _by_unit(
         for batch in read_batches(TextFile(folder.resolve(config.manifest))):
             yield from ({as_sent(row[sequence])} for row in batch.rows if sequence in row)
         return
-    scanned = 0
-    for number, location in enumerate(channel_objects(config, folder)):
+    scanned, files = 0, ChannelFiles(config, folder)
+    samples = chain.from_iterable(DeliveredFiles(config, files, {sequence: Bytes()}).samples())
+    for number, (path, held) in enumerate(groupby(samples, attrgetter("file"))):
         if scan_bytes is not None and scanned > scan_bytes and number > 1:
             log.warning("the first %d files hold whole sequences; pipemode check reads all", number)
             return
-        scanned += location.size()
-        with suppress(StreamError, SampleError):  # Reading the samples reports it, with its place.
-            samples = chain.from_iterable(stored_records(location, config, {sequence: Bytes()}))
-            values = (sample.values[sequence] for sample in samples if not sample.error)
-            yield {v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values}
+        scanned += (files.folder / path).size()
+        values = (sample.values[sequence] for sample in held if not sample.error)
+        yield {v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values}
 
 
 def _pack_faults(job: Job, name: str, job_folder: Location) -> Iterator[tuple[str, str]]:
@@ -126,7 +124,7 @@ def _pack_faults(job: Job, name: str, job_folder: Location) -> Iterator[tuple[st
             remedy = "use an array field, or pack from this job"
             yield f"the shards hold {field!r} as numbers", remedy
     shards = folder / SHARDS
-    listed, present = {shard.name for shard in index.shards}, set(shards.walk())
+    listed, present = {shard.name for shard in index.shards}, set(shards.walk_keys())
     if absent := listed - present:
         yield f"shard {min(absent)!r} is missing from {shards}", _RESTORE
     if extra := present - listed - set(ChannelFiles(job.channels[name], job_folder).sidecars()):

@@ -7,6 +7,7 @@ from ruamel.yaml import YAML
 
 from pipemode.catalogs.manifest import Row, as_sent, read_batches
 from pipemode.catalogs.references import References, is_reference
+from pipemode.catalogs.suffixes import suffix
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, StreamError
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, binary_kind, detect_inflated
@@ -14,7 +15,6 @@ from pipemode.framing.records import Records
 from pipemode.prepare.inspect.records import SAMPLED, contents
 from pipemode.prepare.inspect.values import Suggestion, is_hdf5, suggest_field
 from pipemode.prepare.manifest import attributes
-from pipemode.prepare.objects import suffix
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 from pipemode.wording import plural

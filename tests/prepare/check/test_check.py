@@ -282,3 +282,32 @@ def test_lines_that_labelling_failed_on_are_dropped_only_when_asked(tmp_path):
     assert (list(unlabelled), unlabelled[2]) == ([2, 3], "labelling failed: 'ClientError'")
     assert "left out 2" in succeeds(*command, "--fix", tmp_path / "out", "--drop-unlabelled")
     assert (tmp_path / "out").read_text() == jsonl(rows[:1])
+
+
+@pytest.mark.parametrize("train", [{"manifest": "train.manifest"}, {"tfrecords": "r"}])
+def test_no_window_is_counted_across_a_sample_that_training_skips(tmp_path, train):
+    rows = clips(tmp_path, {"a": 10, "b": 4})
+    for bad in (rows[4], rows[10]):
+        put(tmp_path / bad["image-ref"], b"junk")
+    stored = [row | {"image-ref": (tmp_path / row["image-ref"]).read_bytes()} for row in rows]
+    put(tmp_path / "r/0", examples(stored))
+    file = job(tmp_path, rows, train | {"max_bad": 2})
+    summary, problems = report("check", file)
+    assert (summary["samples"], summary["sequences"], list(problems)) == (14, 2, ["bad-object"])
+    assert summary["windows"] == len(elements(file)) == 3
+
+
+def test_a_file_is_read_in_the_format_of_the_first_as_training_reads_it(tmp_path):
+    put(tmp_path / "r/0", records("a"))
+    put(tmp_path / "r/1", jsonl([{"image-ref": "a.png", "label": [0, 1, 2], "clip": "b"}]))
+    put(tmp_path / "r/2", records("c"))
+    summary, problems = report("check", job(tmp_path, train={"tfrecords": "r"}))
+    assert "expected TFRecord" in problems["unreadable"]["1"]
+    assert (summary["samples"], list(problems)) == (10, ["unreadable"])
+
+
+def test_an_object_over_the_channels_limit_is_found(tmp_path):
+    rows = clips(tmp_path, {"a": 6})
+    put(tmp_path / rows[1]["image-ref"], frame() + bytes(1000))
+    file = job(tmp_path, rows, {"manifest": "train.manifest", "max_record_bytes": 1000})
+    assert "raise max_record_bytes" in report("check", file)[1]["unreadable"][2]

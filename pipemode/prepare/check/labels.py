@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.catalogs.manifest import as_sent
+from pipemode.job.tally import Tally
 from pipemode.prepare.check.values import is_missing, parsed
 from pipemode.storage.order import natural
 
@@ -20,48 +21,13 @@ _MAX_COMPONENTS = 8
 """A longer label's numbers are summarised together."""
 
 
-class Spread:
-    """Running figures for each component of a label. NaN counts for nothing."""
-
-    def __init__(self, components: int) -> None:
-        self._count, self._mean, self._squares = np.zeros((3, components))
-        self._low, self._high = np.full((2, components), np.nan)
-
-    def add(self, rows: NDArray[np.float64], repeats: NDArray[np.float64]) -> None:
-        if rows.shape[1] != len(self._count):
-            return  # Such labels are reported as a problem.
-        known = np.isfinite(rows)
-        weights, values = known * repeats[:, None], np.where(known, rows, 0)
-        count = weights.sum(0)
-        total = np.maximum(self._count + count, 1)
-        # Chan's update, which keeps its precision where the spread is small beside the mean.
-        mean = (weights * values).sum(0) / np.maximum(count, 1)
-        moved = mean - self._mean
-        self._squares += (weights * (values - mean) ** 2).sum(0)
-        self._squares += moved**2 * self._count * count / total
-        self._mean += moved * count / total
-        self._count += count
-        rows = np.where(known, rows, np.nan)
-        self._low = np.fmin(self._low, np.fmin.reduce(rows))
-        self._high = np.fmax(self._high, np.fmax.reduce(rows))
-
-    def figures(self) -> list[dict[str, float] | None]:
-        deviation = np.sqrt(self._squares / np.maximum(self._count, 1))
-        return [
-            dict(zip(("min", "max", "mean", "std"), map(float, row), strict=True))
-            if np.isfinite(row).all()
-            else None
-            for row in np.stack([self._low, self._high, self._mean, deviation], axis=1)
-        ]
-
-
-class Balance:
+class LabelCounts:
     """With `several`, a label is a list of classes, and each of those is counted."""
 
     def __init__(self, *, several: bool = False, numeric: bool = True) -> None:
         self._several, self._numeric = several, numeric and not several
         self._counts: Counter[Hashable] | None = Counter()
-        self._spread: Spread | None = None
+        self._tally: Tally | None = None
         self.missing = 0
         """How many labels are missing, in whole or in part."""
 
@@ -70,14 +36,14 @@ class Balance:
             lists = map(parsed, values)
             values = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in lists))
         if self._counts is None:
-            self._measure(values, np.ones(len(values)))
+            self._measure(values, np.ones(len(values), int))
             return
         try:
             plain = set(map(type, values)) == {list}
             found: Counter[Hashable] = Counter(map(tuple, values) if plain else values)
         except TypeError:
             found = Counter(map(as_sent, values))
-        self._measure(list(found), np.fromiter(found.values(), float))
+        self._measure(list(found), np.fromiter(found.values(), int))
         self._counts.update(found)
         if len(self._counts) > MAX_LABELS:
             self._counts = None
@@ -94,10 +60,17 @@ class Balance:
 
     def spread(self) -> list[dict[str, float] | None] | None:
         """Each component's range, mean and standard deviation. None if there are no numbers."""
-        figures = self._spread.figures() if self._spread else []
+        if not (tally := self._tally):
+            return None
+        figures = [
+            dict(zip(("min", "max", "mean", "std"), map(float, row), strict=True))
+            if np.isfinite(row).all()
+            else None
+            for row in np.stack([tally.low, tally.high, tally.mean, tally.deviation], axis=1)
+        ]
         return figures if any(figures) else None
 
-    def _measure(self, values: list[Any], repeats: NDArray[np.float64]) -> None:
+    def _measure(self, values: list[Any], repeats: NDArray[np.int_]) -> None:
         if self._numeric and (rows := _numbers(values)) is not None:
             self._add_rows(rows, repeats)
             return
@@ -106,30 +79,32 @@ class Balance:
         if self._numeric and not absent.all():
             self._measure_odd(list(map(parsed, compress(values, ~absent))), repeats[~absent])
 
-    def _measure_odd(self, values: list[Any], repeats: NDArray[np.float64]) -> None:
+    def _measure_odd(self, values: list[Any], repeats: NDArray[np.int_]) -> None:
         """Values that were quoted lists, or among which are words or other shapes."""
         if (rows := _numbers(values)) is not None:
             self._add_rows(rows, repeats)
             return
-        sizes: dict[int, list[tuple[NDArray[np.float64], float]]] = {}
+        sizes: dict[int, list[tuple[NDArray[np.float64], int]]] = {}
         for value, repeat in zip(values, repeats, strict=True):
             if (row := _numbers([value])) is not None:
                 sizes.setdefault(row.size, []).append((row[0], repeat))
         if sizes and 2 * len(usual := max(sizes.values(), key=len)) >= len(values):
             self._add_rows(*map(np.array, zip(*usual, strict=True)))
-        elif not self._spread:
+        elif not self._tally:
             self._numeric = False
 
-    def _add_rows(self, rows: NDArray[np.float64], repeats: NDArray[np.float64]) -> None:
+    def _add_rows(self, rows: NDArray[np.float64], repeats: NDArray[np.int_]) -> None:
         absent = np.isnan(rows)
         self.missing += int(repeats[absent.any(1)].sum())
         if absent.all():
             return
+        rows = rows.repeat(repeats, 0)
         if rows.shape[1] > _MAX_COMPONENTS:
-            rows, repeats = rows.reshape(-1, 1), repeats.repeat(rows.shape[1])
-        self._spread = self._spread or Spread(rows.shape[1])
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._spread.add(rows, repeats)
+            rows = rows.reshape(-1, 1)
+        self._tally = self._tally or Tally(rows.shape[1:])
+        if rows.shape[1:] == self._tally.shape:  # Other labels are reported as a problem.
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._tally.add(rows)
 
 
 def _numbers(values: list[Any]) -> NDArray[np.float64] | None:
