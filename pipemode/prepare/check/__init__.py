@@ -18,7 +18,7 @@ from pipemode.prepare.check.report import Report, compare_classes, summarise, su
 from pipemode.prepare.check.settings import check_settings, idle_hosts, setting_faults
 from pipemode.prepare.check.survey import Objects, Scope, Survey
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES, usual_sequence
-from pipemode.prepare.manifest.problems import KINDS, Problems, spell
+from pipemode.prepare.manifest.problems import KINDS, MENDED_BY_RUN, Problems, spell
 from pipemode.prepare.windows import only_maps, windowing
 from pipemode.storage.locations import Denied, Location
 from pipemode.wording import plural, printable
@@ -56,9 +56,7 @@ def check_job(
 ) -> list[Report]:
     """A report for each channel, and one more if SageMaker could not run the job."""
     hosts = hosts or job.sagemaker.instance_count
-    reports = [
-        _check_channel(job, n, folder, hosts, objects, Problems(allow)) for n in job.channels
-    ]
+    reports = [_check_channel(job, n, folder, hosts, objects, allow) for n in job.channels]
     reports = [compare_classes(report, reports[:at]) for at, report in enumerate(reports)]
     on_aws = Problems(allow)
     for obstacle in job.sagemaker.obstacles():
@@ -73,11 +71,11 @@ def quick_check(job: Job, folder: Location) -> None:
     reports: list[Report] = []
     for name in job.channels:
         try:
-            report = _check_channel(job, name, folder, None, "some", Problems(_NO_OBSTACLE))
+            report = _check_channel(job, name, folder, None, "some", _NO_OBSTACLE)
         except MissingExtraError:  # The image may well have the extra that this machine lacks.
             if not job.channels[name].manifest:
                 continue
-            report = _check_channel(job, name, folder, None, "none", Problems(_NO_OBSTACLE))
+            report = _check_channel(job, name, folder, None, "none", _NO_OBSTACLE)
         reports.append(compare_classes(report, reports))
         for group in report.problems:
             if group.kind in _NO_OBSTACLE:
@@ -145,9 +143,15 @@ def _check_training(job: Job, survey: Survey) -> None:
 
 
 def _check_channel(
-    job: Job, name: str, folder: Location, hosts: int | None, objects: Objects, problems: Problems
+    job: Job,
+    name: str,
+    folder: Location,
+    hosts: int | None,
+    objects: Objects,
+    allow: Collection[str],
 ) -> Report:
     """Without `hosts`, the settings are not checked."""
+    problems = Problems([*allow, *MENDED_BY_RUN])
     config, survey = job.channels[name], _survey(job, name, folder, objects, problems)
     if hosts and name == "train":
         _check_training(job, survey)

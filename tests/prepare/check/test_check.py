@@ -311,3 +311,10 @@ def test_an_object_over_the_channels_limit_is_found(tmp_path):
     put(tmp_path / rows[1]["image-ref"], frame() + bytes(1000))
     file = job(tmp_path, rows, {"manifest": "train.manifest", "max_record_bytes": 1000})
     assert "raise max_record_bytes" in report("check", file)[1]["unreadable"][2]
+
+
+def test_a_job_is_only_warned_of_what_run_mends(tmp_path):
+    manifest = put(tmp_path / "train.manifest", jsonl(clips(tmp_path, {"a": 4})).encode("utf-16"))
+    assert "warning: not plain UTF-8" in succeeds("check", job(tmp_path))
+    quick_check(load_job(job(tmp_path)), locate(tmp_path))
+    assert "error: not plain UTF-8" in fails("manifest", "check", manifest)
