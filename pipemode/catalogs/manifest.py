@@ -27,7 +27,7 @@ _UNREADABLE = ("syntax", "undecoded", "unreadable", "limit")
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class Batch(NamedTuple):
+class NumberedRows(NamedTuple):
     lines: Sequence[int]
     rows: list[Row]
 
@@ -39,7 +39,7 @@ def as_sent(value: Any) -> str:
 
 def read_batches(
     file: TextFile, note: Note | None = None, chunks: Iterable[bytes] | None = None
-) -> Iterator[Batch]:
+) -> Iterator[NumberedRows]:
     """Every object, however it is saved. Without `note`, one that cannot be read is an error."""
 
     def refuse(kind: str, line: int, detail: Detail) -> None:
@@ -73,7 +73,7 @@ class ManifestReader:
         """What came last on the current line: None, "object" or "mark"."""
         self._indent = 0
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[NumberedRows]:
         try:
             while self._fill(_BLOCK):
                 end = self._text.rfind("\n", self._at, self._at + 4 * _BLOCK)
@@ -108,7 +108,7 @@ class ManifestReader:
             self._noted.add(kind)
             self._note(kind, self._line, detail)
 
-    def _strict_lines(self, end: int) -> Batch | None:
+    def _strict_lines(self, end: int) -> NumberedRows | None:
         """The lines up to `end`, if nothing at all is odd about them."""
         if end < 0 or self._in_array or self._on_line:
             return None
@@ -129,9 +129,9 @@ class ManifestReader:
         if ends != lengths or set(map(type, rows)) != {dict}:
             return None
         first, self._line, self._at = self._line, self._line + len(rows), end + 1
-        return Batch(range(first, self._line), list(rows))
+        return NumberedRows(range(first, self._line), list(rows))
 
-    def _odd_lines(self, end: int) -> Batch:
+    def _odd_lines(self, end: int) -> NumberedRows:
         """Whatever starts before `end`, a step at a time."""
         lines, rows, text = [], [], self._text
         end = max(end, min(self._at + _BLOCK, len(text) - 1)) if self._in_array else end
@@ -143,7 +143,7 @@ class ManifestReader:
             if (row := one.rows[0] if one else self._step()) is not None:
                 lines.append(line)
                 rows.append(row)
-        return Batch(lines, rows)
+        return NumberedRows(lines, rows)
 
     def _step(self) -> Row | None:
         blank = _BLANK.match(self._text, self._at)

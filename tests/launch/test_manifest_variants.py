@@ -15,7 +15,7 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.local import LocalLaunch
 from pipemode.storage.locations import locate
-from tests.support.data import put
+from tests.support.data import put, rows_of
 from tests.support.launching import ROLE, write_job
 
 FIELDS = {"note-ref": pm.Text(), "label": pm.Array((), "int64")}
@@ -130,6 +130,24 @@ def test_a_faulty_line_is_named_by_all(tmp_path, readers, line, cause):
     for read in readers.values():
         with pytest.raises(pm.PipeModeError, match=f"notes/m, (epoch 0, )?line 3.*{cause}"):
             read("notes/m")
+
+
+def test_an_empty_manifest_stops_a_job_in_every_mode(tmp_path, readers):
+    put(tmp_path / "m", b"")
+    assert readers.pop("Manifest")("m") == []
+    for read in readers.values():
+        with pytest.raises(pm.ConfigError, match="there are no lines"):
+            read("m")
+
+
+def test_the_checks_before_submitting_let_a_copy_through(tmp_path, aws_job):
+    path, manifest = aws_job(), tmp_path / "data/train.manifest"
+    manifest.write_bytes(SAVED["UTF-16"](rows_of(manifest)) + "\r\n".encode("utf-16-le"))
+    with (
+        Upload(load_job(path), tmp_path, Account(), print).request() as request,
+        emulator.serve(request, store=emulator.S3Store()) as served,
+    ):
+        assert (served.root / "input/data/train_0").read_bytes().count(b"\x89PNG") == 12
 
 
 def test_a_strict_manifest_goes_into_a_pipe_as_it_is(tmp_path):

@@ -15,7 +15,7 @@ from typing import Any
 from pipemode.adapters.torch.hosts import Hosts
 from pipemode.adapters.torch.messages import Dealt, Ended, Failed, Present, Seek, State, Tell
 from pipemode.adapters.torch.ranks import Patience, Ranks
-from pipemode.adapters.torch.readers import Reader, Readers, superseded
+from pipemode.adapters.torch.readers import ReaderConnection, Readers, superseded
 from pipemode.adapters.torch.rounds import rounds
 from pipemode.adapters.torch.states import WorkerStates, describe, of_all_hosts, require_same
 from pipemode.errors import Stopped, StreamError
@@ -36,7 +36,7 @@ class Dealer:
         self._resumed = WorkerStates(chosen.plan, ranks)
         self._hosts = Hosts(ranks, name)
         self._readers = Readers(f"{name}/{ranks.host}", ranks, self._answer)
-        self._seated: list[Reader] = []
+        self._seated: list[ReaderConnection] = []
         """The readers of the iteration that is being dealt, in order of rank and turn."""
         self._stop = Stop()
         self._thread = threading.Thread(target=self._serve, name="pipemode-deal", daemon=True)
@@ -121,7 +121,7 @@ class Dealer:
             )
         return own and of_all_hosts(own, offers)
 
-    def _await_demand(self, turns: list[list[Reader]], step: int) -> None:
+    def _await_demand(self, turns: list[list[ReaderConnection]], step: int) -> None:
         """Wait until every rank is nearly ready for this step, which is what bounds memory.
 
         Any one worker speaks for its rank: its `DataLoader` may wait for it while the others rest.

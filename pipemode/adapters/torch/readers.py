@@ -12,7 +12,7 @@ from pipemode.errors import PipeModeError, StreamError
 
 
 @dataclass(eq=False)
-class Reader:
+class ReaderConnection:
     """One iteration in one process: a rank itself, or a worker of its `DataLoader`."""
 
     connection: Connection
@@ -32,7 +32,7 @@ class Readers:
         self._listener = listen(name)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
-        self.waiting: list[Reader] = []
+        self.waiting: list[ReaderConnection] = []
         """Those that have joined the next iteration."""
         self.lost: PipeModeError | None = None
         """Set once a rank can take part in no further iteration."""
@@ -43,7 +43,7 @@ class Readers:
             if key.fileobj is self._listener:
                 with suppress(OSError):  # Whoever it was has gone again.
                     self._greet(Connection(self._listener.accept()[0]))
-            elif isinstance(key.data, Reader):
+            elif isinstance(key.data, ReaderConnection):
                 self._hear(key.data)
             else:
                 self._drop(key.fileobj)
@@ -58,13 +58,13 @@ class Readers:
                 return rank
         return None
 
-    def send(self, reader: Reader, message: Any) -> None:
+    def send(self, reader: ReaderConnection, message: Any) -> None:
         try:
             reader.connection.send(message)
         except OSError:
             self._leave(reader)
 
-    def dismiss(self, reader: Reader, ending: Any) -> None:
+    def dismiss(self, reader: ReaderConnection, ending: Any) -> None:
         self.send(reader, ending)
         self._leave(reader)
 
@@ -84,20 +84,20 @@ class Readers:
                 self.lost = error
         connection.send(reply)
         if isinstance(request, Join):
-            self._seat(Reader(connection, *request))
+            self._seat(ReaderConnection(connection, *request))
         elif isinstance(request, Present):
             self._selector.register(connection, selectors.EVENT_READ, request.rank)
         else:
             connection.close()
 
-    def _seat(self, new: Reader) -> None:
+    def _seat(self, new: ReaderConnection) -> None:
         for old in [reader for reader in self.waiting if reader.rank == new.rank]:
             if old.worker == new.worker or old.workers != new.workers:
                 self.dismiss(old, Failed(superseded(self._ranks.name(new.rank))))
         self.waiting.append(new)
         self._selector.register(new.connection, selectors.EVENT_READ, new)
 
-    def _hear(self, reader: Reader) -> None:
+    def _hear(self, reader: ReaderConnection) -> None:
         asks = b""
         with suppress(OSError):
             asks = reader.connection.socket.recv(4096)
@@ -105,7 +105,7 @@ class Readers:
         if not asks:
             self._leave(reader)
 
-    def _leave(self, reader: Reader) -> None:
+    def _leave(self, reader: ReaderConnection) -> None:
         if reader.left:
             return
         reader.left = True

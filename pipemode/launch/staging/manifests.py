@@ -31,13 +31,14 @@ class ChannelManifest:
     def needs_copy(self) -> bool:
         """Whether a pipe could not bring it as it is. If a line is faulty, copying says so."""
         odd: set[str] = set()
+        rows: list[Row] = []
         try:
             for _, rows in read_batches(self._file, lambda kind, *_: odd.add(kind)):
                 if odd.difference(_SERVICE_TAKES) or not self._are_plain(rows):
                     return True
         except (Missing, AwsError):  # The job's role may read what its owner may not.
             return False
-        return bool(odd.difference(_SERVICE_TAKES))
+        return not rows or bool(odd.difference(_SERVICE_TAKES))
 
     def objects(self, mode: str, stage: Callable[[Path, str], str]) -> dict[Location, str]:
         """The URI of each object. `stage` gives that of a local file, and takes its place."""
@@ -50,8 +51,6 @@ class ChannelManifest:
                         _require_path(file, next(iter(uris), file), mode, place)
                     local = None if file.remote else Path(file.text).absolute()
                     uris[file] = stage(local, place) if local else file.text
-        if self._referring and not uris:
-            raise self._file.fault(None, "there are no lines", _ADVICE)
         return uris
 
     def write(self, copy: Path, references: Mapping[Location, str]) -> None:
@@ -77,6 +76,7 @@ class ChannelManifest:
 
     def _lines(self) -> Iterator[tuple[int, Row]]:
         """Each line's number and attributes, with a `Location` for each reference."""
+        number = 0
         for numbers, rows in read_batches(self._file):
             for number, row in zip(numbers, rows, strict=True):
                 try:
@@ -88,6 +88,8 @@ class ChannelManifest:
                 except BadReference as error:
                     raise error.at(self._file.place(number)) from None
                 yield number, kept
+        if not number:
+            raise self._file.fault(None, "there are no lines", _ADVICE)
 
 
 def lists_objects(config: ChannelConfig, attributes: list[str]) -> bool:

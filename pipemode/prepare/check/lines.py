@@ -7,7 +7,7 @@ from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
 
-from pipemode.catalogs.manifest import Batch, Row, as_sent, read_batches
+from pipemode.catalogs.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.catalogs.references import BadReference, References, is_reference
 from pipemode.catalogs.text import TextFile
 from pipemode.fields.array import Array
@@ -49,7 +49,7 @@ def check_lines(file: TextFile, survey: Survey) -> None:
     survey.finish()
 
 
-def _unexpanded(batch: Batch, survey: Survey) -> bool:
+def _unexpanded(batch: NumberedRows, survey: Survey) -> bool:
     """Note the lines of a video-frame job. All else that is wrong with them follows from that."""
     if isinstance(survey.scope.fields.get(SOURCE), Json | Text | Bytes):
         return False  # The job means to read the sequence files.
@@ -111,7 +111,7 @@ class _LineChecker:
             self._problems.add("inline-reference", lines[0], detail, name)
         return like(values, names=name == CLASS or name not in self._labels)
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: NumberedRows) -> None:
         columns = {name: self._column(batch, name) for name in self._names}
         expanded: dict[int, Outcome] = {}
         bad: set[int] = set()
@@ -151,7 +151,7 @@ class _LineChecker:
             self._survey.sequences.add(names, lines)
         self._seen += len(batch.rows)
 
-    def _column(self, batch: Batch, name: str) -> Column:
+    def _column(self, batch: NumberedRows, name: str) -> Column:
         field = self._fields[name]
         blanks = () if getattr(field, "missing", False) else _BLANKS.get(type(field), (None, ""))
         with suppress(KeyError):

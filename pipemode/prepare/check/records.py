@@ -20,7 +20,7 @@ from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.outcomes import Outcome, read_outcomes
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
-from pipemode.prepare.manifest.problems import Place
+from pipemode.prepare.manifest.problems import RecordPlace
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 from pipemode.stream.position import Meter
@@ -42,7 +42,7 @@ class DeliveredFiles(Source):
     config: ChannelConfig
     files: ChannelFiles
     fields: Mapping[str, Field]
-    note: Callable[[str, Place, str], None] = lambda *_: None
+    note: Callable[[str, RecordPlace, str], None] = lambda *_: None
     """Is told, on the reader's thread, of the problems of whole files."""
     most: int = sys.maxsize
     """No record is begun after so many samples."""
@@ -83,9 +83,9 @@ class DeliveredFiles(Source):
     def place(self, epoch: int, sample: Encoded, field: str = "") -> str:
         return ""
 
-    def where(self, path: str | None, record: int | None = None) -> Place:
+    def where(self, path: str | None, record: int | None = None) -> RecordPlace:
         name = f"{SHARDS}/{path}" if self.config.packed else str(path)
-        return Place(name, None if self.config.files and not record else record)
+        return RecordPlace(name, None if self.config.files and not record else record)
 
     def _layout(self) -> str:
         heads = ((path, self._head(path)) for path in self.files.data())
@@ -112,12 +112,6 @@ class DeliveredFiles(Source):
             yield arrival
 
 
-def channel_objects(config: ChannelConfig, folder: Location) -> Iterator[Location]:
-    """The locations of the channel's data, in the order in which the service sends them."""
-    files = ChannelFiles(config, folder)
-    return (files.folder / name for name in files.data())
-
-
 def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> None:
     scope, files = survey.scope, ChannelFiles(config, folder)
     fields = {name: field for name, field in scope.fields.items() if field}
@@ -125,7 +119,7 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
     most = sys.maxsize if everything else QUICK_SAMPLES
     source = DeliveredFiles(config, files, fields, survey.problems.add, most)
     clips: dict[Hashable, None] = {}
-    batch: list[tuple[Outcome, Place]] = []
+    batch: list[tuple[Outcome, RecordPlace]] = []
 
     def take(outcome: Outcome) -> None:
         place = source.where(outcome.place.file, outcome.place.record)
@@ -146,7 +140,7 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
 
 
 def _add_record(
-    outcome: Outcome, place: Place, survey: Survey, clips: dict[Hashable, None]
+    outcome: Outcome, place: RecordPlace, survey: Survey, clips: dict[Hashable, None]
 ) -> None:
     """`clips` has the names that the clips so far have given their sequences, in order."""
     for name, error in outcome.faults:
@@ -167,7 +161,7 @@ def _add_record(
 
 
 def _add_values(
-    batch: list[tuple[Outcome, Place]], fields: Mapping[str, Field], survey: Survey
+    batch: list[tuple[Outcome, RecordPlace]], fields: Mapping[str, Field], survey: Survey
 ) -> None:
     for name, field in fields.items():
         images = [(t, place, "this") for one, place in batch for n, t in one.images if n == name]
@@ -185,9 +179,11 @@ def _add_sidecars(config: ChannelConfig, files: ChannelFiles, survey: Survey) ->
         # An empty object adds nothing to a pipe, unless it is wrapped as a record.
         if piped and (config.files or (files.folder / name).size()):
             detail = "this is not data, but SageMaker sends every object under the channel's prefix"
-            survey.problems.add("settings", Place(name), f"{detail}; {_way_round(config, files)}")
+            survey.problems.add(
+                "settings", RecordPlace(name), f"{detail}; {_way_round(config, files)}"
+            )
         else:
-            survey.problems.add("sidecar", Place(name), "passed over")
+            survey.problems.add("sidecar", RecordPlace(name), "passed over")
 
 
 def _way_round(config: ChannelConfig, files: ChannelFiles) -> str:

@@ -12,7 +12,7 @@ from pipemode.job.schema import Job
 from pipemode.prepare.check.memory import MemoryNeed, frame_bytes
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.manifest.classes import disagreements
-from pipemode.prepare.manifest.problems import KINDS, Group, Place, Problems, spell
+from pipemode.prepare.manifest.problems import KINDS, Group, Problems, RecordPlace, spell
 from pipemode.storage.locations import Location
 from pipemode.wording import plural, printable, size_text
 
@@ -209,7 +209,7 @@ def _group_json(group: Group) -> Iterator[str]:
     }
     yield _opened(head, "occurrences")
     for number, (where, detail) in enumerate(group):
-        place = where._asdict() if isinstance(where, Place) else {"line": where}
+        place = where._asdict() if isinstance(where, RecordPlace) else {"line": where}
         yield ", " * bool(number) + json.dumps(place | {"message": detail})
     yield "]}"
 

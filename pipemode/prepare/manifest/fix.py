@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from pipemode.catalogs.footage.holes import piece_name
-from pipemode.catalogs.manifest import Batch, Row, as_sent, read_batches
+from pipemode.catalogs.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.catalogs.references import References, is_reference
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
@@ -80,7 +80,7 @@ def fix_manifest(
 
 def _frame_batches(
     source: TextFile, references: References, problems: Problems, *, cut: bool
-) -> Iterator[Batch]:
+) -> Iterator[NumberedRows]:
     """The manifest's rows, with a row for each frame in place of one for a whole sequence."""
     for batch in read_batches(source, problems.add):
         if not any(map(video_labels, batch.rows)):
@@ -95,7 +95,7 @@ def _frame_batches(
                 except ConfigError as error:
                     problems.add("reference", line, error)
             if rows:
-                yield Batch([line] * len(rows), rows)
+                yield NumberedRows([line] * len(rows), rows)
 
 
 class _Pieces:

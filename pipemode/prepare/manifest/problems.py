@@ -98,7 +98,7 @@ MENDED_BY_RUN = tuple(
 """No obstacle to a job, since a manifest that has one is sent as a strict copy."""
 
 
-class Place(NamedTuple):
+class RecordPlace(NamedTuple):
     """A record in a file. In a manifest, the place is a plain line number."""
 
     file: str
@@ -108,7 +108,7 @@ class Place(NamedTuple):
         return f"file {self.file!r}" + ("" if self.record is None else f", record {self.record}")
 
 
-Where = int | Place | None
+Where = int | RecordPlace | None
 
 
 def spell(where: Where) -> str:
@@ -133,7 +133,7 @@ class Group:
         self._spool.seek(0)
         try:
             for where, detail in map(json.loads, self._spool):
-                yield Place(*where) if isinstance(where, list) else where, detail
+                yield RecordPlace(*where) if isinstance(where, list) else where, detail
         finally:
             self._spool.seek(0, 2)
 
