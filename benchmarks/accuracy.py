@@ -12,7 +12,7 @@ from pipemode.demo.data import write_job
 from pipemode.job.train import TrainConfig
 
 GOAL = 0.45
-"""Training levels off between 0.5 and 0.55, where the time of a first crossing is mostly luck."""
+"""Well below where training levels off, since there the time of a first crossing is mostly luck."""
 SEEDS = (0, 1, 2)
 DENSE = "dense, fully shuffled"
 SIDES = {
