@@ -165,7 +165,8 @@ class Objective:
 
     def beside_a_constant(self) -> tuple[dict[str, float], dict[str, Verdict]]:
         """After validation: a constant's scores by their names in the log, and each verdict."""
-        constants, verdicts = {}, {}
+        constants: dict[str, float] = {}
+        verdicts = {}
         for name, target in self.targets.items():
             if target.constant_scores and target.tally.count.any():
                 scores = _results(target.constant_scores)
