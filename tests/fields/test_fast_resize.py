@@ -19,7 +19,7 @@ channels: {train: {manifest: train.manifest}}
 fields: {x: {type: image, shape: [8, 8], resize: RESIZE}, y: {type: class, names: [a, b]}}
 inputs: x
 target: y
-model: image_cnn
+model: encoder_head
 """
 
 

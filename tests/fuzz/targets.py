@@ -212,7 +212,7 @@ def tables(data):
     "name: a\nchannels:\n  train: {manifest: m}\nfields:\n"
     "  a-ref: &i {type: image, shape: [8, 8, 1]}\n  b-ref: *i\n"
     "  label: {type: array, shape: [3], dtype: int64}\n"
-    "window: {length: 16}\ninputs: [a-ref]\ntarget: label\nmodel: temporal_cnn\n"
+    "window: {length: 16}\ninputs: [a-ref]\ntarget: label\nmodel: encoder_head\n"
     "train: {learning_rate: 1e-3}\nsagemaker: {tags: {a: 1}}\n"
 )
 def jobs(data):
