@@ -19,7 +19,7 @@ class Endpoints:
             "EndpointConfig", "endpoint-config", "endpoint configuration"
         )
         self._endpoints = hosting.resources("Endpoint", "endpoint", "endpoint")
-        self.by_name: dict[str, Endpoint] = {}
+        self.by_name: dict[str, EmulatedEndpoint] = {}
 
     def create_endpoint_config(self, params: Params) -> Params:
         return self._configs.create(params, self._model)
@@ -33,7 +33,7 @@ class Endpoints:
     def create_endpoint(self, params: Params) -> Params:
         config = self._configs.find(params)
         described = self._endpoints.create(params, lambda _: self._model(config))
-        endpoint = Endpoint(described, config, self._model(config), self._hosting)
+        endpoint = EmulatedEndpoint(described, config, self._model(config), self._hosting)
         self.by_name[params["EndpointName"]] = endpoint
         return described
 
@@ -57,7 +57,7 @@ class Endpoints:
         return self._hosting.usable_model(variant)
 
 
-class Endpoint:
+class EmulatedEndpoint:
     """Making one starts it. It keeps `described` up to date."""
 
     def __init__(self, described: Params, config: Params, model: Params, hosting: Hosting) -> None:

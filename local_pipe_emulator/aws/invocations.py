@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from local_pipe_emulator.aws.calls import Params, Refusal
-from local_pipe_emulator.aws.endpoints import Endpoint, Endpoints
+from local_pipe_emulator.aws.endpoints import EmulatedEndpoint, Endpoints
 from local_pipe_emulator.errors import DataError, EmulatorError
-from local_pipe_emulator.hosting.server import Answer, Server
+from local_pipe_emulator.hosting.server import Server, ServerReply
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.requests.builders import ACCOUNT
 from local_pipe_emulator.stores.fetching import download
@@ -41,7 +41,7 @@ class Invocations:
         limit = _MAX_SERVERLESS_BYTES if "ServerlessConfig" in endpoint.variant else _MAX_BYTES
         answer = server.invoke(_body(params, limit), _headers(params), REAL_TIME_SECONDS)
         if len(answer.body) > limit:
-            answer = Answer(0, f"Response is over the limit of {limit:,} bytes.".encode())
+            answer = ServerReply(0, f"Response is over the limit of {limit:,} bytes.".encode())
         if not answer.ok:
             raise Refusal(
                 "ModelError",
@@ -86,7 +86,9 @@ class Invocations:
         endpoint.waiting.put(partial(self._play, call, expiry, endpoint))
         return call
 
-    def _play(self, call: Params, expiry: float, endpoint: Endpoint, server: Server) -> None:
+    def _play(
+        self, call: Params, expiry: float, endpoint: EmulatedEndpoint, server: Server
+    ) -> None:
         try:
             answer = self._answer(call, expiry, server)
             self._put(call.get("OutputLocation"), answer)
@@ -120,7 +122,7 @@ class Invocations:
                 (scratch / "out").write_bytes(data)
                 self.store.put(uri, scratch / "out")
 
-    def _in_service(self, params: Params) -> tuple[Endpoint, Server]:
+    def _in_service(self, params: Params) -> tuple[EmulatedEndpoint, Server]:
         endpoint = self.endpoints.by_name.get(name := params["EndpointName"])
         if not (endpoint and (server := endpoint.server)):
             raise _invalid(f"Endpoint {name} of account {ACCOUNT} not found.")
@@ -139,7 +141,7 @@ def _body(params: Params, limit: int) -> bytes:
     return body
 
 
-def _received(answer: Answer) -> str:
+def _received(answer: ServerReply) -> str:
     side = "client" if 400 <= answer.status < 500 else "server"
     return f'Received {side} error ({answer.status}) from primary with message "{answer.text}".'
 

@@ -17,7 +17,7 @@ from local_pipe_emulator.aws.identity import Identity
 from local_pipe_emulator.aws.invocations import Invocations
 from local_pipe_emulator.aws.models import Hosting
 from local_pipe_emulator.aws.training import Training
-from local_pipe_emulator.aws.transforms import Transforms
+from local_pipe_emulator.aws.transforms import TransformJobs
 from local_pipe_emulator.aws.tuning import Tuning
 from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.pipes.faults import Fault
@@ -97,7 +97,7 @@ def session(
     hosting = Hosting(runner, store, logs, region, partition, tuning.list_tags)
     endpoints = Endpoints(hosting)
     services: dict[str, Sequence[Any]] = {
-        "sagemaker": [hosting, endpoints, Transforms(hosting, route_logs), tuning, training],
+        "sagemaker": [hosting, endpoints, TransformJobs(hosting, route_logs), tuning, training],
         "sagemaker-runtime": [Invocations(endpoints, store)],
         "logs": [logs],
         "sts": [identity],

@@ -15,14 +15,14 @@ from pathlib import Path
 from local_pipe_emulator.aws.calls import RUNNING, Params, Refusal, page
 from local_pipe_emulator.aws.cloudwatch import LogGroup
 from local_pipe_emulator.errors import DataError, InvalidRequest
-from local_pipe_emulator.jobs.logs import JobLog
-from local_pipe_emulator.jobs.running import MAX_REASON, Job, JobResult, job_arn
+from local_pipe_emulator.jobs.logs import HostsLog
+from local_pipe_emulator.jobs.running import MAX_REASON, JobResult, RunningJob, job_arn
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.pipes.faults import Fault, NoCapacity
 from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.requests.validation import DEFAULT_RUNTIME_SECONDS, validate_request
 from local_pipe_emulator.runners.containers import for_framework
-from local_pipe_emulator.runners.runner import Runner, Stop
+from local_pipe_emulator.runners.runner import Runner, StopRequest
 from local_pipe_emulator.stores.archives import unpack
 from local_pipe_emulator.stores.fetching import download_folder
 from local_pipe_emulator.stores.store import Store
@@ -49,7 +49,7 @@ class Training:
     created: Callable[[str], None]
 
     def __post_init__(self) -> None:
-        self._jobs: dict[str, TrainingJob] = {}
+        self._jobs: dict[str, EmulatedTrainingJob] = {}
         self._lock = threading.Lock()
         self._closed = False
         atexit.register(self.shut_down, "Python is exiting")
@@ -65,7 +65,7 @@ class Training:
         for job in running:
             job.done.wait()
 
-    def start(self, params: Params, **described: str) -> "TrainingJob":
+    def start(self, params: Params, **described: str) -> "EmulatedTrainingJob":
         """`described` is added to the job's description."""
         validate_request(params, local=False)
         name = params["TrainingJobName"]
@@ -74,7 +74,7 @@ class Training:
                 raise InvalidRequest("this session is closed", "make a new one")
             if name in self._jobs:
                 raise Refusal("ResourceInUse", f"a training job named {name} already exists")
-            job = self._jobs[name] = TrainingJob(params, self, described)
+            job = self._jobs[name] = EmulatedTrainingJob(params, self, described)
             self.created(name)
         return job
 
@@ -108,13 +108,13 @@ class Training:
         job = self._find(params["ResourceArn"].rpartition("/")[2])
         return {"Tags": job.describe().get("Tags", [])}
 
-    def _find(self, name: str) -> "TrainingJob":
+    def _find(self, name: str) -> "EmulatedTrainingJob":
         if name not in self._jobs:
             raise InvalidRequest("Requested resource not found.")
         return self._jobs[name]
 
 
-class TrainingJob:
+class EmulatedTrainingJob:
     """Making one starts it, or raises EmulatorError if the service would refuse the request."""
 
     def __init__(self, request: Params, service: Training, described: Params) -> None:
@@ -202,10 +202,10 @@ class TrainingJob:
             self._enter("Downloading", "Downloading input data")
             if config := self.request.get("CheckpointConfig"):
                 download_folder(config["S3Uri"], out / "checkpoints", self._service.store)
-            log = JobLog(self._scenario, lambda line: None)
+            log = HostsLog(self._scenario, lambda line: None)
             log.listeners.append(self._append)
             runner = for_framework(self._service.runner, self._scenario)
-            job = Job(self._scenario, runner, out, log, Stop(self.stop), self.arn)
+            job = RunningJob(self._scenario, runner, out, log, StopRequest(self.stop), self.arn)
             self._enter("Training", "Training in progress")
             result = job.run()
         except Exception:

@@ -19,7 +19,7 @@ from local_pipe_emulator.hosting.payloads import payloads
 from local_pipe_emulator.hosting.server import Server
 from local_pipe_emulator.jobs.running import MAX_REASON
 from local_pipe_emulator.jobs.scratch import Scratch
-from local_pipe_emulator.pipes.channels import Channel
+from local_pipe_emulator.pipes.channels import InputChannel
 from local_pipe_emulator.stores.fetching import download
 
 _DEFAULTS: Params = {"MaxPayloadInMB": 6, "BatchStrategy": "MULTI_RECORD"}
@@ -34,7 +34,7 @@ _MAX_MB = 100
 _SECONDS, _RETRIES = 600, 3
 
 
-class Transforms:
+class TransformJobs:
     """`created` hears the name of each job that is accepted."""
 
     def __init__(self, hosting: Hosting, created: Callable[[str], None]) -> None:
@@ -108,7 +108,7 @@ class _Transform:
 
     def _run(self) -> None:
         source = {"ChannelName": "input", "DataSource": self._input["DataSource"]}
-        items = Channel(source, "File", self._hosting.store, self._log, lazy=False).items
+        items = InputChannel(source, "File", self._hosting.store, self._log, lazy=False).items
         env = {**self._described.get("Environment", {}), "SAGEMAKER_BATCH": "true"}
         env |= {_VARIABLES[key]: str(value) for key, value in self._asked.items()}
         failures = []

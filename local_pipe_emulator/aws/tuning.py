@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from operator import itemgetter
 
 from local_pipe_emulator.aws.calls import RUNNING, Params, Refusal, page
-from local_pipe_emulator.aws.training import Training, TrainingJob
+from local_pipe_emulator.aws.training import EmulatedTrainingJob, Training
 from local_pipe_emulator.errors import InvalidRequest
 from local_pipe_emulator.jobs.running import MAX_REASON
 from local_pipe_emulator.requests.builders import ACCOUNT
@@ -108,7 +108,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Trial:
-    job: TrainingJob
+    job: EmulatedTrainingJob
     tuned: dict[str, str]
 
 

@@ -15,7 +15,7 @@ from local_pipe_emulator.jobs.logs import Log, lines
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.runners.janitor import Janitor
 from local_pipe_emulator.runners.relay import Address, connect
-from local_pipe_emulator.runners.runner import Program, Runner, ServerLaunch
+from local_pipe_emulator.runners.runner import HostProgram, Runner, ServerLaunch
 
 STARTUP_SECONDS = 8 * 60
 PING_SECONDS = 2
@@ -34,7 +34,7 @@ class Container:
     startup_seconds: float = STARTUP_SECONDS
 
 
-class Answer(NamedTuple):
+class ServerReply(NamedTuple):
     status: int
     """0 if there was none. The body then says why."""
     body: bytes
@@ -55,13 +55,15 @@ _TIMED_OUT = b"Your invocation timed out while waiting for a response from conta
 
 @dataclass(frozen=True)
 class Server:
-    program: Program
+    program: HostProgram
     address: Address
 
-    def get(self, path: str) -> Answer:
+    def get(self, path: str) -> ServerReply:
         return self._call("GET", path, None, {}, PING_SECONDS)
 
-    def invoke(self, body: bytes | IO[bytes], headers: Mapping[str, str], seconds: float) -> Answer:
+    def invoke(
+        self, body: bytes | IO[bytes], headers: Mapping[str, str], seconds: float
+    ) -> ServerReply:
         """A file is sent in chunks, unless `headers` has its Content-Length."""
         return self._call("POST", "/invocations", body, headers, seconds)
 
@@ -72,7 +74,7 @@ class Server:
         body: bytes | IO[bytes] | None,
         headers: Mapping[str, str],
         seconds: float,
-    ) -> Answer:
+    ) -> ServerReply:
         connection = http.client.HTTPConnection("localhost", blocksize=1 << 18)
         late = threading.Event()
         try:
@@ -82,10 +84,12 @@ class Server:
                     connection.request(method, path, body, dict(headers))
                 with connection.getresponse() as response:
                     named = {name.lower(): value for name, value in response.getheaders()}
-                    answer = Answer(response.status, response.read(), named)
+                    answer = ServerReply(response.status, response.read(), named)
         except (OSError, http.client.HTTPException) as error:
-            answer = Answer(0, f"could not get a response from the container ({error})".encode())
-        return Answer(0, _TIMED_OUT) if late.is_set() else answer
+            answer = ServerReply(
+                0, f"could not get a response from the container ({error})".encode()
+            )
+        return ServerReply(0, _TIMED_OUT) if late.is_set() else answer
 
 
 @contextmanager
@@ -158,7 +162,7 @@ def _await_ping(server: Server, seconds: float, stop: threading.Event) -> None:
         )
 
 
-def _let_end(program: Program) -> None:
+def _let_end(program: HostProgram) -> None:
     program.terminate()
     deadline = time.monotonic() + GRACE_SECONDS
     while program.poll() is None and time.monotonic() < deadline:

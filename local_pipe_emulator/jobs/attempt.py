@@ -10,10 +10,10 @@ from typing import Literal
 
 from local_pipe_emulator.errors import DataError, EmulatorError
 from local_pipe_emulator.jobs.folders import Host
-from local_pipe_emulator.jobs.logs import JobLog
+from local_pipe_emulator.jobs.logs import HostsLog
 from local_pipe_emulator.pipes.faults import GRACE_SECONDS, DeadHost, JobFault, SpotInterruption
 from local_pipe_emulator.pipes.scenario import Scenario
-from local_pipe_emulator.runners.runner import Launch, Program, Runner, Stop
+from local_pipe_emulator.runners.runner import HostLaunch, HostProgram, Runner, StopRequest
 
 Cause = Literal["completed", "failed", "bad data", "stopped", "out of time", "interrupted"]
 
@@ -28,8 +28,8 @@ class Attempt:
     hosts: Sequence[Host]
     faults: list[JobFault]
     """Those yet to happen, of which only the first is armed."""
-    stop: Stop
-    log: JobLog
+    stop: StopRequest
+    log: HostsLog
     ended: Callable[[], None]
     """Called as soon as no program runs, which is before a container has been cleared away."""
     codes: dict[str, int] = field(default_factory=dict)
@@ -37,11 +37,11 @@ class Attempt:
     errors: list[EmulatorError] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, HostProgram] = {}
         self._over = threading.Event()
         self._matched: float | None = None
 
-    def run(self, runner: Runner, launches: Iterable[Launch], deadline: float) -> Cause:
+    def run(self, runner: Runner, launches: Iterable[HostLaunch], deadline: float) -> Cause:
         try:
             with self.stop.at_once():
                 for host in self.hosts:
@@ -53,7 +53,7 @@ class Attempt:
         except KeyboardInterrupt:
             return "stopped"
 
-    def _play(self, runner: Runner, launches: Iterable[Launch], deadline: float) -> Cause:
+    def _play(self, runner: Runner, launches: Iterable[HostLaunch], deadline: float) -> Cause:
         with ExitStack() as stack:
             self.log.listeners.append(self._hear)
             stack.callback(self.log.listeners.remove, self._hear)
@@ -129,7 +129,7 @@ class Attempt:
                     program.kill()
             time.sleep(_TICK_SECONDS)
 
-    def _running(self) -> Sequence[Program]:
+    def _running(self) -> Sequence[HostProgram]:
         for host, program in self._programs.items():
             if host not in self.codes and (code := program.poll()) is not None:
                 self.codes[host] = code

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from local_pipe_emulator.errors import DataError, EmulatorError, located
 from local_pipe_emulator.jobs.scratch import Scratch
-from local_pipe_emulator.pipes.channels import Channel
-from local_pipe_emulator.pipes.feeder import Feeder
+from local_pipe_emulator.pipes.channels import InputChannel
+from local_pipe_emulator.pipes.feeder import PipeFeeder
 from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.runners.janitor import Janitor
 from local_pipe_emulator.stores.archives import unpack
@@ -70,11 +70,11 @@ class Host:
             for channel in self._scenario.channels:
                 if channel.mode == "Pipe":
                     stack.enter_context(
-                        Feeder(self._scenario, channel, self.name, self._data, failed)
+                        PipeFeeder(self._scenario, channel, self.name, self._data, failed)
                     )
             yield
 
-    def _download(self, channel: Channel) -> None:
+    def _download(self, channel: InputChannel) -> None:
         hosts, folder = self._scenario.hosts, self._data / channel.name
         items = [channel.items[n] for n in channel.order(0, hosts.index(self.name), len(hosts))]
         with located(channel.place):

@@ -18,7 +18,7 @@ Listener = Callable[[str, str], None]
 MAX_LINE = 256 << 10
 
 
-class JobLog:
+class HostsLog:
     """Sends the hosts' lines to the caller's function `log`, or else to standard output."""
 
     def __init__(self, scenario: Scenario, log: Log | None) -> None:

@@ -18,7 +18,7 @@ from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.jobs.attempt import Attempt, Cause
 from local_pipe_emulator.jobs.checkpoints import LaggingSync
 from local_pipe_emulator.jobs.folders import Host, claim
-from local_pipe_emulator.jobs.logs import JobLog, Log
+from local_pipe_emulator.jobs.logs import HostsLog, Log
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.pipes.faults import (
     Fault,
@@ -31,7 +31,7 @@ from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.requests.builders import ACCOUNT
 from local_pipe_emulator.requests.validation import DEFAULT_RUNTIME_SECONDS, Request
 from local_pipe_emulator.runners.janitor import Janitor, remove_folder
-from local_pipe_emulator.runners.runner import OPT_ML, Launch, Runner, Stop
+from local_pipe_emulator.runners.runner import OPT_ML, HostLaunch, Runner, StopRequest
 from local_pipe_emulator.stores.archives import pack
 from local_pipe_emulator.stores.store import Store
 
@@ -85,9 +85,9 @@ def run_job(
     stop the job as the service would. With `lazy`, a manifest's line is checked as it is sent.
     """
     scenario = Scenario(request, store, faults, lambda s: job_log.line(f"emulator: {s}"), lazy)
-    job_log: JobLog = JobLog(scenario, log)
+    job_log: HostsLog = HostsLog(scenario, log)
     arn = job_arn(request["TrainingJobName"])
-    return Job(scenario, runner, Path(out).absolute(), job_log, Stop(stop), arn).run()
+    return RunningJob(scenario, runner, Path(out).absolute(), job_log, StopRequest(stop), arn).run()
 
 
 def job_arn(name: str, region: str = "us-east-1", partition: str = "aws") -> str:
@@ -95,14 +95,14 @@ def job_arn(name: str, region: str = "us-east-1", partition: str = "aws") -> str
 
 
 @dataclass
-class Job:
+class RunningJob:
     """Attempts, until one is not interrupted, and what the last one leaves in `out`."""
 
     scenario: Scenario
     runner: Runner
     out: Path
-    log: JobLog
-    stop: Stop
+    log: HostsLog
+    stop: StopRequest
     arn: str
     restarts: int = 0
 
@@ -151,10 +151,10 @@ class Job:
         self.scenario.played.update(faults)
         self.scenario.notify(f"checkpoint files that changed too late to be synced: {lost}")
 
-    def _launches(self, hosts: Sequence[Host], janitor: Janitor) -> Iterator[Launch]:
+    def _launches(self, hosts: Sequence[Host], janitor: Janitor) -> Iterator[HostLaunch]:
         env, shared = self._environment(), self._shared()
         for host in hosts:
-            yield Launch(
+            yield HostLaunch(
                 self.scenario, host.name, host.root, env, shared, host.read_only, janitor, self.stop
             )
 

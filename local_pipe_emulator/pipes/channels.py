@@ -37,7 +37,7 @@ class Item(NamedTuple):
     """Its path in a File mode channel."""
 
 
-class Channel:
+class InputChannel:
     """One entry of InputDataConfig. Making it lists the prefix, or reads the manifest."""
 
     def __init__(

@@ -8,11 +8,11 @@ from contextlib import closing, suppress
 from functools import partial
 
 from local_pipe_emulator.errors import DataError
-from local_pipe_emulator.pipes.channels import Channel, Item
+from local_pipe_emulator.pipes.channels import InputChannel, Item
 from local_pipe_emulator.stores.fetching import (
     PART_BYTES,
     SMALL_BYTES,
-    Content,
+    FetchedObject,
     Piece,
     Span,
     contents,
@@ -28,13 +28,13 @@ _GZIP = zlib.MAX_WBITS | 16
 
 
 def epoch_pieces(
-    channel: Channel, order: Sequence[int], store: Store
+    channel: InputChannel, order: Sequence[int], store: Store
 ) -> Generator[Piece, None, None]:
     with closing(contents(store, _uris(channel, order))) as objects:
         yield from _gathered(_pieces(channel, (channel.items[n] for n in order), objects))
 
 
-def _uris(channel: Channel, order: Sequence[int]) -> Iterator[str]:
+def _uris(channel: InputChannel, order: Sequence[int]) -> Iterator[str]:
     with suppress(DataError):  # This runs ahead. A bad line fails when its own turn comes.
         for number in order:
             yield from (part for part in channel.items[number].parts if isinstance(part, str))
@@ -55,12 +55,14 @@ def _gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
     yield bytes(held)
 
 
-def _pieces(channel: Channel, items: Iterable[Item], objects: Iterator[Content]) -> Iterator[Piece]:
+def _pieces(
+    channel: InputChannel, items: Iterable[Item], objects: Iterator[FetchedObject]
+) -> Iterator[Piece]:
     for item in items:
         try:
             for part in item.parts:
                 if isinstance(part, bytes):
-                    content = Content(len(part), (part,))
+                    content = FetchedObject(len(part), (part,))
                 elif channel.gzip:
                     inflated = _inflate(part, next(objects).chunks())
                     yield from _measured_record(inflated) if channel.wrapped else inflated
@@ -74,7 +76,7 @@ def _pieces(channel: Channel, items: Iterable[Item], objects: Iterator[Content])
             raise
 
 
-def _record(content: Content) -> Iterator[Piece]:
+def _record(content: FetchedObject) -> Iterator[Piece]:
     """Where the service cuts is not known. Two short parts show a reader every flag, cheaply."""
     short = min(SHORT_RECORD_PART, MAX_RECORD_PART)
     if content.size <= short:
@@ -110,7 +112,7 @@ def _measured_record(chunks: Iterator[bytes]) -> Iterator[Piece]:
     with tempfile.SpooledTemporaryFile(PART_BYTES) as file:
         size = sum(file.write(chunk) for chunk in chunks)
         file.seek(0)
-        yield from _record(Content(size, iter(partial(file.read, PART_BYTES), b"")))
+        yield from _record(FetchedObject(size, iter(partial(file.read, PART_BYTES), b"")))
 
 
 def _inflate(uri: str, chunks: Iterable[bytes]) -> Iterator[bytes]:

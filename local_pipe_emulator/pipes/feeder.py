@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from local_pipe_emulator.errors import DataError, EmulatorError
-from local_pipe_emulator.pipes.channels import Channel
+from local_pipe_emulator.pipes.channels import InputChannel
 from local_pipe_emulator.pipes.epochs import epoch_pieces
 from local_pipe_emulator.pipes.faults import (
     CutPipe,
@@ -32,7 +32,7 @@ _TICK_SECONDS = 0.05
 _JOIN_SECONDS = 2.0
 
 
-class Ended(Exception):
+class EpochEnded(Exception):
     """The epoch is over early: the reader left, the pipe was cut, or the emulator is stopping."""
 
 
@@ -76,14 +76,14 @@ class Writer:
             fault = self._marks.pop(0)
             self._played.add(fault)
             if isinstance(fault, CutPipe):
-                raise Ended
+                raise EpochEnded
             self._pause(math.inf if fault.seconds is None else fault.seconds)
 
     def _send(self, size: int, send: Callable[[int, int], int]) -> None:
         done = 0
         while done < size:
             if self._stop.is_set():
-                raise Ended
+                raise EpochEnded
             self.reach_marks()
             count = min(size - done, PIPE_BYTES)
             if self._marks:
@@ -96,7 +96,7 @@ class Writer:
                 self._poll(select.POLLOUT, _TICK_SECONDS)
                 continue
             except BrokenPipeError:
-                raise Ended from None
+                raise EpochEnded from None
             if not sent:
                 raise shrank()
             done += sent
@@ -109,7 +109,7 @@ class Writer:
         while (left := end - time.monotonic()) > 0:
             # With no events asked for, poll reports only that the reader has gone.
             if self._poll(0, min(left, _TICK_SECONDS)) or self._stop.is_set():
-                raise Ended
+                raise EpochEnded
 
     def _poll(self, events: int, seconds: float) -> bool:
         poller = select.poll()
@@ -118,11 +118,11 @@ class Writer:
 
 
 @dataclass
-class Feeder:
+class PipeFeeder:
     """`failed` is called before the FIFO closes, as a reader takes that for the epoch's end."""
 
     scenario: Scenario
-    channel: Channel
+    channel: InputChannel
     host: str
     folder: Path
     failed: Callable[[EmulatorError], None]
@@ -168,7 +168,7 @@ class Feeder:
             self.scenario.fifos_opened[self.host][self.channel.name] += 1
             if not self._delays(epoch + 1):
                 self._create(epoch + 1)
-            with suppress(Ended):
+            with suppress(EpochEnded):
                 self._send(descriptor, epoch, order)
             # A second reader of this epoch should fail at once, not wait for ever.
             self._fifo(epoch).unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from local_pipe_emulator.errors import EmulatorError, Notify
-from local_pipe_emulator.pipes.channels import Channel
+from local_pipe_emulator.pipes.channels import InputChannel
 from local_pipe_emulator.pipes.faults import Fault, NoCapacity, check_faults
 from local_pipe_emulator.requests.validation import (
     Request,
@@ -52,5 +52,7 @@ class Scenario:
             )
 
     @cached_property
-    def channels(self) -> list[Channel]:
-        return [Channel(*entry, self.store, self.notify, self._lazy) for entry in self._entries]
+    def channels(self) -> list[InputChannel]:
+        return [
+            InputChannel(*entry, self.store, self.notify, self._lazy) for entry in self._entries
+        ]

@@ -14,7 +14,14 @@ from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.runners import relay
 from local_pipe_emulator.runners.images import Framework, how_to_get
 from local_pipe_emulator.runners.janitor import remove_container, restore_owner
-from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program, Runner, ServerLaunch, Stop
+from local_pipe_emulator.runners.runner import (
+    OPT_ML,
+    HostLaunch,
+    HostProgram,
+    Runner,
+    ServerLaunch,
+    StopRequest,
+)
 
 LABEL = "local_pipe_emulator.job"
 _SERVING_PORT = 8080
@@ -48,7 +55,7 @@ class DockerRunner:
         return OPT_ML
 
     @contextmanager
-    def start(self, launch: Launch) -> Iterator[Program]:
+    def start(self, launch: HostLaunch) -> Iterator[HostProgram]:
         request = launch.scenario.request
         image = self._image or request["AlgorithmSpecification"].get("TrainingImage")
         if not image:
@@ -69,13 +76,13 @@ class DockerRunner:
             yield program
 
     @contextmanager
-    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[Program, relay.Address]]:
+    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[HostProgram, relay.Address]]:
         image, name = self._image or launch.image, f"{launch.name}-{secrets.token_hex(4)}"
         (sockets := launch.root / "relay").mkdir()
         with ExitStack() as stack:
             client = stack.enter_context(closing(_connect()))
             with _explained(f"cannot use the image {image}"):
-                _ensure_image(client, image, launch.notify, Stop())
+                _ensure_image(client, image, launch.notify, StopRequest())
             stack.enter_context(launch.janitor.guarding("container", name))
             stack.callback(remove_container, client, name)
             with _explained(f"Docker could not start {image}"):
@@ -104,7 +111,7 @@ class DockerRunner:
                 remove_container(client, options["name"])
         return _Container(client.containers.create(**options))
 
-    def _options(self, launch: Launch) -> dict[str, Any]:
+    def _options(self, launch: HostLaunch) -> dict[str, Any]:
         job = launch.scenario
         algorithm = job.request["AlgorithmSpecification"]
         entrypoint = algorithm.get("ContainerEntrypoint")
@@ -226,7 +233,7 @@ class _Container:
             self._code = 125
 
 
-def _mounts(launch: Launch) -> list[Any]:
+def _mounts(launch: HostLaunch) -> list[Any]:
     """Mount folder by folder, so that code built into the image at /opt/ml/code stays visible."""
     from docker.types import Mount
 
@@ -254,7 +261,7 @@ def _connect() -> Any:
         raise EmulatorError("cannot reach Docker", remedy, details=str(error)) from error
 
 
-def _ensure_image(client: Any, image: str, notify: Notify, stop: Stop) -> None:
+def _ensure_image(client: Any, image: str, notify: Notify, stop: StopRequest) -> None:
     """Pull only a name that has a registry: a stranger could own a bare one on Docker Hub."""
     from docker.errors import ImageNotFound
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.runners.janitor import Janitor, kill_group
 from local_pipe_emulator.runners.relay import Address
-from local_pipe_emulator.runners.runner import OPT_ML, Launch, Program, ServerLaunch
+from local_pipe_emulator.runners.runner import OPT_ML, HostLaunch, HostProgram, ServerLaunch
 
 
 class ProcessRunner:
@@ -40,13 +40,13 @@ class ProcessRunner:
         return str(root)
 
     @contextmanager
-    def start(self, launch: Launch) -> Iterator[Program]:
+    def start(self, launch: HostLaunch) -> Iterator[HostProgram]:
         _link_shared(launch)
         with self._running(self._command, launch.root, launch.env, launch.janitor) as program:
             yield program
 
     @contextmanager
-    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[Program, Address]]:
+    def start_server(self, launch: ServerLaunch) -> Iterator[tuple[HostProgram, Address]]:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         where = {"SAGEMAKER_BIND_TO_PORT": str(port), "LOCAL_PIPE_BIND_HOST": "127.0.0.1"}
@@ -62,7 +62,7 @@ class ProcessRunner:
     @contextmanager
     def _running(
         self, command: Sequence[str], root: Path, given: Mapping[str, str], janitor: Janitor
-    ) -> Iterator[Program]:
+    ) -> Iterator[HostProgram]:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("LOCAL_PIPE_")}
         env = {"PYTHONUNBUFFERED": "1", **inherited, **given, **self._env}
         try:
@@ -122,7 +122,7 @@ class _Process:
             self._gone.set()
 
 
-def _link_shared(launch: Launch) -> None:
+def _link_shared(launch: HostLaunch) -> None:
     for path, folder in launch.shared.items():
         if not PurePosixPath(path).is_relative_to(OPT_ML) or ".." in PurePosixPath(path).parts:
             raise EmulatorError(

@@ -16,7 +16,7 @@ from local_pipe_emulator.runners.relay import Address
 OPT_ML = "/opt/ml"
 
 
-class Stop:
+class StopRequest:
     """Requests to stop a job: Ctrl-C, SIGTERM, or another thread's event."""
 
     def __init__(self, event: threading.Event | None = None) -> None:
@@ -57,7 +57,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Launch:
+class HostLaunch:
     scenario: Scenario
     host: str
     root: Path
@@ -66,7 +66,7 @@ class Launch:
     """Folders that outlast the host, by their paths on SageMaker."""
     read_only: Sequence[Path]
     janitor: Janitor
-    stop: Stop
+    stop: StopRequest
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class ServerLaunch:
     notify: Notify
 
 
-class Program(Protocol):
+class HostProgram(Protocol):
     def output(self) -> Iterator[bytes]:
         """Standard output and error as they come, until the program has ended."""
 
@@ -97,8 +97,10 @@ class Runner(Protocol):
     def seen_as(self, root: Path) -> str:
         """The path at which the program finds `root`."""
 
-    def start(self, launch: Launch) -> AbstractContextManager[Program]:
+    def start(self, launch: HostLaunch) -> AbstractContextManager[HostProgram]:
         """Run the program during the block, and leave nothing of it afterwards."""
 
-    def start_server(self, launch: ServerLaunch) -> AbstractContextManager[tuple[Program, Address]]:
+    def start_server(
+        self, launch: ServerLaunch
+    ) -> AbstractContextManager[tuple[HostProgram, Address]]:
         """The same for the program's `serve`. Only this machine can reach the address."""

@@ -41,7 +41,7 @@ class Span(NamedTuple):
 Piece = bytes | Span
 
 
-class Content(NamedTuple):
+class FetchedObject(NamedTuple):
     """One object. It holds until the next one is asked for."""
 
     size: int
@@ -88,7 +88,7 @@ def relative_name(key: str, prefix: str) -> str:
     return key.removeprefix(folder if key.startswith(folder) else prefix.rpartition("/")[0] + "/")
 
 
-def contents(store: Store, uris: Iterable[str]) -> Generator[Content, None, None]:
+def contents(store: Store, uris: Iterable[str]) -> Generator[FetchedObject, None, None]:
     """Yield each object in turn. An object's error is raised when its turn comes."""
     with closing(_Pool(store)) as pool:
         remaining = ((uri, pool.locate(uri)) for uri in uris)
@@ -98,15 +98,15 @@ def contents(store: Store, uris: Iterable[str]) -> Generator[Content, None, None
             ahead.extend(islice(remaining, 1))
             if not isinstance(found, str):
                 first, size = found.result()
-                yield Content(size, _parts(pool, uri, first, size))
+                yield FetchedObject(size, _parts(pool, uri, first, size))
                 continue
             descriptor, size = open_file(found)
             try:
                 if size < SMALL_BYTES:
                     data = os.read(descriptor, size)
-                    yield Content(len(data), (data,))
+                    yield FetchedObject(len(data), (data,))
                 else:
-                    yield Content(size, (Span(descriptor, 0, size),))
+                    yield FetchedObject(size, (Span(descriptor, 0, size),))
             finally:
                 os.close(descriptor)
 

@@ -33,10 +33,10 @@ def to_dataset(chosen: Selection) -> Any:
     dataset = unsized = _unprefetched(link.inside, spec)
     if (length := chosen.plan.length()) is not None:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    return StreamDataset(dataset, lambda: unsized, link, derived=False)
+    return LinkedDataset(dataset, lambda: unsized, link, derived=False)
 
 
-class StreamDataset(DatasetWrapper):
+class LinkedDataset(DatasetWrapper):
     """What `to_tf` returns, and every dataset that is derived from that by a method.
 
     tf.data fails an epoch that is shorter than its dataset's length, as a resumed one is. For that
@@ -49,8 +49,8 @@ class StreamDataset(DatasetWrapper):
         self._unsized, self._link, self._derived = unsized, link, derived
         super().__init__(dataset)
 
-    def _wrap(self, derived: Any, derive: Callable[[Any], Any]) -> "StreamDataset":
-        return StreamDataset(derived, lambda: derive(self._unsized()), self._link, derived=True)
+    def _wrap(self, derived: Any, derive: Callable[[Any], Any]) -> "LinkedDataset":
+        return LinkedDataset(derived, lambda: derive(self._unsized()), self._link, derived=True)
 
     def __iter__(self) -> Any:
         resumed = self._link.epochs.upcoming.consumed > 0

@@ -13,7 +13,7 @@ from pipemode.errors import ConfigError, StreamError
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, binary_kind, detect_inflated
 from pipemode.framing.records import Records
 from pipemode.prepare.inspect.records import SAMPLED, contents
-from pipemode.prepare.inspect.values import Suggestion, is_hdf5, suggest_field
+from pipemode.prepare.inspect.values import SuggestedField, is_hdf5, suggest_field
 from pipemode.prepare.manifest import attributes
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
@@ -26,7 +26,7 @@ _FETCHED = 8
 class Inspection(NamedTuple):
     format: str
     holds: str
-    fields: dict[str, Suggestion]
+    fields: dict[str, SuggestedField]
     fault: str | None = None
     """Why the file could not be read to its end."""
 
@@ -113,14 +113,14 @@ def _manifest(location: Location, rows: list[Row]) -> Inspection:
                 objects = [references.locate(value).read() for value in values[:_FETCHED]]
                 fields[name] = suggest_field(objects, mask=mask)
             except ConfigError as error:
-                fields[name] = Suggestion({"type": "bytes"}, f"not read, as {error}")
+                fields[name] = SuggestedField({"type": "bytes"}, f"not read, as {error}")
         else:
             fields[name] = suggest_field([as_sent(v).encode(errors="replace") for v in values])
     return Inspection("JSON Lines, as in an augmented manifest", "one sample a line", fields)
 
 
-def _multi_label(rows: list[Row], name: str) -> Suggestion:
+def _multi_label(rows: list[Row], name: str) -> SuggestedField:
     labels = (row[name] for row in rows if isinstance(row.get(name), list))
     classes = 1 + max((n for label in labels for n in label if isinstance(n, int)), default=0)
     config = {"type": "array", "shape": [classes], "dtype": "float32", "multi_hot": True}
-    return Suggestion(config, f"lists of class numbers, up to {classes - 1} in the first lines")
+    return SuggestedField(config, f"lists of class numbers, up to {classes - 1} in the first lines")

@@ -13,7 +13,7 @@ from pipemode.fields.base import Raw
 from pipemode.framing import example, im2rec
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.records import Records
-from pipemode.prepare.inspect.values import Suggestion, kind_of, raw_pixels, suggest_field
+from pipemode.prepare.inspect.values import SuggestedField, kind_of, raw_pixels, suggest_field
 from pipemode.prepare.manifest import attributes
 from pipemode.stream.records.arrivals import bare
 from pipemode.stream.records.rows import cells, delimiter_of, is_number
@@ -25,7 +25,7 @@ SAMPLED = 240
 _MAX_COLUMNS = 32
 """More columns of numbers than this are suggested as one array."""
 
-Contents = tuple[str, dict[str, Suggestion]]
+Contents = tuple[str, dict[str, SuggestedField]]
 """The words that follow the count of records, and the fields."""
 
 
@@ -54,8 +54,8 @@ def contents(records: list[bytes], record_format: str) -> Contents:
     return holds, _by_position(records, width)
 
 
-def _by_position(records: list[bytes], width: int) -> dict[str, Suggestion]:
-    fields: dict[str, Suggestion] = {}
+def _by_position(records: list[bytes], width: int) -> dict[str, SuggestedField]:
+    fields: dict[str, SuggestedField] = {}
     for at in range(width):
         suggestion = suggest_field(records[at::width])
         kind = suggestion.config["type"]
@@ -152,11 +152,11 @@ def _cut(values: Iterable[Raw], counts: list[int]) -> list[Raw] | None:
     return parts if len(widths) == 1 and 0 not in widths else None
 
 
-def _each_frame(suggestion: Suggestion) -> Suggestion:
+def _each_frame(suggestion: SuggestedField) -> SuggestedField:
     return suggestion._replace(found=f"for each frame: {suggestion.found}")
 
 
-def _feature(values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]) -> Suggestion:
+def _feature(values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]) -> SuggestedField:
     """Raw pixels usually have their height and width in features beside them."""
     sizes = {
         key.rpartition("/")[2]: int(found[0][0])
@@ -202,12 +202,12 @@ def _table(lines: list[bytes]) -> Contents | None:
         config: dict[str, object] = {"type": "array", "shape": [len(first)], "dtype": dtype}
         if any("missing" in one.config for one in found):
             config |= {"dtype": "float32", "missing": True}
-        return holds, {"row": Suggestion(config, "numbers; several fields take them in order")}
+        return holds, {"row": SuggestedField(config, "numbers; several fields take them in order")}
     once = Counter(names)
     return holds, {n: one for n, one in zip(names, found, strict=True) if n and once[n] == 1}
 
 
-def _column(values: list[bytes]) -> Suggestion:
+def _column(values: list[bytes]) -> SuggestedField:
     filled = [value for value in values if value.strip()]
     found = suggest_field(filled or values)
     if found.config["type"] == "array" and len(filled) < len(values):

@@ -24,7 +24,7 @@ _DECODED = 32
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
-class Suggestion(NamedTuple):
+class SuggestedField(NamedTuple):
     config: dict[str, Any]
     """The field's keys in a job file."""
     found: str
@@ -65,7 +65,7 @@ def kind_of(raw: Raw) -> str:
     return "text"
 
 
-def suggest_field(values: Sequence[Raw], *, mask: bool = False) -> Suggestion:
+def suggest_field(values: Sequence[Raw], *, mask: bool = False) -> SuggestedField:
     kinds = [kind_of(value) for value in values]
     kind = Counter(kinds).most_common(1)[0][0]
     if set(kinds) <= {"array", "text", "json"} and len(set(kinds)) > 1:
@@ -80,32 +80,32 @@ def suggest_field(values: Sequence[Raw], *, mask: bool = False) -> Suggestion:
         scalar = all(isinstance(value, np.ndarray) and value.size == 1 for value in usual)
         return _array([array.reshape(()) for array in arrays] if scalar else arrays)
     if not isinstance(first, bytes):
-        return Suggestion({"type": "json"}, "a list of strings")
+        return SuggestedField({"type": "json"}, "a list of strings")
     if kind == "image":
         return _image([value for value in usual[:_DECODED] if isinstance(value, bytes)], mask)
     if kind == "video":
-        return Suggestion({"type": "video", "frames": 16, "size": [224, 224]}, "a video")
+        return SuggestedField({"type": "video", "frames": 16, "size": [224, 224]}, "a video")
     if kind == "hdf5":
         return _hdf5(first)
     if kind == "bytes":
-        other = Suggestion({"type": "bytes"}, binary_kind(first) or f"{len(first):,} bytes")
+        other = SuggestedField({"type": "bytes"}, binary_kind(first) or f"{len(first):,} bytes")
         return (len(usual) > 1 and _raw(usual)) or other
     found = "JSON" if kind == "json" else "text"
-    return Suggestion({"type": kind}, f"{found}, such as {excerpt(first.decode(), 40)}")
+    return SuggestedField({"type": kind}, f"{found}, such as {excerpt(first.decode(), 40)}")
 
 
-def raw_pixels(values: Sequence[Raw], height: int, width: int) -> Suggestion | None:
+def raw_pixels(values: Sequence[Raw], height: int, width: int) -> SuggestedField | None:
     """An image of this size, if the values are its bare pixels."""
     for dtype, channels in product(("uint8", "uint16", "float32"), (1, 3)):
         if _are_raw(values, shape := [height, width, channels], dtype):
             config = {"type": "image", "shape": shape} | (
                 {"dtype": dtype} if dtype != "uint8" else {}
             )
-            return Suggestion(config, f"raw pixels, {height}×{width}×{channels} {dtype}")
+            return SuggestedField(config, f"raw pixels, {height}×{width}×{channels} {dtype}")
     return None
 
 
-def _raw(values: Sequence[Raw]) -> Suggestion | None:
+def _raw(values: Sequence[Raw]) -> SuggestedField | None:
     """Bytes of one size. Nothing says what their shape and dtype are."""
     size = len(values[0]) if isinstance(values[0], bytes) else 0
     if size > 3 and size == 3 * (side := math.isqrt(size // 3)) ** 2:
@@ -116,14 +116,14 @@ def _raw(values: Sequence[Raw]) -> Suggestion | None:
     side = math.isqrt(size)
     guess = f", such as {side}×{side}×1 pixels" if side**2 == size else ""
     found_as = f"{size:,} raw bytes{guess}; give their true shape and dtype"
-    return Suggestion({"type": "array", "shape": [size], "dtype": "uint8"}, found_as)
+    return SuggestedField({"type": "array", "shape": [size], "dtype": "uint8"}, found_as)
 
 
 def _are_raw(values: Sequence[Raw], shape: list[int], dtype: str) -> bool:
     return all(isinstance(v, bytes) and raw_values(v, shape, dtype) is not None for v in values)
 
 
-def _array(arrays: list[Any]) -> Suggestion:
+def _array(arrays: list[Any]) -> SuggestedField:
     shapes = {array.shape for array in arrays}
     shape: list[int | None] = [None]
     if len({len(one) for one in shapes}) == 1:
@@ -133,10 +133,12 @@ def _array(arrays: list[Any]) -> Suggestion:
     dtype = dtype if dtype in DTYPES and dtype != "float64" else "float32"
     example = json.dumps(arrays[0].ravel()[:6].tolist(), default=str).strip("[]")
     found = f"numbers, such as {example}{', ...' * (arrays[0].size > 6)}"
-    return Suggestion({"type": "array", "shape": [n or None for n in shape], "dtype": dtype}, found)
+    return SuggestedField(
+        {"type": "array", "shape": [n or None for n in shape], "dtype": dtype}, found
+    )
 
 
-def _image(files: list[bytes], mask: bool) -> Suggestion:
+def _image(files: list[bytes], mask: bool) -> SuggestedField:
     sizes: Counter[tuple[int, ...]] = Counter()
     depths, colour, stack, bands, fault = set(), False, False, 0, None
     for data in files:
@@ -151,7 +153,7 @@ def _image(files: list[bytes], mask: bool) -> Suggestion:
         stack |= bool(more)
         bands = max(bands, picture.pixels.shape[2])
     if not sizes:
-        return Suggestion({"type": "bytes"}, fault or "")
+        return SuggestedField({"type": "bytes"}, fault or "")
     height, width = sizes.most_common(1)[0][0]
     channels = bands if bands not in (1, 3) else 3 if colour and not mask else 1
     config: dict[str, Any] = {"type": "image", "shape": [height, width, channels]}
@@ -161,12 +163,12 @@ def _image(files: list[bytes], mask: bool) -> Suggestion:
     config |= {key: True for key, on in options.items() if on}
     size = f"{height}×{width}" if len(sizes) == 1 else f"{len(sizes)} sizes"
     look = f"{' and '.join(sorted(depths))} {'colour' if colour else 'grey'}"
-    return Suggestion(
+    return SuggestedField(
         config, f"{image_format(files[0])} {'stack' if stack else 'image'}, {size}, {look}"
     )
 
 
-def _hdf5(data: bytes) -> Suggestion:
+def _hdf5(data: bytes) -> SuggestedField:
     with needs_extra("hdf5", "Inspecting HDF5"):
         import h5py
     fields: dict[str, Any] = {}
@@ -191,6 +193,6 @@ def _hdf5(data: bytes) -> Suggestion:
         with h5py.File(io.BytesIO(data)) as file:
             file.visititems(note)
     except Exception:  # On damaged files, h5py raises nearly every kind.
-        return Suggestion({"type": "bytes"}, "a damaged HDF5 file")
+        return SuggestedField({"type": "bytes"}, "a damaged HDF5 file")
     found = f"an HDF5 file with {list(fields)}" + (f" and the empty {empty}" if empty else "")
-    return Suggestion({"type": "hdf5", "fields": fields}, found)
+    return SuggestedField({"type": "hdf5", "fields": fields}, found)

@@ -10,7 +10,7 @@ from pipemode.stream.sample import Sample, Window
 from pipemode.stream.stream import Stream, plan_of
 
 
-class Shown(Mapping[str, Any]):
+class PreviewElement(Mapping[str, Any]):
     """A sample or window. Its values are worked out only if they are looked at."""
 
     def __init__(self, element: Sample) -> None:
@@ -19,14 +19,14 @@ class Shown(Mapping[str, Any]):
         self.change = frame.change if isinstance(frame, ChangedFrame) else None
 
     @property
-    def before(self) -> "Shown | None":
+    def before(self) -> "PreviewElement | None":
         """None if it was not augmented, or if a later map has hidden that."""
         if self.change is None:
             return None
         if isinstance(window := self._element, Window):
             frames = tuple(map(_original, window.frames))
-            return Shown(Window(frames, window.last, _original(window.labelled)))
-        return Shown(_original(self._element))
+            return PreviewElement(Window(frames, window.last, _original(window.labelled)))
+        return PreviewElement(_original(self._element))
 
     @property
     def flipped(self) -> bool:
@@ -45,10 +45,10 @@ class Shown(Mapping[str, Any]):
         return len(list(self._element.names()))
 
 
-def shown(stream: Stream) -> Generator[Shown, None, None]:
+def shown(stream: Stream) -> Generator[PreviewElement, None, None]:
     """One epoch. Each element has a draw of its own, so that a few show how draws vary."""
     plan = plan_of(stream)
-    return replace(plan, steps=before_shuffle(plan.steps, 1)).read(Shown)
+    return replace(plan, steps=before_shuffle(plan.steps, 1)).read(PreviewElement)
 
 
 def _original(frame: Sample) -> Sample:

@@ -14,7 +14,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.classes import NO_CLASS, Class
 from pipemode.job.schema import Job
 from pipemode.prepare.manifest.classes import Numbering, read_numberings
-from pipemode.prepare.preview.elements import Shown
+from pipemode.prepare.preview.elements import PreviewElement
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 from pipemode.wording import excerpt, suggest
@@ -53,10 +53,10 @@ def named(value: Any, classes: Numbering | None) -> Any:
 
 def picked(
     job: Job,
-    elements: Iterable[Shown],
+    elements: Iterable[PreviewElement],
     pick: Pick,
     classes: Classes,
-    keep: Callable[[int, Shown], T],
+    keep: Callable[[int, PreviewElement], T],
 ) -> list[T]:
     """What `keep` makes of each chosen element and its number, in the channel's order."""
     window = job.window
@@ -64,7 +64,7 @@ def picked(
     wanted = _filter(job, pick.label, classes) if pick.label else lambda element: True
     read = 0
 
-    def candidates() -> Iterator[tuple[int, Shown]]:
+    def candidates() -> Iterator[tuple[int, PreviewElement]]:
         nonlocal read
         with progress("reading", unit) as advance:
             for read, element in enumerate(elements, 1):
@@ -87,7 +87,10 @@ def picked(
 
 
 def _at_random(
-    found: Iterable[tuple[int, Shown]], size: int, seed: int, keep: Callable[[int, Shown], T]
+    found: Iterable[tuple[int, PreviewElement]],
+    size: int,
+    seed: int,
+    keep: Callable[[int, PreviewElement], T],
 ) -> list[T]:
     """A reservoir sample, so that only `size` are held however long the channel is."""
     draw = random.Random(seed)
@@ -98,7 +101,7 @@ def _at_random(
     return [kept for _, kept in sorted(held.values())]
 
 
-def _filter(job: Job, label: str, classes: Classes) -> Callable[[Shown], bool]:
+def _filter(job: Job, label: str, classes: Classes) -> Callable[[PreviewElement], bool]:
     name, equals, text = label.partition("=")
     name, text = (name, text) if equals else (job.target_names[0], label)
     numbers = {meaning: number for number, meaning in classes.get(name, {}).items()}
@@ -106,7 +109,7 @@ def _filter(job: Job, label: str, classes: Classes) -> Callable[[Shown], bool]:
     if numbers and not bounds:
         raise ConfigError(f"{name!r} has no class {excerpt(text)}", suggest(text, numbers))
 
-    def wanted(element: Shown) -> bool:
+    def wanted(element: PreviewElement) -> bool:
         if name not in element:
             raise ConfigError(f"the samples have no {name!r}", suggest(name, element))
         value = np.asarray(element[name])

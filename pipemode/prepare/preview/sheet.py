@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pipemode.errors import ConfigError
 from pipemode.job.schema import Job
-from pipemode.prepare.preview.elements import Shown
+from pipemode.prepare.preview.elements import PreviewElement
 from pipemode.prepare.preview.picking import Classes, Pick, named, picked
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 from pipemode.wording import printable
@@ -20,21 +20,21 @@ _MIN_WIDTH = 1100
 _PAPER, _INK, _FAINT = "#f4f4f0", "#111111", "#555555"
 
 
-class Card(NamedTuple):
+class SheetCell(NamedTuple):
     captions: list[str]
     strips: list[list[Image.Image]]
     """For each field that can be drawn, its frames."""
 
 
 def contact_sheet(
-    job: Job, elements: Iterable[Shown], pick: Pick, tile: int, classes: Classes
+    job: Job, elements: Iterable[PreviewElement], pick: Pick, tile: int, classes: Classes
 ) -> tuple[bytes, int]:
     """A PNG of the elements that `pick` chooses, and how many it shows."""
     window = job.window
     names = list(dict.fromkeys([*job.input_names, *job.target_names]))
     header = ""
 
-    def card(number: int, element: Shown) -> Card:
+    def card(number: int, element: PreviewElement) -> SheetCell:
         nonlocal header
         if absent := [name for name in names if name not in element]:
             raise ConfigError(f"the samples have {list(element)}, and no {absent[0]!r}")
@@ -47,7 +47,7 @@ def contact_sheet(
     return png.getvalue(), len(cards)
 
 
-def _header(names: list[str], element: Shown) -> str:
+def _header(names: list[str], element: PreviewElement) -> str:
     parts = [_spec(name, element[name]) for name in names]
     return ",   ".join(parts + ["each as stored, and below it augmented"] * bool(element.before))
 
@@ -57,13 +57,13 @@ def _spec(name: str, value: Any) -> str:
 
 
 def _card(
-    job: Job, names: list[str], number: int, element: Shown, tile: int, classes: Classes
-) -> Card:
+    job: Job, names: list[str], number: int, element: PreviewElement, tile: int, classes: Classes
+) -> SheetCell:
     window = job.window
     title = f"{'window' if window else 'sample'} {number}"
     if window and window.sequence in element:
         title += f", {window.sequence} {_words(element[str(window.sequence)])}"
-    card, before = Card([title], []), element.before
+    card, before = SheetCell([title], []), element.before
     for name in names:
         config = job.fields.get(name)
         framed = window is not None and name not in job.last_names
@@ -114,12 +114,12 @@ def _legible(text: str) -> str:
     )
 
 
-def _draw(header: str, cards: Sequence[Card], *, across: bool) -> Image.Image:
+def _draw(header: str, cards: Sequence[SheetCell], *, across: bool) -> Image.Image:
     """A window has a row to itself; with `across`, single samples stand side by side."""
     font = _font()
-    cards = [Card([_legible(text) for text in card.captions], card.strips) for card in cards]
+    cards = [SheetCell([_legible(text) for text in card.captions], card.strips) for card in cards]
     if not across:
-        cards = [Card([":   ".join(card.captions)], card.strips) for card in cards]
+        cards = [SheetCell([":   ".join(card.captions)], card.strips) for card in cards]
     strips = [strip for card in cards for strip in card.strips]
     width = max((sum(image.width + _GAP for image in strip) for strip in strips), default=0)
     text = max(font.getlength(caption) for card in cards for caption in card.captions)
