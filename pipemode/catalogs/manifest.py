@@ -21,7 +21,7 @@ Note = Callable[[str, int, Detail], None]
 """Takes a kind of problem, its line and the details."""
 
 _BLOCK = 1 << 16
-_BLANK = re.compile(r"[ \t\x0c\x1a\xa0]*")
+_BLANK = re.compile(r"[ \t\x0c\xa0]*")
 _UNREADABLE = ("syntax", "undecoded", "unreadable", "limit")
 """The kinds of problem after which a line has no object."""
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

@@ -87,11 +87,11 @@ def build(
     from pipemode.catalogs.footage.sequences import Cutter
     from pipemode.catalogs.text import TextFile
     from pipemode.prepare.build.labels import Labels
-    from pipemode.prepare.build.labels.choices import Choices
+    from pipemode.prepare.build.labels.options import LabelOptions
     from pipemode.prepare.build.listing import BuildOptions, build_manifest
 
     tables = label_options.tables(labels, more_labels)
-    choices = Choices(
+    choices = LabelOptions(
         keys=options.names(key),
         attributes=label_options.attributes(label or []),
         time=time,

@@ -39,7 +39,7 @@ SAVED = {
     "CR": ("line-ends", CLEAN.replace("\n", "\r")),
     "blank lines": ("blank-line", "\n" + CLEAN.replace("\n", "\n \n")),
     "no last newline": ("last-newline", CLEAN.rstrip()),
-    "Ctrl-Z": ("stray", CLEAN + "\x1a"),
+    "a no-break space": ("stray", CLEAN + "\xa0"),
     "array": ("array", json.dumps(ROWS)),
     "pretty array": ("array", json.dumps(ROWS, indent=2)),
     "array with a last comma": ("array", "[\n" + CLEAN.replace("\n", ",\n") + "]"),

@@ -7,7 +7,7 @@ import pytest
 import pipemode as pm
 from pipemode.fields.hdf5 import blocks as hdf5_blocks
 from pipemode.fields.hdf5 import cache as hdf5_cache
-from pipemode.fields.hdf5 import field as hdf5_field
+from pipemode.fields.hdf5 import settings as hdf5_settings
 
 TEXT = {"text": pm.Text()}
 X = {"x": pm.Array((2,), "float32")}
@@ -98,7 +98,7 @@ def test_no_file_stays_open(tmp_path, monkeypatch):
 def test_later_epochs_ask_hdf5_only_about_files_that_changed(tmp_path, monkeypatch):
     opened, open_file = [], hdf5_blocks.open_file
     monkeypatch.setattr(hdf5_blocks, "open_file", lambda p: opened.append(p.name) or open_file(p))
-    monkeypatch.setattr(hdf5_field, "_SETTLED_NS", -(10**9))
+    monkeypatch.setattr(hdf5_settings, "_SETTLED_NS", -(10**9))
     write_rows(tmp_path / "1.h5", 1)
     write_rows(tmp_path / "2.h5", 2, 3)
     stream = pm.Hdf5Files(tmp_path, X)
