@@ -81,7 +81,7 @@ def run(
     from pipemode.launch.local import LocalLaunch
     from pipemode.launch.out import logged
     from pipemode.launch.request import Placement
-    from pipemode.launch.steps import Launch
+    from pipemode.launch.steps import JobLaunch
 
     if out is None and not dry_run:
         raise ConfigError("say where the model should go, with --out DIR")
@@ -94,7 +94,7 @@ def run(
     job, folder = load_job(job_file, settings or ()), job_file.parent
     faults = [parse_fault(text) for text in fault or ()]
 
-    launch: Launch
+    launch: JobLaunch
     if on == "sagemaker":
         from pipemode.launch.aws import placement, submit
 

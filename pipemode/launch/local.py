@@ -11,7 +11,7 @@ from pipemode.job.schema import Job
 from pipemode.launch.out import unpack_scores
 from pipemode.launch.request import Placement
 from pipemode.launch.staging.local import LocalStaging
-from pipemode.launch.steps import Launch
+from pipemode.launch.steps import JobLaunch
 from pipemode.prepare.check.memory import Machine, this_machine
 from pipemode.progress import Log
 from pipemode.trainer.history import history_from_checkpoints
@@ -19,7 +19,7 @@ from pipemode.trainer.history import history_from_checkpoints
 ENTRYPOINT = (sys.executable, "-m", "pipemode.runtime")
 
 
-class LocalLaunch(Launch):
+class LocalLaunch(JobLaunch):
     """There is one host unless `hosts` says otherwise, whatever the job asks of SageMaker."""
 
     def __init__(

@@ -22,7 +22,7 @@ from pipemode.storage.locations import locate
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder
 
 
-class Launch(ABC):
+class JobLaunch(ABC):
     """A job on its way to a request. `local.py` and `aws/submit.py` fill in the steps."""
 
     def __init__(self, job: Job, folder: Path, aws: Clients | None = None) -> None:

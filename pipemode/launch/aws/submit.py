@@ -15,13 +15,13 @@ from pipemode.launch.aws.transfer import upload
 from pipemode.launch.request import Placement, Request, name_stem
 from pipemode.launch.staging.s3 import S3Staging
 from pipemode.launch.staging.sources import files_under
-from pipemode.launch.steps import Launch
+from pipemode.launch.steps import JobLaunch
 from pipemode.prepare.check import quick_check
 from pipemode.progress import Log
 from pipemode.storage.locations import S3Location
 
 
-class DryRun(Launch):
+class DryRun(JobLaunch):
     """Gives the request that would be sent, and changes nothing. `out` is as for `Submission`."""
 
     def __init__(
