@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipemode.errors import ConfigError
-from pipemode.inference.data.frames import FILTERED, Frame
-from pipemode.inference.data.stored import Stored
+from pipemode.inference.frames import FILTERED, NumberedFrame
 from pipemode.inference.pipeline import Pipeline
 from pipemode.inference.targets import SKIPPED
 from pipemode.stream.sample import Sample
@@ -25,7 +24,7 @@ class Live:
                 "use predict",
             )
         self._pipeline, self._shape = pipeline, shape
-        self._recent: deque[Frame] = deque(maxlen=max(shape.width, 1 - shape.offset))
+        self._recent: deque[NumberedFrame] = deque(maxlen=max(shape.width, 1 - shape.offset))
         self._count = 0
 
     def step(self, sample: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,22 +34,21 @@ class Live:
         it raises, the sequence is as if the frame had never been given.
         """
         pipeline = self._pipeline
-        stored = Stored(pipeline.as_stored(sample), f"frame {self._count}")
-        frames = pipeline.preparation.one(stored, self._count)
+        frames = pipeline.reader.one(pipeline.as_stored(sample), self._count)
         cells = {**pipeline.cells(None), SKIPPED: FILTERED}
         if frames:
             for number, frame in enumerate(frames, self._count):
                 frame.number = number
             recent = deque([*self._recent, *frames], self._recent.maxlen)
-            *_, answer = pipeline.answering.to([self._newest(recent)])
+            *_, answer = pipeline.runner.to([self._newest(recent)])
             cells, self._recent = pipeline.cells(answer), recent
         self._count += 1
         return cells
 
-    def _newest(self, recent: deque[Frame]) -> Sample:
+    def _newest(self, recent: deque[NumberedFrame]) -> Sample:
         if self._pipeline.job.window is None:
             return recent[-1]
         shape, last = self._shape, len(recent) - 1
         places = replace(shape, offset=0).place(last, len(recent)).frames
         labelled = recent[min(max(0, last + shape.offset), last)]
-        return self._pipeline.answering.window([recent[at] for at in places], labelled)
+        return self._pipeline.runner.window([recent[at] for at in places], labelled)

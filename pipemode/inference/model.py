@@ -13,6 +13,7 @@ import tensorflow as tf
 from pipemode.adapters.tfdata.tensors import to_tensor
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.base import Spec
+from pipemode.job import code
 from pipemode.job.description import CODE, Description, read_description
 from pipemode.job.load import load_job
 from pipemode.job.schema import Job
@@ -50,6 +51,8 @@ class Model:
                 log.warning("warning: the model describes itself, so %s is not used", job)
             weakref.finalize(self, stack.pop_all().close)
         self.description, self.job = description, description.job
+        code.open_model(self.code, self.job.functions.values(), has_assets=bool(self.job.assets))
+        self.job.find_code_in(self.code)
         self.outputs = {name: _spec(out) for name, out in signature.structured_outputs.items()}
         """What it gives for one sample or window, by target."""
 

@@ -15,15 +15,13 @@ import numpy as np
 from pipemode.catalogs.manifest import as_sent
 from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, SampleError
-from pipemode.inference.answers import Answer, Answering
-from pipemode.inference.code import ModelCode
-from pipemode.inference.data.frames import Frame, Preparation
-from pipemode.inference.data.listing import open_data, own_share
-from pipemode.inference.data.records import source_samples
-from pipemode.inference.data.stored import Data, Footage, Stored
+from pipemode.inference import listing
+from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
+from pipemode.inference.runner import ModelRunner, Prediction
 from pipemode.inference.targets import SKIPPED, targets_of
 from pipemode.stream.source import ALONE, Share
+from pipemode.stream.sources.listed import DataListing
 from pipemode.stream.sources.stored.base import located
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
@@ -42,7 +40,7 @@ class Scored(NamedTuple):
     truth: Arrays
     outputs: Arrays
     """As the model gave them. `Pipeline.targets` says what they mean."""
-    last: Frame
+    last: NumberedFrame
     """Its last frame, whose `get(name)` gives an input's pixels."""
 
 
@@ -53,10 +51,9 @@ class Pipeline:
         self.model = Model(located(model, None), job)
         self.description, self.job = self.model.description, self.model.job
         self.targets = targets_of(self.description, self.model.outputs)
-        self._code = ModelCode(self.model.code, self.job)
-        self.preparation = Preparation(self.description, self._code, labelled=False)
-        self.attributes = self.preparation.attributes
-        self.answering = Answering(self.model, self.preparation)
+        self.reader = FrameReader(self.description, self.model.code, labelled=False)
+        self.attributes = self.reader.attributes
+        self.runner = ModelRunner(self.model, self.reader)
         self.shape = self.job.window.shape if self.job.window else WindowShape()
 
     @property
@@ -74,52 +71,46 @@ class Pipeline:
     ) -> Generator[tuple[int, Row], None, None]:
         """The rows of a share of the sequences, each after the number of its sequence."""
         with closing(self.frames_and_rows(data, share, max_bad)) as pairs:
-            yield from ((frame.stored.turn, row) for frame, row in pairs)
+            yield from ((frame.provenance.turn, row) for frame, row in pairs)
 
     def frames_and_rows(
         self, data: Named, share: Share, max_bad: int | None
-    ) -> Generator[tuple[Frame, Row], None, None]:
-        stop = Stop()
-        own = own_share(open_data(data, self.attributes, stop), share, self.attributes)
-        with self._read(own, self.preparation, max_bad, stop) as frames:
+    ) -> Generator[tuple[NumberedFrame, Row], None, None]:
+        listed = listing.of_path(data, self.attributes)
+        with self._read(listed, self.reader, max_bad, share) as frames:
             yield from self._rows(frames)
 
     def sequence_rows(self, samples: Iterable[Mapping[str, Any]], name: str = "0") -> Iterator[Row]:
         """For one sequence in memory. No value is ever taken for a path."""
-        stored = (
-            Stored(self.as_stored(sample), f"frame {number}", sequence=name)
-            for number, sample in enumerate(samples)
-        )
-        return self._rows_here(Data(name, stored))
+        return self._rows_here(listing.of_values(map(self.as_stored, samples), name))
 
-    def video_rows(self, video: Path | bytes, name: str = "0") -> Iterator[Row]:
+    def video_rows(self, video: Path, name: str = "0") -> Iterator[Row]:
         """For one video, which may be given to a model of images too."""
         if not self.attributes.takes_pictures:
             needs = ", ".join(map(repr, self.attributes.fields))
             raise ConfigError(f"the model takes no images or videos, but {needs}")
-        values = {self.attributes.of_files(): Footage(video)}
-        return self._rows_here(Data(name, (Stored(v, "the video", None, name) for v in [values])))
+        return self._rows_here(listing.of_video(video, name, self.attributes))
 
     def scored(
         self, data: Named | Stream, max_bad: int | None = None
     ) -> Generator[Scored, None, None]:
         """Of a stream only the source is read, since the model's own transforms are applied."""
-        (preparation, answering), stop = self._labelled, Stop()
+        reader, runner = self._labelled
         if isinstance(data, Stream):
             source = plan_of(data).epochs.source
-            opened = Data("0", source_samples(source, preparation.attributes, stop))
+            listed = listing.of_source(source, reader.attributes)
             max_bad = source.max_bad if max_bad is None else max_bad
         else:
-            opened = open_data(data, preparation.attributes, stop)
-        with self._read(opened, preparation, max_bad, stop) as frames:
+            listed = listing.of_path(data, reader.attributes)
+        with self._read(listed, reader, max_bad, ALONE) as frames:
             kept = (frame for frame in frames if not frame.skipped)
-            for frame, last, given, outputs in answering.over(kept, self.shape):
+            for frame, last, given, outputs in runner.over(kept, self.shape):
                 truth = {name: given.get(name) for name in self.targets}
                 yield Scored(
-                    frame.sequence, frame.number, frame.stored.source, truth, outputs, last
+                    frame.sequence, frame.number, frame.provenance.source, truth, outputs, last
                 )
 
-    def cells(self, answer: Answer | None, of_frames: Answer | None = None) -> Row:
+    def cells(self, answer: Prediction | None, of_frames: Prediction | None = None) -> Row:
         """The targets' part of a row. A target for every frame is read at a window's last."""
         row: Row = {}
         for name, target in self.targets.items():
@@ -141,29 +132,29 @@ class Pipeline:
         return {name: _as_stored(name, value) for name, value in sample.items()}
 
     @cached_property
-    def _labelled(self) -> tuple[Preparation, Answering]:
-        preparation = Preparation(self.description, self._code, labelled=True)
-        return preparation, Answering(self.model, preparation)
+    def _labelled(self) -> tuple[FrameReader, ModelRunner]:
+        reader = FrameReader(self.description, self.model.code, labelled=True)
+        return reader, ModelRunner(self.model, reader)
 
     @contextmanager
     def _read(
-        self, data: Data, preparation: Preparation, max_bad: int | None, stop: Stop
-    ) -> Iterator[Iterator[Frame]]:
+        self, data: DataListing, reader: FrameReader, max_bad: int | None, share: Share
+    ) -> Iterator[Iterator[NumberedFrame]]:
         """Frames are prepared on other threads, a batch ahead of the model."""
         if max_bad is None:
             max_bad = max(channel.max_bad for channel in self.job.channels.values())
-        frames = preparation.frames(data, max_bad, threads=True)
-        with closing(Ahead(frames, self.answering.at_once, stop, "pipemode-predict")) as ahead:
+        frames = reader.frames(data, max_bad, share, stop := Stop())
+        with closing(Ahead(frames, self.runner.at_once, stop, "pipemode-predict")) as ahead:
             yield ahead
 
-    def _rows_here(self, data: Data) -> Iterator[Row]:
-        with closing(self.preparation.frames(data, 0, threads=False)) as frames:
+    def _rows_here(self, data: DataListing) -> Iterator[Row]:
+        with closing(self.reader.frames(data)) as frames:
             yield from (row for _, row in self._rows(frames))
 
-    def _rows(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Row]]:
-        waiting: deque[Frame] = deque()
+    def _rows(self, frames: Iterable[NumberedFrame]) -> Iterator[tuple[NumberedFrame, Row]]:
+        waiting: deque[NumberedFrame] = deque()
 
-        def kept() -> Iterator[Frame]:
+        def kept() -> Iterator[NumberedFrame]:
             for frame in frames:
                 waiting.append(frame)
                 if not frame.skipped:
@@ -175,18 +166,20 @@ class Pipeline:
             yield from ((frame, self._row(frame, self.cells(*pair))) for pair in answers)
         yield from ((frame, self._row(frame, self.cells(None))) for frame in waiting)
 
-    def _answers(self, frames: Iterator[Frame]) -> Iterator[tuple[Answer, Answer | None]]:
+    def _answers(
+        self, frames: Iterator[NumberedFrame]
+    ) -> Iterator[tuple[Prediction, Prediction | None]]:
         """Every frame is the labelled one of a window, and the last of one if a target needs it."""
         shape = replace(self.shape, shift=1, pad=True)
         if not (shape.offset and any(target.per_frame for target in self.targets.values())):
-            return ((answer, None) for answer in self.answering.over(frames, shape))
+            return ((answer, None) for answer in self.runner.over(frames, shape))
         these, those = tee(frames)
-        ending = self.answering.over(those, replace(shape, offset=0))
-        return zip(self.answering.over(these, shape), ending, strict=True)
+        ending = self.runner.over(those, replace(shape, offset=0))
+        return zip(self.runner.over(these, shape), ending, strict=True)
 
     @staticmethod
-    def _row(frame: Frame, cells: Row) -> Row:
-        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.stored.source}
+    def _row(frame: NumberedFrame, cells: Row) -> Row:
+        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.provenance.source}
         row |= cells
         return row | {SKIPPED: frame.skipped} if frame.skipped else row
 

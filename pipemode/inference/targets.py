@@ -44,9 +44,6 @@ class TargetColumns(TargetSpec):
         return dict(zip(self.columns, [chosen, named], strict=True))
 
 
-Target = TargetColumns
-
-
 def targets_of(description: Description, outputs: dict[str, Spec]) -> dict[str, TargetColumns]:
     targets = description.target_specs({name: spec.shape for name, spec in outputs.items()})
     return {name: TargetColumns(**vars(target)) for name, target in targets.items()}

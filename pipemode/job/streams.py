@@ -6,7 +6,7 @@ from typing import Any
 from pipemode.channels import layout
 from pipemode.framing.records import AUTO, Limits
 from pipemode.job import code
-from pipemode.job.augmenting import augmented
+from pipemode.job.augment import augmented
 from pipemode.job.schema import Job, TransformConfig
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.plan import Plan
@@ -64,9 +64,9 @@ def _transformed(stream: Stream, step: TransformConfig, seed: int, folder: Path)
         return stream.filter(code.load(step.filter, folder))
     fields: Any = step.fields and {name: field.build() for name, field in step.fields.items()}
     return stream.map(
-        code.load(step.map or "", folder),
+        code.for_workers(step.map or "", folder),
         fields,
-        setup=code.load(step.setup, folder) if step.setup else None,
+        setup=code.for_workers(step.setup, folder, setup=True) if step.setup else None,
         seed=seed,
         workers=step.workers,
         processes=step.processes,

@@ -21,6 +21,10 @@ class Dropped(NamedTuple):
     stored: "Encoded | None" = None
     """A bad one as it is stored."""
 
+    def light(self) -> "Dropped":
+        """Without the stored bytes, which an error's traceback holds too, for one that is kept."""
+        return Dropped(self.place, self.error and self.error.but())
+
 
 def place_of(sample: Sample) -> Place:
     """Where a sample is stored, or a window's newest frame. A cache does not keep this."""
@@ -28,15 +32,22 @@ def place_of(sample: Sample) -> Place:
 
 
 class Drops:
-    """Steps read ahead of one another, so a report waits until the elements have caught up."""
+    """Steps read ahead of one another, so a report waits until the elements have caught up.
 
-    def __init__(self, report: Callable[[Dropped], None]) -> None:
-        self._report = report
+    Where there are no steps it is made `at_once`, with the bad sample as it is stored.
+    """
+
+    def __init__(self, report: Callable[[Dropped], None], *, at_once: bool) -> None:
+        self._report, self._at_once = report, at_once
         self._waiting: list[tuple[int, int, Dropped]] = []
         self._arrivals = count()
 
     def add(self, dropped: Dropped) -> None:
-        heapq.heappush(self._waiting, (dropped.place.serial, next(self._arrivals), dropped))
+        if self._at_once:
+            self._report(dropped)
+        else:
+            entry = dropped.place.serial, next(self._arrivals), dropped.light()
+            heapq.heappush(self._waiting, entry)
 
     def among(self, elements: Iterator[Sample]) -> Iterator[Sample]:
         """Yield `elements`, and report before each what was dropped ahead of it."""

@@ -157,7 +157,8 @@ class Epochs:
         demand, running = arranged(self.source, steps)
         this = Pass(start.epoch, stop, self.meter, history, start.mark.number)
         this.host, this.replayed_digest = self.host or demand.share.host, start.mark.digest
-        this.threads, this.drops = self.threads, Drops(self.dropped) if self.dropped else None
+        this.threads = self.threads
+        this.drops = Drops(self.dropped, at_once=not running) if self.dropped else None
         consumed, mark = 0, START
         with self._pipeline(running, demand, this) as elements:
             for element in this.drops.among(elements) if this.drops else elements:

@@ -32,7 +32,7 @@ class Provenance:
     starts: bool = False
     """Whether no window may reach back from it to the sample before."""
     values: Mapping[str, Any] | None = None
-    """As they are stored."""
+    """As they are listed, with no object fetched."""
 
 
 @dataclass(slots=True, eq=False)

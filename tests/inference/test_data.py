@@ -11,9 +11,8 @@ from typer.testing import CliRunner
 import pipemode as pm
 from pipemode.cli.app import app
 from pipemode.fields.base import Spec
-from pipemode.inference.code import ModelCode
-from pipemode.inference.data.frames import Preparation
-from pipemode.inference.data.listing import expected_rows, open_data
+from pipemode.inference.frames import FrameReader
+from pipemode.inference.listing import expected_rows, of_path
 from pipemode.job.description import Description
 from pipemode.job.schema import Job
 from tests.inference.exports import FRAMES, NUMBERS, write_manifest
@@ -23,12 +22,11 @@ from tests.support.videos import write_video
 def prepared(keys, spec, folder):
     job = Job(name="job", channels={"train": {"manifest": "m"}}, **keys)
     description = Description(job=job, specs={job.inputs: spec})
-    return Preparation(description, ModelCode(folder, job), labelled=False)
+    return FrameReader(description, folder, labelled=False)
 
 
-def read(preparation, data):
-    opened = open_data(data, preparation.attributes, threading.Event())
-    return list(preparation.frames(opened, 0, threads=True))
+def read(reader, data):
+    return list(reader.frames(of_path(data, reader.attributes), stop=threading.Event()))
 
 
 def test_a_pack_gives_each_frame_once_in_its_first_order(tmp_path):
@@ -37,24 +35,24 @@ def test_a_pack_gives_each_frame_once_in_its_first_order(tmp_path):
     command = ["pack", str(manifest), "--out", str(tmp_path / "pack"), "--window=3", "--shards=4"]
     assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
     keys = NUMBERS | {"window": {"length": 3, "sequence": "clip"}}
-    preparation = prepared(keys, Spec((3,), "float32"), tmp_path)
-    frames = read(preparation, tmp_path / "pack")
+    reader = prepared(keys, Spec((3,), "float32"), tmp_path)
+    frames = read(reader, tmp_path / "pack")
     assert [{"x": f.get("x"), "clip": f.sequence} for f in frames] == lines
     assert len({frame.segment for frame in frames}) == 2
-    assert expected_rows(str(tmp_path / "pack"), preparation.attributes) == 42
+    assert expected_rows(str(tmp_path / "pack"), reader.attributes) == 42
 
 
 def test_a_frame_that_does_not_fit_gets_a_remedy_that_needs_no_change_of_field(footage, tmp_path):
     fields = FRAMES["fields"] | {"image-ref": {"type": "image", "shape": [4, 6, 3]}}
-    preparation = prepared(FRAMES | {"fields": fields}, Spec((3, 4, 6, 3), "uint8"), tmp_path)
+    reader = prepared(FRAMES | {"fields": fields}, Spec((3, 4, 6, 3), "uint8"), tmp_path)
     with pytest.raises(
         pm.SampleError, match="16 high and 16 wide; give data like that of training"
     ):
-        read(preparation, footage / "frames")
+        read(reader, footage / "frames")
 
 
 def test_frames_and_videos_are_read_from_s3(footage, tmp_path, s3, bucket):
-    preparation = prepared(FRAMES, Spec((3, 4, 6, 3), "uint8"), tmp_path)
+    reader = prepared(FRAMES, Spec((3, 4, 6, 3), "uint8"), tmp_path)
     video = write_video(tmp_path / "drive.mp4", 5)
     s3.upload_file(str(video), bucket, "drive.mp4")
     for path in (footage / "frames").rglob("*.png"):
@@ -62,12 +60,12 @@ def test_frames_and_videos_are_read_from_s3(footage, tmp_path, s3, bucket):
     for local in (video, footage / "frames"):
         here, there = (
             [
-                (f.sequence, f.stored.source, f.get("image-ref").tolist())
-                for f in read(preparation, d)
+                (f.sequence, f.provenance.source, f.get("image-ref").tolist())
+                for f in read(reader, d)
             ]
             for d in (local, f"s3://{bucket}/{local.name}")
         )
-        assert here == there and len(here) == expected_rows(str(local), preparation.attributes)
+        assert here == there and len(here) == expected_rows(str(local), reader.attributes)
 
 
 def test_a_clip_is_one_sample_and_draws_the_same_frames_wherever_it_is(tmp_path):
@@ -76,7 +74,7 @@ def test_a_clip_is_one_sample_and_draws_the_same_frames_wherever_it_is(tmp_path)
     fields = {"v": {"type": "video", "frames": 4, "size": [8, 8]}, "y": NUMBERS["fields"]["y"]}
     keys = NUMBERS | {"fields": fields, "inputs": "v", "window": None}
     first, second = read(prepared(keys, Spec((4, 8, 8, 3), "uint8"), tmp_path), tmp_path)
-    assert (first.stored.source, second.stored.source) == ("9.mp4", "10.mp4")
+    assert (first.provenance.source, second.provenance.source) == ("9.mp4", "10.mp4")
     assert np.array_equal(first.get("v"), second.get("v"))
 
 
@@ -90,8 +88,8 @@ def test_hdf5_files_need_no_label_dataset(tmp_path):
 
 
 def test_data_that_lacks_an_input_is_refused(footage, tmp_path):
-    preparation = prepared(NUMBERS, Spec((3,), "float32"), tmp_path)
+    reader = prepared(NUMBERS, Spec((3,), "float32"), tmp_path)
     with pytest.raises(pm.SampleError, match="line 1: 'x' is missing"):
-        read(preparation, footage / "frames.manifest")
+        read(reader, footage / "frames.manifest")
     with pytest.raises(pm.ConfigError, match="there is no file or folder"):
-        read(preparation, tmp_path / "absent")
+        read(reader, tmp_path / "absent")

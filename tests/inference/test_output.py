@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import pipemode as pm
 from pipemode.cli.app import app
 from pipemode.inference.output.table import write_rows
-from pipemode.inference.targets import Target
+from pipemode.inference.targets import TargetColumns
 from pipemode.storage.locations import locate
 from tests.inference.exports import pixels
 
@@ -87,6 +87,9 @@ def test_large_arrays_go_to_a_file_beside_the_rows(tmp_path):
     ],
 )
 def test_a_class_comes_from_a_sigmoid_from_logits_or_from_a_softmax(classes, output, best, chances):
-    cells = Target("frame", False, (), classes).cells(np.float32(output))
+    names = () if isinstance(classes, range) else classes
+    activation = "softmax" if output[1:] else "sigmoid"
+    target = TargetColumns("frame", "class", activation, names, class_count=len(classes))
+    cells = target.cells(np.float32(output))
     assert cells["predicted_frame"] == best
     assert list(cells["predicted_frame_probabilities"].values()) == pytest.approx(chances)

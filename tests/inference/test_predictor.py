@@ -120,7 +120,7 @@ def test_a_model_of_images_takes_videos(predictor, pipeline, rows, tmp_path):
         assert_close(column(found, "steering"), column(rows, "steering")[:count])
         places = [(f"{row['sequence']}.mkv", row["frame"]) for row in rows[:count]]
         assert [(row["sequence"], row["frame"]) for row in found] == places
-    sent = pipeline.video_rows((tmp_path / "a.mkv").read_bytes())
+    sent = pipeline.video_rows(tmp_path / "a.mkv")
     assert_close(column(sent, "steering"), column(rows, "steering")[:9])
 
 

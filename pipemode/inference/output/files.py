@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
+from pipemode.catalogs.suffixes import suffix
 from pipemode.errors import ConfigError, PipeModeError, SampleError, needs_extra
-from pipemode.inference.data.frames import FILTERED
-from pipemode.inference.data.listing import expected_rows
+from pipemode.inference.frames import FILTERED
+from pipemode.inference.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
 from pipemode.inference.targets import SKIPPED
-from pipemode.prepare.objects import suffix
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
 from pipemode.stream.sources.stored.base import located
@@ -50,7 +50,7 @@ def write_predictions(
             with needs_extra("video", "--video"):
                 from pipemode.inference.output.video import drawn, filming
             film = stack.enter_context(filming(located(video, None), [*pipeline.targets.values()]))
-            rows = drawn(pairs, film, pipeline.attributes)
+            rows = drawn(pairs, film, pipeline.reader)
         counted = stack.enter_context(closing(_counted(rows, total, counts, data)))
         arrays = write_rows(counted, located(out, None), pipeline.ragged)
     lines = [f"wrote {plural(counts['rows'], 'row')} to {out}"]

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from fractions import Fraction
 from functools import cache
@@ -14,13 +14,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pipemode.errors import ConfigError, SampleError
-from pipemode.inference.data.attributes import Attributes
-from pipemode.inference.data.decoding import Decoder
-from pipemode.inference.data.frames import Frame
-from pipemode.inference.data.stored import Stored
-from pipemode.inference.targets import SKIPPED, Target
+from pipemode.inference.frames import FrameReader, NumberedFrame
+from pipemode.inference.targets import SKIPPED, TargetColumns
 from pipemode.prepare.preview.pictures import visible
 from pipemode.storage.locations import Location
+from pipemode.stream.drops import place_of
 from pipemode.wording import printable
 
 Row = dict[str, Any]
@@ -34,25 +32,26 @@ _BACK, _DIM, _BRIGHT = (24, 24, 28), (150, 150, 160), (240, 240, 240)
 _COLOURS = ((86, 180, 233), (230, 159, 0), (0, 190, 140), (240, 228, 66))
 
 
-def drawn(rows: Iterable[tuple[Frame, Row]], film: "Film", attributes: Attributes) -> Iterator[Row]:
+def drawn(
+    rows: Iterable[tuple[NumberedFrame, Row]], film: "Film", reader: FrameReader
+) -> Iterator[Row]:
     """Pass the rows on, adding each to `film`. A clip's one row is shown on all of its frames."""
-    for _, group in groupby(rows, lambda pair: pair[0].stored):
-        pictures, picture, taken = None, None, 0
+    for stored, group in groupby(rows, lambda pair: pair[0].provenance):
+        pictures, picture, taken = _pictures(stored.values or {}, reader, film), None, 0
         for frame, row in group:
-            pictures = pictures or _pictures(frame.stored, attributes, film)
-            if attributes.takes_clips:
+            if reader.attributes.takes_clips:
                 film.add(row, pictures, row["source"])
             else:
-                while taken <= frame.part:
+                while taken <= place_of(frame).part:
                     picture, taken = next(pictures, None), taken + 1
                 film.add(row, [picture], f"frame {row['frame']:,} of {row['sequence']}")
             yield row
 
 
-def _pictures(stored: Stored, attributes: Attributes, film: "Film") -> Generator[Any, None, None]:
+def _pictures(stored: Mapping[str, Any], reader: FrameReader, film: "Film") -> Iterator[Any]:
     """A bad frame is None."""
     try:
-        with closing(Decoder(attributes).whole_pictures(stored)) as pictures:
+        with closing(reader.whole_pictures(stored)) as pictures:
             for pixels, rate in pictures:
                 film.rate = film.rate or rate
                 yield pixels
@@ -61,7 +60,7 @@ def _pictures(stored: Stored, attributes: Attributes, film: "Film") -> Generator
 
 
 @contextmanager
-def filming(out: Location, targets: Sequence[Target]) -> Iterator["Film"]:
+def filming(out: Location, targets: Sequence[TargetColumns]) -> Iterator["Film"]:
     """The file appears only if the block ends without an error."""
     with out.created() as file, av.open(file, "w", format="mp4") as container:
         film = Film(container, targets)
@@ -70,7 +69,7 @@ def filming(out: Location, targets: Sequence[Target]) -> Iterator["Film"]:
 
 
 class Film:
-    def __init__(self, container: Any, targets: Sequence[Target]) -> None:
+    def __init__(self, container: Any, targets: Sequence[TargetColumns]) -> None:
         self._container, self._targets = container, targets
         self.rate: Fraction | None = None
         self._stream: Any = None

@@ -80,10 +80,20 @@ class _Returned(dict[str, Any]):
 
 
 class Outputs:
-    """The specs of a map's results: those that were declared, and the rest as first seen."""
+    """The specs of a map's results: those that were declared, and the rest as first seen.
 
-    def __init__(self, name: str, declared: Mapping[str, Spec] | None, known: Mapping[str, Spec]):
-        self._name = name
+    Unless they are `steady`, no result is held to the specs of an earlier one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        declared: Mapping[str, Spec] | None,
+        known: Mapping[str, Spec],
+        *,
+        steady: bool = True,
+    ) -> None:
+        self._name, self._steady = name, steady
         self._declared = declared or {}
         self._known = known
         self._complete = declared is not None
@@ -115,7 +125,7 @@ class Outputs:
             )
         values = _Returned((n, self._conform(n, value, expected)) for n, value in returned.items())
         values.function = self._name
-        if self.specs is None:
+        if self.specs is None and self._steady:
             self.specs = {n: expected.get(n) or spec_of(value) for n, value in values.items()}
         return values
 

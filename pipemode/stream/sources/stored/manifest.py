@@ -167,7 +167,8 @@ class ManifestSource(ReferringSource, StoredSource):
 
 def line_of(number: int, row: Row, held: Mapping[str, str], references: References) -> Encoded:
     """`held` names each field's attribute. A bad line keeps what it has, and so its sequence."""
-    line = Encoded(values := {}, number)
+    values: dict[str, Raw] = {}
+    line = Encoded(values, number)
     for name, attribute in held.items():
         try:
             if attribute not in row:

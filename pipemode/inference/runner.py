@@ -1,60 +1,59 @@
 """The model's output for windows of frames, with each frame encoded once where that can be."""
 
 import math
-import threading
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pipemode.catalogs.window_shape import WindowShape
-from pipemode.errors import PipeModeError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.inference.data.decoding import Values
-from pipemode.inference.data.frames import Frame, Preparation
+from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
-from pipemode.stream.position import Meter, Pass
+from pipemode.stream.drops import place_of
 from pipemode.stream.sample import Sample, Window
 from pipemode.stream.stacking import stack
 from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.stages.window import Windowing
+from pipemode.stream.step import applied
 
 _BATCH_BYTES = 8 << 20
 _MOST_ROWS = 32
 
 
-class Answer(NamedTuple):
-    frame: Frame
+class Prediction(NamedTuple):
+    frame: NumberedFrame
     """The one that it is about: a window's labelled frame."""
-    last: Frame
+    last: NumberedFrame
     """A window's last frame."""
     given: Sample
     """The sample or window that the model took."""
     outputs: Arrays
 
 
-class Answering:
-    """Threads may share it."""
+class ModelRunner:
+    """Runs a model on a reader's frames. Threads may share it."""
 
-    def __init__(self, model: Model, preparation: Preparation) -> None:
-        self._model, self._preparation, self._job = model, preparation, model.job
+    def __init__(self, model: Model, reader: FrameReader) -> None:
+        self._model, self._reader, self._job = model, reader, model.job
         specs, names = model.description.specs, model.job.input_names
         # A map after the window gives each window frames of its own.
-        self._encoded = model.description.encoded if preparation.after.only_filter else []
+        self._encoded = model.description.encoded if reader.after.only_filter else []
         self._others = [name for name in names if name not in self._encoded]
         frames = [Spec(specs[name].shape[1:], specs[name].dtype) for name in self._encoded]
         self._frames_at_once = _rows_at_once(frames)
         self.at_once = _rows_at_once([specs[name] for name in self._others] + frames)
         """How many samples or windows make a batch."""
 
-    def over(self, frames: Iterable[Frame], shape: WindowShape) -> Iterator[Answer]:
+    def over(self, frames: Iterable[NumberedFrame], shape: WindowShape) -> Iterator[Prediction]:
         """For each window of this shape or, if the job has none, for each frame."""
         samples: Iterable[Sample] = frames
         if self._job.window:
             step = Windowing(
                 shape.length, shape.shift, shape.stride, None, frozenset(), shape.offset, shape.pad
             )
-            cut = step.apply(iter(frames), Pass(0, threading.Event(), Meter()))
+            cut = cast(Iterator[Window], applied([step], frames))
             samples = (self.window(window.frames, window.labelled) for window in cut)
         for batch in groups_of(iter(samples), self.at_once):
             yield from self.to(batch)
@@ -62,13 +61,15 @@ class Answering:
     def window(self, frames: Sequence[Sample], labelled: Sample) -> Window:
         return Window(tuple(frames), self._job.last_names, labelled)
 
-    def to(self, samples: Sequence[Sample]) -> Iterator[Answer]:
+    def to(self, samples: Sequence[Sample]) -> Iterator[Prediction]:
         cases = [(sample, given) for sample in samples for given in self._transformed(sample)]
         if not cases:
             return
         inputs = _stacked([given for _, given in cases], self._others)
         if self._encoded:
-            windows = [cast(Sequence[Frame], cast(Window, sample).frames) for sample, _ in cases]
+            windows = [
+                cast(Sequence[NumberedFrame], cast(Window, sample).frames) for sample, _ in cases
+            ]
             self.encode([frame for window in windows for frame in window])
             features = np.array([[frame.features for frame in window] for window in windows])
             outputs = self._model.head(features, inputs)
@@ -76,9 +77,9 @@ class Answering:
             outputs = self._model.dense(inputs)
         for row, (sample, given) in enumerate(cases):
             own = {name: values[row, ...] for name, values in outputs.items()}
-            yield Answer(*_ends(sample), given, own)
+            yield Prediction(*_ends(sample), given, own)
 
-    def encode(self, frames: Iterable[Frame]) -> None:
+    def encode(self, frames: Iterable[NumberedFrame]) -> None:
         """Give their features to those frames that have none yet."""
         new = [frame for frame in dict.fromkeys(frames) if frame.features is None]
         for batch in groups_of(iter(new if self._encoded else ()), self._frames_at_once):
@@ -87,19 +88,21 @@ class Answering:
                 frame.features = own
 
     def _transformed(self, sample: Sample) -> list[Sample]:
-        after, (frame, _) = self._preparation.after, _ends(sample)
-        if not after:
+        after, (frame, _) = self._reader.after, _ends(sample)
+        if not after.steps:
             return [sample]
-        try:
-            results: list[Values] = after.apply(sample.values(), frame.absent, frame.number)
-            return [sample.replace(self._preparation.checked(r, of_frame=False)) for r in results]
-        except PipeModeError as error:
-            raise error.at(frame.place()) from error.__cause__
+        place = replace(place_of(frame), number=frame.number)
+        results = after.apply(Sample(sample.values(), sample.mark, sample.segment, place))
+        return [sample.replace(self._reader.checked(r, of_frame=False)) for r in results]
 
 
-def _ends(sample: Any) -> tuple[Frame, Frame]:
+def _ends(sample: Any) -> tuple[NumberedFrame, NumberedFrame]:
     """Its labelled frame and its last."""
-    return (sample, sample) if isinstance(sample, Frame) else (sample.labelled, sample.frames[-1])
+    return (
+        (sample, sample)
+        if isinstance(sample, NumberedFrame)
+        else (sample.labelled, sample.frames[-1])
+    )
 
 
 def _stacked(samples: Sequence[Sample], names: Iterable[str]) -> Arrays:

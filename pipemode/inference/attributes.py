@@ -12,9 +12,10 @@ from pipemode.fields.text import Bytes, Json, Text
 from pipemode.fields.video.field import Video
 from pipemode.job.description import PREPARED_AS
 from pipemode.job.schema import Job
+from pipemode.prepare.manifest.attributes import usual_sequence
 
 
-class Attributes:
+class InputAttributes:
     """`fields` are all of the job's. With `labelled`, the data must hold the targets too."""
 
     def __init__(self, job: Job, fields: Mapping[str, Field], *, labelled: bool) -> None:
@@ -43,12 +44,13 @@ class Attributes:
         """What is read, where the data has it."""
         self.files = [name for name, field in self.fields.items() if _is_file(name, field)]
         """The attributes whose values are a file's bytes."""
+        self.pictures = [name for name, f in self.fields.items() if isinstance(f, Image | Video)]
         self.required = [name for name, f in self.fields.items() if used & f.specs(name).keys()]
         self.required = self.required or self.files[:1]
 
     @property
     def takes_pictures(self) -> bool:
-        return any(isinstance(field, Image | Video) for field in self.fields.values())
+        return bool(self.pictures)
 
     @property
     def takes_clips(self) -> bool:
@@ -62,13 +64,15 @@ class Attributes:
     def job_reads_files(self) -> bool:
         return any(channel.files for channel in self._job.channels.values())
 
-    @property
-    def any_name(self) -> bool:
-        """Whether an attribute that the job does not know may name the sequences."""
-        return self._job.window is None or self._sequence is not None
+    def datasets_of(self, name: str) -> Mapping[str, Field]:
+        field = self.fields[name]
+        return field.fields if isinstance(field, Hdf5) else {}
 
     def naming(self, present: Collection[str]) -> str | None:
-        return self._sequence if self._sequence in present else None
+        """The attribute that names the sequences, unless the job's windows run across them."""
+        if self._sequence in present:
+            return self._sequence
+        return usual_sequence(present) if self._sequence or not self._job.window else None
 
     def of_files(self) -> str:
         """The attribute that a bare file fills."""

@@ -1,0 +1,206 @@
+"""The stream that a model reads, and its samples as numbered frames, with none left out."""
+
+import re
+import threading
+from collections import Counter, deque
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from pipemode.errors import SampleError
+from pipemode.fields.base import Field, Spec
+from pipemode.inference import listing
+from pipemode.inference.attributes import InputAttributes
+from pipemode.inference.footage import FootageField, for_new_data
+from pipemode.inference.transforms import ModelTransforms, StandIns, noting_stand_ins
+from pipemode.job.description import Description
+from pipemode.stream.drops import Dropped, place_of
+from pipemode.stream.epochs import Epochs
+from pipemode.stream.functions.outputs import conform
+from pipemode.stream.plan import Plan
+from pipemode.stream.position import START
+from pipemode.stream.sample import Place, Sample
+from pipemode.stream.sequences import scattered, sequence_id
+from pipemode.stream.source import ALONE, Share
+from pipemode.stream.sources.listed import DataListing, ListedSource, provenance_of
+
+FILTERED = "a filter left it out"
+
+
+class NumberedFrame(Sample):
+    """One row's frame. A `skipped` one has no values."""
+
+    __slots__ = ("features", "number", "provenance", "sequence", "skipped")
+
+    def __init__(self, values: dict[str, Any], place: Place, skipped: str = "") -> None:
+        super().__init__(values, START, 0, place)
+        self.provenance, self.skipped = provenance_of(place), skipped
+        self.sequence, self.number = "", 0
+        self.features: Any = None
+        """The encoder's output, once it has been asked for."""
+
+
+class FrameReader:
+    """Reads data as the model's job did, with its code in `folder`. Threads may share it."""
+
+    def __init__(self, description: Description, folder: Path, *, labelled: bool) -> None:
+        job = self._job = description.job
+        fields = {name: config.build() for name, config in job.fields.items()}
+        wanted = self.attributes = InputAttributes(job, fields, labelled=labelled)
+        self.fields = {n: for_new_data(f, gzip=wanted.gzip) for n, f in wanted.fields.items()}
+        self._footage = {n: f for n, f in self.fields.items() if isinstance(f, FootageField)}
+        self._optional = wanted.fields.keys() - set(wanted.required)
+        self.before, self.after = (
+            ModelTransforms(job, folder, after_window=side, labelled=labelled)
+            for side in (False, True)
+        )
+        self._specs, self._examples = description.specs, description.examples
+        self._names = [*job.input_names, *(job.target_names if labelled else ())]
+
+    def frames(
+        self,
+        data: DataListing,
+        max_bad: int = 0,
+        share: Share = ALONE,
+        stop: threading.Event | None = None,
+    ) -> Generator[NumberedFrame, None, None]:
+        """Every frame in order, with those that are filtered out or, up to `max_bad`, bad.
+
+        The work is done on other threads if there is a `stop` to end them, and otherwise on this.
+        """
+        with closing(self._read(data, self.fields, max_bad, share, stop)) as frames:
+            yield from self._numbered(frames)
+
+    def one(self, values: Mapping[str, Any], number: int) -> list[NumberedFrame]:
+        """What the transforms leave of one frame, which is `number` in its sequence."""
+        data, fields = listing.of_values([values], "0", number), self._fields_for(values)
+        found: list[NumberedFrame] = []
+        with closing(self._read(data, fields, 0, ALONE, None)) as frames:
+            for frame in frames:
+                found.append(frame)
+                if place_of(frame).part:
+                    break
+        if not found or place_of(found[-1]).part:
+            raise SampleError("expected one frame", "give the frames one at a time")
+        return [frame for frame in found if not frame.skipped]
+
+    def checked(self, sample: Sample, *, of_frame: bool) -> dict[str, Any]:
+        """Its values, if the model can take them: those of one frame, or of a sample or window."""
+        values = sample.values()
+        for name in self._names:
+            shape, dtype = self._specs[name]
+            if of_frame and name not in self._job.last_names:
+                shape = shape[1:]
+            try:
+                values[name] = conform(values[name], Spec(shape, dtype), cast=False)
+            except (KeyError, ValueError) as error:
+                raise SampleError(
+                    f"{name!r} {'is missing' if isinstance(error, KeyError) else error}",
+                    "prediction leaves out the transforms that are only for the train channel, so "
+                    "the others must make the model's input" * bool(self._job.transforms),
+                    place=sample.place(),
+                ) from None
+        return values
+
+    def whole_pictures(
+        self, stored: Mapping[str, Any]
+    ) -> Generator[tuple[Any, Fraction | None], None, None]:
+        """The frames of a stored sample's first picture, with no crop or resize, and their rate."""
+        if (name := self.attributes.pictures[0]) not in stored:
+            raise SampleError(f"{name!r} is missing")
+        yield from self._footage[name].whole_pictures(stored[name])
+
+    def _read(
+        self,
+        data: DataListing,
+        fields: Mapping[str, Field],
+        max_bad: int,
+        share: Share,
+        stop: threading.Event | None,
+    ) -> Generator[NumberedFrame, None, None]:
+        wanted, optional = self.attributes, self._optional
+        expendable = optional.difference(wanted.files)
+        source = ListedSource(
+            data, fields, self._is_sequence, optional, expendable, wanted.gzip, max_bad, share
+        )
+        stand_ins = StandIns(wanted.specs, self._examples, self.before)
+        steps = (stand_ins, *self.before.steps) if self.before.steps or self.after.steps else ()
+        skipped: deque[NumberedFrame] = deque()
+        epochs = Epochs(source, threads=bool(stop), dropped=lambda d: skipped.append(_skipped(d)))
+        plan = Plan(epochs, steps)
+        try:
+            with (
+                noting_stand_ins(stand_ins.given),
+                closing(plan.read(self._frame, 0, stop)) as kept,
+            ):
+                for frame in kept:
+                    while skipped:
+                        yield skipped.popleft()
+                    yield frame
+        except SampleError as error:
+            raise _for_a_trained_model(error) from error.__cause__
+        yield from skipped
+
+    def _frame(self, sample: Sample) -> NumberedFrame:
+        if not self.after.only_filter:
+            return NumberedFrame(sample.values(), place_of(sample))
+        values = self.checked(sample, of_frame=self._job.window is not None)
+        return NumberedFrame(values, place_of(sample))
+
+    def _is_sequence(self, values: Mapping[str, Any]) -> bool:
+        return any(f.is_sequence(values[n]) for n, f in self._footage.items() if n in values)
+
+    def _fields_for(self, values: Mapping[str, Any]) -> Mapping[str, Field]:
+        """In place of an HDF5 file, its datasets may be given by their own names."""
+        fields: dict[str, Field] = {}
+        for name, field in self.fields.items():
+            datasets = {} if name in values else self.attributes.datasets_of(name)
+            fields |= {key: datasets[key] for key in datasets if key in values} or {name: field}
+        return fields
+
+    def _numbered(self, frames: Iterable[NumberedFrame]) -> Iterator[NumberedFrame]:
+        counts: Counter[str] = Counter()
+        current, last, segment = None, None, 0
+        for frame in frames:
+            place, stored_name = place_of(frame), frame.provenance.sequence or ""
+            starts = frame.provenance.starts and not place.part
+            if place is not last:
+                segment += starts or frame.skipped not in ("", FILTERED)
+            elif frame.skipped:
+                continue  # It was unbatched, and has a row already.
+            name = self._own_name(frame) or stored_name
+            if frame.skipped and current and last and provenance_of(last).sequence == stored_name:
+                name = current
+            if name != current:
+                if name in counts and self._job.window and not starts:
+                    raise scattered(place(), name)
+                current, segment = name, segment + 1
+            frame.sequence, frame.number, frame.segment = name, counts[name], segment
+            counts[name], last = counts[name] + 1, place
+            yield frame
+
+    def _own_name(self, frame: NumberedFrame) -> str | None:
+        """The sequence's name, where a transform or an HDF5 file may have given it."""
+        name = self._job.window and self._job.window.sequence
+        if not name or name in place_of(frame).absent or name not in frame.names():
+            return None
+        return str(sequence_id(frame.get(name)))
+
+
+def _skipped(dropped: Dropped) -> NumberedFrame:
+    place, error = dropped.place, dropped.error
+    if error is None:
+        return NumberedFrame({}, place, FILTERED)
+    within = error.place.removeprefix(provenance_of(place).place).removeprefix(", ")
+    return NumberedFrame({}, place, error.but(place=within, remedy="").summary)
+
+
+def _for_a_trained_model(error: SampleError) -> SampleError:
+    """A field's advice is for the author of a job, and a model's fields cannot be changed."""
+    if ", field '" in error.place and re.search(r"\b(field|crop)\b", error.remedy):
+        return error.but(
+            remedy="give data like that of training, or change the job and train again"
+        )
+    return error

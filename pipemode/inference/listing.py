@@ -1,0 +1,213 @@
+"""What DATA stands for: a manifest's lines, a folder's files, a video, a pack or records."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pipemode.catalogs.files import NamedFiles
+from pipemode.catalogs.footage.files import FootageFiles
+from pipemode.catalogs.manifest import as_sent, read_batches
+from pipemode.catalogs.pack import INDEX, SEGMENT, SHARDS, read_index
+from pipemode.catalogs.references import References, is_reference
+from pipemode.catalogs.suffixes import IMAGES, VIDEOS, suffix
+from pipemode.catalogs.text import TextFile
+from pipemode.errors import ConfigError, StreamError
+from pipemode.fields.base import Origin, image_format
+from pipemode.fields.text import Text
+from pipemode.framing.detect import TEXT, binary_kind, detect_inflated
+from pipemode.inference.attributes import InputAttributes
+from pipemode.inference.footage import frames_in, stays_on_disk
+from pipemode.storage.locations import Location
+from pipemode.stream.position import Meter
+from pipemode.stream.sample import Provenance
+from pipemode.stream.source import Encoded, Source
+from pipemode.stream.sources.listed import DataListing, Lines
+from pipemode.stream.sources.stored.base import located
+from pipemode.stream.sources.stored.manifest import line_of
+from pipemode.stream.sources.stored.pack_order import in_first_order
+from pipemode.stream.sources.stored.records import RecordSource
+from pipemode.stream.sources.stored.references import ObjectName, name_of
+
+_RECORDS = frozenset({"tfrecord", "tfrecords", "rec", "recordio", "csv", "tsv"})
+_MANIFESTS = frozenset({"manifest", "jsonl", "json", "ndjson"})
+_PICTURES = ("image-ref", "video-ref")
+"""What `manifest build` calls frames and videos. A model takes either for its own attribute."""
+_HDF5 = frozenset({"h5", "hdf5", "hdf", "he5", "nc", "nc4", "mat"})
+
+
+def of_path(data: str | os.PathLike[str], wanted: InputAttributes) -> DataListing:
+    """Nothing is read yet."""
+    location = located(data, None)
+    name = PurePosixPath(os.path.normpath(location.text)).name
+    if not location.text.endswith("/") and location.exists():
+        return DataListing(name, partial(_file, location, wanted), location)
+    if (location / INDEX).exists() and (location / SHARDS).is_folder():
+        return DataListing(name, lambda _: in_first_order(location, wanted.fields), location)
+    if location.is_folder():
+        return DataListing(name, partial(_folder, location, name, wanted), location)
+    remedy = "name a manifest, a pack, a folder of frames or videos, or a video"
+    raise ConfigError(f"there is no file or folder {os.fspath(data)!r}", remedy)
+
+
+def of_source(source: Source, wanted: InputAttributes) -> DataListing:
+    """The first epoch of a stream's source, in which a pack's segments come in any order."""
+    return DataListing("0", partial(_stored, source, wanted))
+
+
+def of_values(samples: Iterable[Mapping[str, Any]], name: str, first: int = 0) -> DataListing:
+    """One sequence that a program holds, from its frame number `first` on."""
+
+    def lines(_: threading.Event) -> Lines:
+        for number, values in enumerate(samples, first):
+            own = Provenance(
+                None, f"frame {number}", name, number=first if number == first else None
+            )
+            yield Encoded(values, number, provenance=own)
+
+    return DataListing(name, lines)
+
+
+def of_video(video: Path, name: str, wanted: InputAttributes) -> DataListing:
+    values: dict[str, Any] = {wanted.of_files(): video}
+    line = Encoded(values, 0, provenance=Provenance(None, "the video", name))
+    return DataListing(name, lambda _: (only for only in [line]))
+
+
+def expected_rows(data: str, wanted: InputAttributes) -> int | None:
+    """For a progress bar, where local listings and headers tell it. A header may be wrong."""
+    location, count = located(data, None), 0
+    if location.remote or wanted.has_datasets:
+        return None
+    if (location / INDEX).exists():
+        stacked = any(field.holds_sequence for field in wanted.fields.values())
+        return None if stacked else read_index(location).samples
+    with closing(of_path(data, wanted).lines(threading.Event())) as lines:
+        for line in lines:
+            files = [value for name, value in line.values.items() if name in wanted.files]
+            if any(type(value) is bytes for value in files):
+                return None  # Counting records would mean reading them twice.
+            if not (frames := 1 if wanted.takes_clips or not files else frames_in(files[0])):
+                return None
+            count += frames
+    return count
+
+
+def is_manifest(file: Location) -> bool:
+    return suffix(file.text) in _MANIFESTS or _head(file).lstrip().startswith((b"{", b"["))
+
+
+def _head(file: Location) -> bytes:
+    return file.piece(0, min(size, 4096)) if (size := file.size()) else b""
+
+
+def _file(file: Location, wanted: InputAttributes, stop: threading.Event) -> Lines:
+    head, kind, name = _head(file), suffix(file.text), PurePosixPath(file.text).name
+    if kind in VIDEOS | IMAGES | _HDF5:
+        yield _whole(file, name, name, wanted)
+    elif is_manifest(file):
+        yield from _manifest(file, wanted)
+    elif kind in _RECORDS or (detect_inflated(head) != TEXT and not binary_kind(head)):
+        yield from _records(file, wanted, stop)
+    else:
+        yield _whole(file, name, name, wanted, video=not image_format(head))
+
+
+def _folder(folder: Location, name: str, wanted: InputAttributes, stop: threading.Event) -> Lines:
+    kinds = (suffix(path.removesuffix(".gz")) for path in folder.walk())
+    if wanted.takes_pictures and any(kind in IMAGES | VIDEOS for kind in kinds):
+        files = FootageFiles(folder, videos=wanted.takes_clips)
+        for path, sequence in files.in_sequences(name):
+            yield _whole(folder / path, path, sequence, wanted, video=files.videos)
+        return
+    paths = list(NamedFiles(folder, is_folder=True).data())
+    if wanted.job_reads_files or any(suffix(path) in _HDF5 for path in paths):
+        data = set(filter(lambda path: suffix(path) in _HDF5, paths)) or set(paths)
+        for path in filter(data.__contains__, folder.walk()):
+            yield _whole(folder / path, path, None, wanted)
+    elif manifests := [path for path in paths if suffix(path) == "manifest"]:
+        raise ConfigError(f"{folder!r} holds manifests", f"name one, such as {manifests[0]}")
+    else:
+        yield from _records(folder, wanted, stop)
+
+
+def _whole(
+    file: Location, path: str, sequence: str | None, wanted: InputAttributes, *, video: bool = False
+) -> Encoded:
+    """A file that is all there is of a sample."""
+    name = wanted.of_files()
+    value: Any = file if stays_on_disk(wanted.fields[name], path, video=video) else name_of(file)
+    return Encoded({name: value}, 0, provenance=Provenance(path, f"file {path!r}", sequence))
+
+
+def _manifest(file: Location, wanted: InputAttributes) -> Lines:
+    references, naming = References(file), None
+    for numbers, rows in read_batches(TextFile(file)):
+        for number, row in zip(numbers, rows, strict=True):
+            line = line_of(number, row, _held(row, wanted), references)
+            line.values = {n: _kept(file, wanted, n, raw) for n, raw in line.values.items()}
+            naming = naming or wanted.naming(row)
+            named = (
+                row.get(name) for name in (*wanted.fields, *_PICTURES, *row) if is_reference(name)
+            )
+            source = next((value for value in named if isinstance(value, str)), None)
+            sequence = as_sent(row[naming]) if naming in row else None
+            line.provenance = Provenance(
+                source or f"line {number}", f"{file}, line {number}", sequence
+            )
+            yield line
+
+
+def _held(row: Mapping[str, Any], wanted: InputAttributes) -> dict[str, str]:
+    """The attribute that fills each field."""
+    held = {name: name for name in wanted.fields if name in row}
+    others = [name for name in row if name in _PICTURES and name not in wanted.specs]
+    if wanted.takes_pictures and len(wanted.files) == 1 == len(others):
+        held.setdefault(wanted.files[0], others[0])
+    return held
+
+
+def _kept(manifest: Location, wanted: InputAttributes, name: str, raw: Any) -> Any:
+    """A large file's location in place of its name, so that it is not fetched into memory."""
+    if type(raw) is ObjectName and stays_on_disk(wanted.fields[name], path := os.fsdecode(raw)):
+        return manifest.sibling(path)
+    return raw
+
+
+def _records(files: Location, wanted: InputAttributes, stop: threading.Event) -> Lines:
+    """Records need not name their values, so each choice of fields is tried on the first."""
+    for fields in wanted.choices():
+        source = RecordSource(files, fields)
+        try:
+            with closing(source.read(0, stop, Meter())) as groups:
+                first = next((group[0] for group in groups if group), None)
+        except StreamError:
+            continue
+        if first is None or first.error is None:
+            break
+    yield from _stored(source, wanted, stop)
+
+
+def _stored(source: Source, wanted: InputAttributes, stop: threading.Event) -> Lines:
+    segment, naming = None, wanted.naming(source.fields)
+    with closing(source.read(0, stop, Meter())) as groups:
+        for group in groups:
+            for sample in group:
+                record = ", ".join(filter(None, [sample.file, f"record {sample.record}"]))
+                own = sample.provenance = Provenance(record, source.place(0, sample))
+                own.starts = sample.starts_segment or sample.frame == 0
+                if naming and naming in sample.values:
+                    own.sequence = _text(sample, naming)
+                if SEGMENT in sample.values:
+                    before, segment = segment, _text(sample, SEGMENT)
+                    own.starts |= segment != before
+                    own.sequence = own.sequence or segment.partition(":")[2] or None
+                yield sample
+
+
+def _text(sample: Encoded, name: str) -> str:
+    raw = sample.values[name]
+    return raw.decode(errors="replace") if isinstance(raw, bytes) else Text().decode(raw, Origin())

@@ -1,3 +1,0 @@
-from pipemode.job.augment import augmented
-
-__all__ = ["augmented"]

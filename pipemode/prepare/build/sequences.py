@@ -1,5 +1,0 @@
-"""Moved to `catalogs/footage/`."""
-
-from pipemode.catalogs.footage.sequences import Cutter
-
-__all__ = ["Cutter"]

@@ -1,0 +1,66 @@
+"""A pack's frames in the order of the manifest that it was made from."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
+from itertools import groupby, islice, pairwise
+from operator import itemgetter
+
+from pipemode.catalogs.pack import SEGMENT, read_index
+from pipemode.errors import StreamError
+from pipemode.fields.base import Field, Origin
+from pipemode.fields.text import Text
+from pipemode.framing.detect import TFRECORD
+from pipemode.framing.records import DEFAULT_LIMITS
+from pipemode.storage.locations import Location
+from pipemode.stream.records.arrivals import each
+from pipemode.stream.records.examples import ExampleReader
+from pipemode.stream.records.folder import file_arrivals
+from pipemode.stream.sample import Provenance
+from pipemode.stream.source import Encoded
+from pipemode.stream.sources.stored.record_files import Part, RecordFiles
+
+_PIECE_BYTES = 1 << 20
+
+
+def in_first_order(pack: Location, fields: Mapping[str, Field]) -> Generator[Encoded, None, None]:
+    """Each frame once, though a pack deals a sequence's overlapping segments to several shards."""
+    index = read_index(pack)
+    held = {name: field for name, field in fields.items() if name in index.features}
+    window, overlap = index.window, 0
+    if window and index.records > index.samples:
+        overlap = max(0, window.span - window.shift)
+    sequences: defaultdict[int, list[Part]] = defaultdict(list)
+    for part in RecordFiles(pack).parts():
+        sequences[part.sequence or 0].append(part)
+    for _, parts in sorted(sequences.items()):
+        read = (_in_part(part, {**held, SEGMENT: Text()}) for part in parts)
+        merged = heapq.merge(*read, key=itemgetter(0))
+        for (_, number, name), segment in groupby(merged, itemgetter(0)):
+            for _, sample in islice(segment, overlap if number else 0, None):
+                source = f"{sample.file}, record {sample.record}"
+                sample.provenance = Provenance(
+                    source,
+                    f"{pack}, {source}",
+                    name if index.sequence else None,
+                    starts=sample.frame == 0,
+                )
+                yield sample
+
+
+def _in_part(
+    part: Part, fields: Mapping[str, Field]
+) -> Iterator[tuple[tuple[int, int, str], Encoded]]:
+    """Each sample, after its sequence's number, its segment's number and its sequence's name."""
+    file, _, start, stop = part.extent
+    # One segment of many is being read at a time, so the first piece of each is small.
+    edges = [start, *range(start + (_PIECE_BYTES >> 4), stop, _PIECE_BYTES), stop]
+    pieces = (file.piece(at, end - at) for at, end in pairwise(edges))
+    reader = ExampleReader(fields)
+    for arrival in file_arrivals(part.name, pieces, TFRECORD, DEFAULT_LIMITS, part.record):
+        for sample in each(reader.read, arrival):
+            if sample.error:  # Without its segment's name, its place in the order is lost.
+                raise StreamError(sample.error.cause, "pack again", place=f"{file}")
+            numbers, _, name = Text().decode(sample.values[SEGMENT], Origin()).partition(":")
+            sequence, segment = map(int, numbers.split("."))
+            yield (sequence, segment, name), sample
