@@ -13,7 +13,7 @@ from tests.support.needs import REPOSITORY
 PAGES = [
     REPOSITORY / "README.md",
     REPOSITORY / "CHANGELOG.md",
-    *sorted({page.resolve() for page in REPOSITORY.glob("docs/**/*.md")}),
+    *sorted(REPOSITORY.glob("docs/**/*.md")),
     *sorted(REPOSITORY.glob("training/**/*.md")),
 ]
 

@@ -183,7 +183,7 @@ def test_whatever_is_typed_gives_a_job_or_a_message_about_the_file(load, word, t
 
 
 def test_the_reference_has_every_key_and_an_example_that_loads(load):
-    page = (REPOSITORY / "docs" / "job-file.md").read_text()
+    page = (REPOSITORY / "docs/reference/job-file.md").read_text()
     assert load(re.search("```yaml\n(.*?)```", page, re.DOTALL)[1]).name == "turbine"
     sections = [getattr(schema, name) for name in dir(schema) if name.endswith("Config")]
     keys = {key for part in (schema.Job, *sections) for key in getattr(part, "model_fields", ())}
