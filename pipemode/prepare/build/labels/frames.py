@@ -1,5 +1,0 @@
-"""The old place of `Labelled`."""
-
-from pipemode.catalogs.footage.frames import Labelled
-
-__all__ = ["Labelled"]
