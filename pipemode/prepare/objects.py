@@ -1,12 +1,10 @@
-"""The objects that a data set names: what their suffixes say, and reading many at once."""
+"""Reading many of a data set's objects at once."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from pipemode.fields.image.formats import IMAGE_SUFFIXES
-from pipemode.fields.video.field import VIDEO_SUFFIXES
 from pipemode.storage.aws import CONNECTIONS
 from pipemode.stream.threads import worker_count
 
@@ -28,18 +26,3 @@ def in_order(work: Callable[[T], R], items: Iterable[T], *, remote: bool) -> Ite
             yield waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-IMAGES = frozenset(ending.removeprefix(".") for ending in IMAGE_SUFFIXES)
-VIDEOS = frozenset(ending.removeprefix(".") for ending in VIDEO_SUFFIXES)
-OTHER_DATA = frozenset({"h5", "hdf5", "npy", "npz", "json", "tfrecord", "tfrecords", "gz"})
-
-
-def suffix(location: str) -> str:
-    _, dot, ending = location.rpartition("/")[2].rpartition(".")
-    return ending.lower() if dot else ""
-
-
-def stem(location: str) -> str:
-    """`location` without its suffix."""
-    return location.rpartition(".")[0] if suffix(location) else location
