@@ -16,7 +16,7 @@ from pipemode.catalogs.manifest import Row, read_batches
 from pipemode.catalogs.references import BadReference, References, is_reference
 from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, TrainingError
-from pipemode.inference.data.listing import is_manifest
+from pipemode.inference.listing import is_manifest
 from pipemode.inference.output.shares import Task, write_merged
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.destination import Destination
