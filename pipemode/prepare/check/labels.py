@@ -19,6 +19,8 @@ MAX_LABELS = 1000
 """With more distinct values than this, they are measurements and no longer counted."""
 _MAX_COMPONENTS = 8
 """A longer label's numbers are summarised together."""
+_HELD_NUMBERS = 1 << 13
+"""Numbers are tallied about so many at a time, as each call has a fixed cost."""
 
 
 class LabelCounts:
@@ -28,6 +30,7 @@ class LabelCounts:
         self._several, self._numeric = several, numeric and not several
         self._counts: Counter[Hashable] | None = Counter()
         self._tally: Tally | None = None
+        self._held: list[NDArray[np.float64]] = []
         self.missing = 0
         """How many labels are missing, in whole or in part."""
 
@@ -62,6 +65,7 @@ class LabelCounts:
         """Each component's range, mean and standard deviation. None if there are no numbers."""
         if not (tally := self._tally):
             return None
+        self._flush(tally)
         figures = [
             dict(zip(("min", "max", "mean", "std"), map(float, row), strict=True))
             if np.isfinite(row).all()
@@ -103,8 +107,15 @@ class LabelCounts:
             rows = rows.reshape(-1, 1)
         self._tally = self._tally or Tally(rows.shape[1:])
         if rows.shape[1:] == self._tally.shape:  # Other labels are reported as a problem.
+            self._held.append(rows)
+        if sum(held.size for held in self._held) > _HELD_NUMBERS:
+            self._flush(self._tally)
+
+    def _flush(self, tally: Tally) -> None:
+        if self._held:
             with np.errstate(over="ignore", invalid="ignore"):
-                self._tally.add(rows)
+                tally.add(np.concatenate(self._held))
+            self._held.clear()
 
 
 def _numbers(values: list[Any]) -> NDArray[np.float64] | None:

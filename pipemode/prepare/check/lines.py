@@ -15,7 +15,7 @@ from pipemode.fields.classes import Class
 from pipemode.fields.text import Bytes, Json, Text
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.objects import NamedObject, ObjectChecker
-from pipemode.prepare.check.outcomes import Outcome
+from pipemode.prepare.check.outcomes import RecordOutcome
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
 from pipemode.prepare.check.values import Check, against_field, like
 from pipemode.prepare.manifest import attributes
@@ -113,7 +113,7 @@ class _LineChecker:
 
     def add(self, batch: NumberedRows) -> None:
         columns = {name: self._column(batch, name) for name in self._names}
-        expanded: dict[int, Outcome] = {}
+        expanded: dict[int, RecordOutcome] = {}
         bad: set[int] = set()
         for name, (values, lines) in columns.items():
             if not values:
@@ -172,7 +172,7 @@ class _LineChecker:
 
     def _check_references(
         self, name: str, values: list[Any], lines: Sequence[int], bad: set[int]
-    ) -> dict[int, Outcome]:
+    ) -> dict[int, RecordOutcome]:
         """What became of each object that was decoded, by line. `bad` gains the faulty lines."""
         if not self._references.all_strict(values):
             values, lines = self._usable(name, values, lines)

@@ -10,7 +10,7 @@ from pipemode.catalogs.suffixes import IMAGES, OTHER_DATA, VIDEOS, suffix
 from pipemode.errors import SampleError, StreamError
 from pipemode.fields.base import Field
 from pipemode.fields.text import Bytes
-from pipemode.prepare.check.outcomes import AnyImage, NotAnImage, Outcome, read_outcomes
+from pipemode.prepare.check.outcomes import AnyImage, NotAnImage, RecordOutcome, read_outcomes
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.objects import in_order
 from pipemode.storage.locations import Denied, Location, Missing
@@ -44,10 +44,10 @@ class ObjectChecker(ReferringSource):
         self.limits, self.gzip = survey.scope.limits, survey.scope.gzip
         self._chosen: dict[int, Location] = {}
 
-    def check(self, objects: Sequence[NamedObject], bad: set[int]) -> dict[int, Outcome]:
+    def check(self, objects: Sequence[NamedObject], bad: set[int]) -> dict[int, RecordOutcome]:
         """What became of each object that was decoded, by line. `bad` gains the faulty lines."""
         self._chosen = {at: one.location for at, one in enumerate(objects) if self._decodes(one)}
-        found: dict[int, Outcome] = {}
+        found: dict[int, RecordOutcome] = {}
         if self._chosen:
             read_outcomes(self, lambda outcome: found.update({outcome.place.record: outcome}))
         others = [one.location for at, one in enumerate(objects) if at not in self._chosen]

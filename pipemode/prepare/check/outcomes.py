@@ -56,7 +56,7 @@ class AnyImage(Field):
 
 
 @dataclass
-class Outcome:
+class RecordOutcome:
     """What the stream made of one record or object, which may hold many samples."""
 
     place: Place
@@ -114,18 +114,18 @@ class Outcome:
 
 
 def read_outcomes(
-    source: Source, take: Callable[[Outcome], None], kept: Collection[str | None] = ()
+    source: Source, take: Callable[[RecordOutcome], None], kept: Collection[str | None] = ()
 ) -> None:
     """One for each record, with no pixels, and the values of the fields that are `kept`."""
-    latest: Outcome | None = None
+    latest: RecordOutcome | None = None
     apart = any(kind.holds_sequence for kind in source.fields.values())
 
-    def outcome_at(place: Place) -> Outcome:
+    def outcome_at(place: Place) -> RecordOutcome:
         nonlocal latest
         if latest is None or not (place.frame or place.part):
             if latest:
                 take(latest)
-            latest = Outcome(place, apart or place.frame is not None)
+            latest = RecordOutcome(place, apart or place.frame is not None)
         return latest
 
     def note(dropped: Dropped) -> None:

@@ -18,7 +18,7 @@ from pipemode.framing.records import AUTO, Limits
 from pipemode.job.schema import ChannelConfig
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.labels import LabelCounts
-from pipemode.prepare.check.outcomes import Outcome, read_outcomes
+from pipemode.prepare.check.outcomes import RecordOutcome, read_outcomes
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
 from pipemode.prepare.manifest.problems import RecordPlace
 from pipemode.progress import progress
@@ -119,9 +119,9 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
     most = sys.maxsize if everything else QUICK_SAMPLES
     source = DeliveredFiles(config, files, fields, survey.problems.add, most)
     clips: dict[Hashable, None] = {}
-    batch: list[tuple[Outcome, RecordPlace]] = []
+    batch: list[tuple[RecordOutcome, RecordPlace]] = []
 
-    def take(outcome: Outcome) -> None:
+    def take(outcome: RecordOutcome) -> None:
         place = source.where(outcome.place.file, outcome.place.record)
         _add_record(outcome, place, survey, clips)
         batch.append((outcome, place))
@@ -140,7 +140,7 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
 
 
 def _add_record(
-    outcome: Outcome, place: RecordPlace, survey: Survey, clips: dict[Hashable, None]
+    outcome: RecordOutcome, place: RecordPlace, survey: Survey, clips: dict[Hashable, None]
 ) -> None:
     """`clips` has the names that the clips so far have given their sequences, in order."""
     for name, error in outcome.faults:
@@ -161,7 +161,7 @@ def _add_record(
 
 
 def _add_values(
-    batch: list[tuple[Outcome, RecordPlace]], fields: Mapping[str, Field], survey: Survey
+    batch: list[tuple[RecordOutcome, RecordPlace]], fields: Mapping[str, Field], survey: Survey
 ) -> None:
     for name, field in fields.items():
         images = [(t, place, "this") for one, place in batch for n, t in one.images if n == name]
