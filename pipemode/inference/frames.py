@@ -56,8 +56,13 @@ class FrameReader:
             ModelTransforms(job, folder, after_window=side, labelled=labelled)
             for side in (False, True)
         )
-        self._specs, self._examples = description.specs, description.examples
-        self._names = [*job.input_names, *(job.target_names if labelled else ())]
+        self._examples = description.examples
+        names = [*job.input_names, *(job.target_names if labelled else ())]
+        self._specs = {name: description.specs[name] for name in names}
+        self._frame_specs = {
+            name: Spec(shape[1:] if job.window and name not in job.last_names else shape, dtype)
+            for name, (shape, dtype) in self._specs.items()
+        }
 
     def frames(
         self,
@@ -89,12 +94,9 @@ class FrameReader:
     def checked(self, sample: Sample, *, of_frame: bool) -> dict[str, Any]:
         """Its values, if the model can take them: those of one frame, or of a sample or window."""
         values = sample.values()
-        for name in self._names:
-            shape, dtype = self._specs[name]
-            if of_frame and name not in self._job.last_names:
-                shape = shape[1:]
+        for name, spec in (self._frame_specs if of_frame else self._specs).items():
             try:
-                values[name] = conform(values[name], Spec(shape, dtype), cast=False)
+                values[name] = conform(values[name], spec, cast=False)
             except (KeyError, ValueError) as error:
                 raise SampleError(
                     f"{name!r} {'is missing' if isinstance(error, KeyError) else error}",
@@ -146,7 +148,7 @@ class FrameReader:
     def _frame(self, sample: Sample) -> NumberedFrame:
         if not self.after.only_filter:
             return NumberedFrame(sample.values(), place_of(sample))
-        values = self.checked(sample, of_frame=self._job.window is not None)
+        values = self.checked(sample, of_frame=True)
         return NumberedFrame(values, place_of(sample))
 
     def _is_sequence(self, values: Mapping[str, Any]) -> bool:

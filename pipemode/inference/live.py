@@ -23,7 +23,7 @@ class Live:
                 "which a live sequence does not have yet",
                 "use predict",
             )
-        self._pipeline, self._shape = pipeline, shape
+        self._pipeline, self._ending, self._offset = pipeline, replace(shape, offset=0), shape.offset
         self._recent: deque[NumberedFrame] = deque(maxlen=max(shape.width, 1 - shape.offset))
         self._count = 0
 
@@ -35,20 +35,21 @@ class Live:
         """
         pipeline = self._pipeline
         frames = pipeline.reader.one(pipeline.as_stored(sample), self._count)
-        cells = {**pipeline.cells(None), SKIPPED: FILTERED}
         if frames:
             for number, frame in enumerate(frames, self._count):
                 frame.number = number
             recent = deque([*self._recent, *frames], self._recent.maxlen)
             *_, answer = pipeline.runner.to([self._newest(recent)])
             cells, self._recent = pipeline.cells(answer), recent
+        else:
+            cells = {**pipeline.cells(None), SKIPPED: FILTERED}
         self._count += 1
         return cells
 
     def _newest(self, recent: deque[NumberedFrame]) -> Sample:
         if self._pipeline.job.window is None:
             return recent[-1]
-        shape, last = self._shape, len(recent) - 1
-        places = replace(shape, offset=0).place(last, len(recent)).frames
-        labelled = recent[min(max(0, last + shape.offset), last)]
+        last = len(recent) - 1
+        places = self._ending.place(last, len(recent)).frames
+        labelled = recent[min(max(0, last + self._offset), last)]
         return self._pipeline.runner.window([recent[at] for at in places], labelled)

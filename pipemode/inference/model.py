@@ -57,15 +57,16 @@ class Model:
         """What it gives for one sample or window, by target."""
 
     def dense(self, inputs: Arrays) -> Arrays:
-        return dict(self._call(self._saved.serving_default, self._tensors(inputs)))
+        return _arrays(self._call(self._saved.serving_default, self._tensors(inputs)))
 
     def encode(self, frames: Arrays) -> Any:
         """The features of each frame. `frames` holds the inputs that are `encoded`."""
-        return self._call(self._saved.encode, self._tensors(frames))
+        return self._call(self._saved.encode, self._tensors(frames)).numpy()
 
     def head(self, features: Any, others: Arrays) -> Arrays:
         """The outputs for windows of features, and for their inputs that are not `encoded`."""
-        return dict(self._call(self._saved.head, [tf.constant(features), *self._tensors(others)]))
+        tensors = [tf.constant(features), *self._tensors(others)]
+        return _arrays(self._call(self._saved.head, tensors))
 
     def _tensors(self, arrays: Arrays) -> list[Any]:
         specs = self.description.specs
@@ -78,10 +79,14 @@ class Model:
     @staticmethod
     def _call(endpoint: Any, tensors: list[Any]) -> Any:
         try:
-            return tf.nest.map_structure(lambda tensor: tensor.numpy(), endpoint(*tensors))
+            return endpoint(*tensors)
         except tf.errors.InvalidArgumentError as error:
             cause = error.message.strip().splitlines()[-2:][0].strip()
             raise SampleError(f"the model cannot take this input ({cause:.300})") from error
+
+
+def _arrays(outputs: Mapping[str, Any]) -> Arrays:
+    return {name: tensor.numpy() for name, tensor in outputs.items()}
 
 
 def _load(folder: Path) -> Any:

@@ -102,7 +102,7 @@ class ModelTransforms:
         fields = config.fields or {}
         declared = {k: v for name, f in fields.items() for k, v in f.build().specs(name).items()}
         outputs = Outputs(function.name, declared, {}, steady=False)
-        return Map(function, outputs, seed, workers, False, _by_frame)
+        return Map(function, outputs, seed, workers if workers > 1 else 0, False, _by_frame)
 
 
 class StandIns(Step):

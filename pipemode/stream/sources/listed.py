@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 from pipemode.errors import SampleError
@@ -53,6 +52,7 @@ class ListedSource(ReferringSource):
     share: Share = ALONE
 
     def __post_init__(self) -> None:
+        self._required = [name for name in self.fields if name not in self.optional]
         if self.data.location:
             self.location, self.reader = self.data.location, Reader(self.data.location.aws)
 
@@ -83,10 +83,6 @@ class ListedSource(ReferringSource):
                 if self.share.takes(turn):
                     own.values, line.error = line.values, line.error or self._lack(line.values)
                     yield line
-
-    @cached_property
-    def _required(self) -> list[str]:
-        return [name for name in self.fields if name not in self.optional]
 
     def _lack(self, values: Mapping[str, Any]) -> SampleError | None:
         if (name := next((name for name in self._required if name not in values), None)) is None:

@@ -82,6 +82,7 @@ class Map(Step):
     outputs: Outputs
     seed: int
     workers: int
+    """With none, the function runs on the thread that asks for its results."""
     processes: bool
     seeds: Seeds = by_position
 
@@ -94,7 +95,7 @@ class Map(Step):
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         seeded = self.seeds(elements, this, self.seed)
         for seed, sample in seeded:
-            if not (this.threads or this.peeking):
+            if not (self.workers and (this.threads or this.peeking)):
                 yield sample.replace(self._inline(sample, seed))
                 continue
             if sample.mark.number > this.replayed:
