@@ -1,45 +1,45 @@
-"""GetObject with little CPU: botocore spends longer on a request than a frame takes to decode.
+"""GetObject by obstore, since botocore spends longer on a request than a frame takes to decode.
 
 botocore makes the first request to a bucket, which settles the endpoint and the region. A `Route`
-repeats that request for other keys through urllib3. It signs them itself, since botocore's signer,
-which is made for any request, would add half as much again. A test compares the two.
+repeats that request for other keys, with the same session's credentials.
 """
 
-import hashlib
-import hmac
+import os
 import re
-import ssl
-import time
-import weakref
-from collections import deque
-from functools import lru_cache, partial
+import sys
+import threading
 from typing import Any
 from urllib.parse import quote
 
-_ALGORITHM = "AWS4-HMAC-SHA256"
-_SCOPE = re.compile(rf"{_ALGORITHM} Credential=[^/]+/\d+/([^/]+)/s3/")
+_SCOPE = re.compile(r"AWS4-HMAC-SHA256 Credential=[^/]+/\d+/([^/]+)/s3/")
 _SPECIAL = re.compile("request-payer|server-side-encryption|bucket-owner")
-_SILENT_SECONDS = 20
-_NO_BODY = hashlib.sha256().hexdigest()
+_CLIENT: Any = {
+    "allow_http": True,
+    "connect_timeout": "15s",
+    "read_timeout": "20s",
+    "timeout": "1h",
+}
+
+_inherited = False
+"""Whether this process is a fork of one that had loaded obstore, which would then never answer."""
+
+
+def _after_fork() -> None:
+    global _inherited
+    _inherited = "obstore" in sys.modules
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class Route:
     """The way to one bucket. `url` is what comes before a key."""
 
     def __init__(self, url: str, region: str, credentials: Any) -> None:
-        from urllib3.connection import HTTPConnection, HTTPSConnection
-        from urllib3.util import parse_url
-
-        _, _, self._host, self._folder = url.split("/", 3)
-        self._region, self._credentials = region, credentials
-        parsed = parse_url(url)
-        host, port = parsed.host, parsed.port
-        kind: Any = HTTPConnection
-        if parsed.scheme == "https":  # Each connection would otherwise load the certificates again.
-            kind = partial(HTTPSConnection, ssl_context=ssl.create_default_context())
-        self._connect = partial(kind, str(host).strip("[]"), port, timeout=_SILENT_SECONDS)
-        self._idle: deque[Any] = deque()
-        weakref.finalize(self, _close_all, self._idle)
+        self._url, self._region, self._credentials = url.rstrip("/"), region, credentials
+        self._frozen: Any = None
+        self._store: Any = None
+        self._making = threading.Lock()
 
     @classmethod
     def of(cls, request: Any, key: str, credentials: Any) -> "Route | None":
@@ -49,53 +49,31 @@ class Route:
         signature = request.headers.get("Authorization", "")
         signature = signature.decode() if isinstance(signature, bytes) else signature
         scope, url = _SCOPE.match(signature), request.url.removesuffix(quote(key))
-        if not scope or _SPECIAL.search(signature) or url == request.url:
+        if _inherited or not scope or _SPECIAL.search(signature) or url == request.url:
             return None
         return None if get_environ_proxies(url) else cls(url, scope[1], credentials)
 
-    def ask(self, key: str, byte_range: str | None = None) -> Any:
-        """Send the request, and give the connection on which `getresponse` will find the answer."""
-        path = f"/{self._folder}{quote(key)}"
-        headers = self._signed(path) | ({"range": byte_range} if byte_range else {})
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connect()
-        try:
-            connection.request("GET", path, headers=headers, preload_content=False)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    def get(self, key: str, span: range | None) -> Any:
+        """obstore's answer, with its body still to be read."""
+        frozen = self._credentials.get_frozen_credentials()
+        with self._making:
+            if frozen != self._frozen:
+                self._store, self._frozen = self._store_for(frozen), frozen
+        return self._store.get(key, options={"range": (span.start, span.stop)} if span else None)
 
-    def give_back(self, connection: Any) -> None:
-        """Its answer must have been read to the end."""
-        self._idle.append(connection)
+    def _store_for(self, frozen: Any) -> Any:
+        """obstore takes what it is not told from the environment, where the session may not."""
+        from obstore.store import S3Store
 
-    def _signed(self, path: str) -> dict[str, str]:
-        """Signature Version 4, for a GET with no query."""
-        access_key, secret, token, *_ = self._credentials.get_frozen_credentials()
-        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        headers = {"host": self._host, "x-amz-content-sha256": _NO_BODY, "x-amz-date": now}
-        if token:
-            headers["x-amz-security-token"] = token
-        names, lines = ";".join(headers), "".join(f"{n}:{v}\n" for n, v in headers.items())
-        request = hashlib.sha256(f"GET\n{path}\n\n{lines}\n{names}\n{_NO_BODY}".encode())
-        scope = f"{now[:8]}/{self._region}/s3/aws4_request"
-        text = f"{_ALGORITHM}\n{now}\n{scope}\n{request.hexdigest()}"
-        signature = hmac.new(_signing_key(secret, scope), text.encode(), "sha256").hexdigest()
-        parts = f"Credential={access_key}/{scope}, SignedHeaders={names}, Signature={signature}"
-        return headers | {"authorization": f"{_ALGORITHM} {parts}"}
-
-
-def _close_all(connections: deque[Any]) -> None:
-    for connection in connections:
-        connection.close()
-
-
-@lru_cache(maxsize=8)
-def _signing_key(secret: str, scope: str) -> bytes:
-    key = f"AWS4{secret}".encode()
-    for part in scope.split("/"):
-        key = hmac.digest(key, part.encode(), "sha256")
-    return key
+        keys: Any = {"access_key_id": frozen.access_key, "secret_access_key": frozen.secret_key}
+        keys |= {"token": frozen.token or None, "expires_at": None}
+        return S3Store(
+            "in-the-url",
+            endpoint=self._url,
+            aws_endpoint_url_s3=self._url,
+            virtual_hosted_style_request=True,
+            region=self._region,
+            credential_provider=lambda: keys,
+            client_options=_CLIENT,
+            retry_config={"max_retries": 0},
+        )

@@ -1,12 +1,9 @@
 """Reading many files or S3 objects, or parts of them, from many threads."""
 
 import os
-import ssl
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from http.client import HTTPException
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from pipemode.errors import StreamError
@@ -24,7 +21,7 @@ class Content(NamedTuple):
     """Of the whole file."""
 
 
-class Reader:
+class ObjectReader:
     """A request goes by its bucket's `Route`. If there is none or that fails, botocore makes it."""
 
     def __init__(self, aws: Clients) -> None:
@@ -39,67 +36,35 @@ class Reader:
             if not file.remote:
                 return _read_local(file, limit, span)
             bucket, key = split_uri(file.text)
-            wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
             route = self._routes.get((os.getpid(), bucket))
-            found = route and self._directly(bucket, route, key, wanted, limit)
-            return found or self._by_botocore(bucket, key, wanted, limit)
+            found = route and self._directly(bucket, route, key, span, limit)
+            return found or self._by_botocore(bucket, key, span, limit)
 
     def _directly(
-        self, bucket: str, route: Route, key: str, wanted: dict[str, str], limit: int
+        self, bucket: str, route: Route, key: str, span: range | None, limit: int
     ) -> Content | None:
-        with self._trying(bucket), ExitStack() as failing:
-            early = None if wanted else getattr(self._sent, "early", {}).pop((bucket, key), None)
-            connection = early or route.ask(key, wanted.get("Range"))
-            failing.callback(connection.close)
-            answer = connection.getresponse()
-            failing.callback(answer.close)
-            if answer.status == (206 if wanted else 200) and answer.length_remaining is not None:
-                size = _within(answer.length_remaining, limit)
-                if len(data := answer.read(decode_content=False)) == size:
-                    failing.pop_all()
-                    route.give_back(connection)
-                    return _content(data, answer.headers)
-        return None
+        from obstore.exceptions import BaseError
 
-    @contextmanager
-    def asking_for(self, files: Iterable[Location]) -> Iterator[None]:
-        """Send the requests now, for this thread to `read` in the block.
-
-        One thread that waits for several answers costs far less than a thread for each.
-        """
-        early: dict[tuple[str, str], Any] = {}
-        self._sent.early = early
+        if key != key.strip("/"):  # obstore would drop the slash, and fetch another object.
+            return None
         try:
-            for file in dict.fromkeys(file for file in files if file.remote):
-                bucket, key = split_uri(file.text)
-                if route := self._routes.get((os.getpid(), bucket)):
-                    with suppress(Exception):  # `read` meets it again, and explains it.
-                        early[bucket, key] = route.ask(key)
-                    if (bucket, key) not in early:
-                        break
-            yield
-        finally:
-            while early:
-                early.popitem()[1].close()
+            answer = route.get(key, span)
+            (start, stop), meta = answer.range, answer.meta
+            _within(stop - start, limit)
+            return Content(bytes(answer.bytes()), Version(meta["size"], meta["e_tag"] or ""))
+        except (BaseError, OSError, ValueError) as error:
+            if "InvalidCertificate" in str(error):  # botocore may trust other certificates.
+                self._routes[os.getpid(), bucket] = None
+            return None
 
-    @contextmanager
-    def _trying(self, bucket: str) -> Iterator[None]:
-        from urllib3.exceptions import HTTPError
-
-        try:
-            yield
-        except ssl.SSLCertVerificationError:  # botocore may trust other certificates.
-            self._routes[os.getpid(), bucket] = None
-        except (HTTPError, HTTPException, OSError):
-            pass
-
-    def _by_botocore(self, bucket: str, key: str, wanted: dict[str, str], limit: int) -> Content:
+    def _by_botocore(self, bucket: str, key: str, span: range | None, limit: int) -> Content:
         from botocore.exceptions import HTTPClientError, IncompleteReadError, SSLError
         from urllib3.exceptions import HTTPError
 
         client = self._aws.client("s3")
         for event, note in (("before-send", self._note_sent), ("after-call", self._note_answer)):
             client.meta.events.register(f"{event}.s3.GetObject", note, f"{event}-{id(self)}")
+        wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
         attempt = 0
         while True:
             answer = client.get_object(Bucket=bucket, Key=key, **wanted)

@@ -14,7 +14,7 @@ from pipemode.prepare.check.outcomes import AnyImage, NotAnImage, RecordOutcome,
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.objects import in_order
 from pipemode.storage.locations import Denied, Location, Missing
-from pipemode.storage.reader import Reader
+from pipemode.storage.reader import ObjectReader
 from pipemode.stream.position import Meter
 from pipemode.stream.source import Encoded, Groups
 from pipemode.stream.sources.stored.fetching import Fetcher
@@ -39,7 +39,7 @@ class ObjectChecker(ReferringSource):
 
     def __init__(self, manifest: Location, name: str, field: Field | None, survey: Survey) -> None:
         self._name, self._field, self._survey = name, field, survey
-        self.location, self.reader = manifest, Reader(manifest.aws)
+        self.location, self.reader = manifest, ObjectReader(manifest.aws)
         self.fields = {name: field or AnyImage()}
         self.limits, self.gzip = survey.scope.limits, survey.scope.gzip
         self._chosen: dict[int, Location] = {}

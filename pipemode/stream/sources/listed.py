@@ -14,7 +14,7 @@ from pipemode.fields.base import Field
 from pipemode.framing.gzip import MAGIC, inflated
 from pipemode.framing.records import DEFAULT_LIMITS
 from pipemode.storage.locations import Location
-from pipemode.storage.reader import Reader
+from pipemode.storage.reader import ObjectReader
 from pipemode.stream.position import Meter
 from pipemode.stream.sample import Provenance
 from pipemode.stream.source import ALONE, Encoded, Groups, Share
@@ -54,7 +54,7 @@ class ListedSource(ReferringSource):
     def __post_init__(self) -> None:
         self._required = [name for name in self.fields if name not in self.optional]
         if self.data.location:
-            self.location, self.reader = self.data.location, Reader(self.data.location.aws)
+            self.location, self.reader = self.data.location, ObjectReader(self.data.location.aws)
 
     def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:
         with closing(self._own_lines(stop)) as lines:

@@ -12,7 +12,7 @@ from pipemode.fields.base import Field
 from pipemode.framing.records import DEFAULT_LIMITS, Limits
 from pipemode.storage.aws import Clients
 from pipemode.storage.locations import Location, is_s3, locate
-from pipemode.storage.reader import Reader
+from pipemode.storage.reader import ObjectReader
 from pipemode.storage.sizes import Version
 from pipemode.stream.source import Seekable
 from pipemode.stream.sources.arguments import checked_fields
@@ -40,7 +40,7 @@ class StoredSource(Seekable):
     def __post_init__(self) -> None:
         self.seed, self.max_bad = whole("seed", self.seed, 0), whole("max_bad", self.max_bad, 0)
         self.fields = checked_fields(self.fields, self.location.text)
-        self.reader = Reader(self.location.aws)
+        self.reader = ObjectReader(self.location.aws)
 
     @property
     def can_pass_over(self) -> bool:

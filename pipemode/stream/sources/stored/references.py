@@ -1,25 +1,18 @@
 """Fetching the objects that samples refer to, many at once and in order."""
 
 import os
-import threading
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
-from itertools import chain, islice
 from typing import NamedTuple
 
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.framing.gzip import inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES
 from pipemode.framing.records import Limits
-from pipemode.storage.aws import READERS
 from pipemode.storage.locations import Location, Missing
-from pipemode.storage.reader import Reader
+from pipemode.storage.reader import ObjectReader
 from pipemode.storage.sizes import Version
 from pipemode.stream.source import Encoded, Source
-from pipemode.stream.sources.stored import fetching
 from pipemode.stream.sources.stored.fetching import Fetcher
-
-_TOGETHER = 8
 
 
 class ObjectName(bytes):
@@ -47,7 +40,7 @@ class ReferringSource(Source):
     """A source whose samples start as lines, in which a value may be an `ObjectName`."""
 
     location: Location
-    reader: Reader
+    reader: ObjectReader
     limits: Limits
     gzip: bool = False
     """Whether the objects are to be inflated."""
@@ -55,41 +48,7 @@ class ReferringSource(Source):
     def _fetched(
         self, lines: Iterator[Encoded], fetcher: Fetcher
     ) -> Generator[list[Fetched], None, None]:
-        """Once the objects in S3 have shown themselves to be small, a thread fetches several."""
-        largest = 0
-        turns = threading.Semaphore(READERS // _TOGETHER)
-
-        def tasks() -> Iterator[list[Encoded]]:
-            for line in lines:
-                small = 0 < largest * 2 * READERS <= fetching.AHEAD_BYTES and _is_remote(line)
-                yield [line, *islice(lines, _TOGETHER - 1 if small else 0)]
-
-        def fetch(task: list[Encoded]) -> tuple[list[Fetched], PipeModeError | None]:
-            done: list[Fetched] = []
-            with ExitStack() as stack:
-                if len(task) > 1:
-                    stack.enter_context(turns)
-                    files = chain.from_iterable(self._objects(line).values() for line in task)
-                    stack.enter_context(self.reader.asking_for(files))
-                try:
-                    done.extend(map(self._fetch, task))
-                except PipeModeError as error:
-                    return done, error
-            return done, None
-
-        results = fetcher.in_order(
-            fetch, tasks(), lambda r: sum(f.size for f in r[0]), lambda task: _is_remote(task[0])
-        )
-        with closing(results):
-            for ready in results:
-                group: list[Fetched] = []
-                for done, error in ready:
-                    group += done
-                    if error:
-                        yield group
-                        raise error
-                largest = max(largest, *(fetched.size for fetched in group))
-                yield group
+        return fetcher.in_order(self._fetch, lines, lambda found: found.size, _is_remote)
 
     def _fetch(self, line: Encoded) -> Fetched:
         values = dict(line.values)

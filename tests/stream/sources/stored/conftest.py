@@ -1,12 +1,12 @@
 import pytest
 
-from pipemode.storage.reader import Reader
+from pipemode.storage.reader import ObjectReader
 
 
 @pytest.fixture
 def reads(monkeypatch):
     """The name and size of everything that is fetched, but for manifests."""
-    seen, read = [], Reader.read
+    seen, read = [], ObjectReader.read
 
     def noting(self, file, *arguments):
         content = read(self, file, *arguments)
@@ -14,5 +14,5 @@ def reads(monkeypatch):
             seen.append((file.text.rpartition("/frames/")[2], len(content.data)))
         return content
 
-    monkeypatch.setattr(Reader, "read", noting)
+    monkeypatch.setattr(ObjectReader, "read", noting)
     return seen

@@ -1,11 +1,13 @@
 """Against a server on loopback that is slow, cuts bodies short or falls silent."""
 
 import _thread
+import multiprocessing
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+import boto3
 import pytest
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -55,9 +57,9 @@ def server(monkeypatch):
         server.shutdown()
 
 
-def objects(tmp_path, keys):
+def objects(tmp_path, keys, **options):
     path = put(tmp_path / "m", jsonl({"o-ref": f"s3://bucket/{key}"} for key in keys))
-    return pm.Manifest(path, {"o-ref": pm.Text()})
+    return pm.Manifest(path, {"o-ref": pm.Text()}, **options)
 
 
 def keys_in(samples):
@@ -92,7 +94,8 @@ def test_a_body_that_is_always_cut_is_an_error_in_its_turn(server, tmp_path):
 @pytest.mark.parametrize("token", ["", "a/token+="])
 def test_every_request_is_signed_as_botocore_would_sign_it(server, tmp_path, monkeypatch, token):
     monkeypatch.setenv("AWS_SESSION_TOKEN", token)
-    keys = [f"a é+%41#?~//../{number}" for number in range(12)]
+    odd = ("a é+%41#?~*/{}", "a//../{}", "/{}", "{}/")
+    keys = [key.format(number) for number in range(12) for key in odd]
     assert keys_in(objects(tmp_path, keys)) == keys
     assert any("Boto" not in headers["User-Agent"] for _, headers in server.requests)
     signer = S3SigV4Auth(Credentials("testing", "testing"), "s3", "us-east-1")
@@ -106,6 +109,33 @@ def test_every_request_is_signed_as_botocore_would_sign_it(server, tmp_path, mon
         request.context["timestamp"] = headers["X-Amz-Date"]
         text = signer.string_to_sign(request, signer.canonical_request(request))
         assert headers["Authorization"].endswith(signer.signature(text, request))
+
+
+def test_requests_carry_the_sessions_credentials_to_its_endpoint(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "another's")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.server_port}")
+    session = boto3.Session("mine", "secret", region_name="eu-west-1")
+    assert keys_in(objects(tmp_path, KEYS, session=session)) == KEYS
+    assert any("Boto" not in headers["User-Agent"] for _, headers in server.requests)
+    for path, headers in server.requests:
+        assert path.startswith("/bucket/")
+        assert "Credential=mine/" in headers["Authorization"]
+        assert "/eu-west-1/" in headers["Authorization"]
+        assert "X-Amz-Security-Token" not in headers
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_reads_after_its_parent_has(server, tmp_path):
+    stream = objects(tmp_path, KEYS)
+
+    def read():
+        assert keys_in(stream) == KEYS
+
+    read()
+    child = multiprocessing.get_context("fork").Process(target=read, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_the_lead_is_bounded_by_bytes(server, tmp_path, monkeypatch):
