@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from pipemode.stream.sources.channel import Channel
     from pipemode.stream.sources.files import Files
     from pipemode.stream.sources.hdf5_files import Hdf5Files
-    from pipemode.stream.sources.stored.manifest import Manifest
-    from pipemode.stream.sources.stored.records import Records
+    from pipemode.stream.sources.seekable.manifest import Manifest
+    from pipemode.stream.sources.seekable.records import Records
     from pipemode.stream.stream import Stream
 
 __version__ = "0.1.0"
@@ -87,11 +87,11 @@ _MODULES = {
     "Hdf5Files": "stream.sources.hdf5_files",
     "Image": "fields.image.field",
     "Json": "fields.text",
-    "Manifest": "stream.sources.stored.manifest",
+    "Manifest": "stream.sources.seekable.manifest",
     "PipeModeDataset": "adapters.tfdata.dataset",
     "Predictor": "inference.predictor",
     "PretrainedEmbedding": "models.embedding",
-    "Records": "stream.sources.stored.records",
+    "Records": "stream.sources.seekable.records",
     "Spec": "fields.base",
     "Stream": "stream.stream",
     "Text": "fields.text",

@@ -16,7 +16,7 @@ from pipemode.launch.hosting.batch import batch_request, collect
 from pipemode.launch.hosting.destination import Destination, read_settings
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import scratch_folder
-from pipemode.stream.sources.stored.base import located
+from pipemode.stream.sources.seekable.base import located
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from pipemode.fields.video.field import MAX_PIXELS, Video
 from pipemode.framing.gzip import MAGIC, inflated
 from pipemode.storage.locations import Location, Missing, S3Location, locate
 from pipemode.storage.scratch import scratch_folder
-from pipemode.stream.sources.stored.references import ObjectName, missing_object
+from pipemode.stream.sources.seekable.references import ObjectName, missing_object
 
 _ORIGIN = Origin()
 """Every video draws the same frames, so that its answer does not depend on its place."""

@@ -23,7 +23,7 @@ from pipemode.stream.plan import Plan
 from pipemode.stream.position import START
 from pipemode.stream.sample import Place, Sample
 from pipemode.stream.sequences import scattered, sequence_id
-from pipemode.stream.source import ALONE, Share
+from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing, ListedSource, provenance_of
 
 FILTERED = "a filter left it out"
@@ -68,7 +68,7 @@ class FrameReader:
         self,
         data: DataListing,
         max_bad: int = 0,
-        share: Share = ALONE,
+        share: HostShare = ALONE,
         stop: threading.Event | None = None,
     ) -> Generator[NumberedFrame, None, None]:
         """Every frame in order, with those that are filtered out or, up to `max_bad`, bad.
@@ -119,7 +119,7 @@ class FrameReader:
         data: DataListing,
         fields: Mapping[str, Field],
         max_bad: int,
-        share: Share,
+        share: HostShare,
         stop: threading.Event | None,
     ) -> Generator[NumberedFrame, None, None]:
         wanted, optional = self.attributes, self._optional

@@ -26,11 +26,11 @@ from pipemode.stream.position import Meter
 from pipemode.stream.sample import Provenance
 from pipemode.stream.source import Encoded, Source
 from pipemode.stream.sources.listed import DataListing, Lines
-from pipemode.stream.sources.stored.base import located
-from pipemode.stream.sources.stored.manifest import line_of
-from pipemode.stream.sources.stored.pack_order import in_first_order
-from pipemode.stream.sources.stored.records import RecordSource
-from pipemode.stream.sources.stored.references import ObjectName, name_of
+from pipemode.stream.sources.seekable.base import located
+from pipemode.stream.sources.seekable.manifest import line_of
+from pipemode.stream.sources.seekable.pack_order import in_first_order
+from pipemode.stream.sources.seekable.records import RecordSource
+from pipemode.stream.sources.seekable.references import ObjectName, name_of
 
 _RECORDS = frozenset({"tfrecord", "tfrecords", "rec", "recordio", "csv", "tsv"})
 _MANIFESTS = frozenset({"manifest", "jsonl", "json", "ndjson"})

@@ -20,9 +20,9 @@ from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.inference.runner import ModelRunner, Prediction
 from pipemode.inference.targets import SKIPPED, targets_of
-from pipemode.stream.source import ALONE, Share
+from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing
-from pipemode.stream.sources.stored.base import located
+from pipemode.stream.sources.seekable.base import located
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
 
@@ -67,14 +67,14 @@ class Pipeline:
             yield from (row for _, row in pairs)
 
     def numbered_rows(
-        self, data: Named, share: Share, max_bad: int | None = None
+        self, data: Named, share: HostShare, max_bad: int | None = None
     ) -> Generator[tuple[int, Row], None, None]:
         """The rows of a share of the sequences, each after the number of its sequence."""
         with closing(self.frames_and_rows(data, share, max_bad)) as pairs:
             yield from ((frame.provenance.turn, row) for frame, row in pairs)
 
     def frames_and_rows(
-        self, data: Named, share: Share, max_bad: int | None
+        self, data: Named, share: HostShare, max_bad: int | None
     ) -> Generator[tuple[NumberedFrame, Row], None, None]:
         listed = listing.of_path(data, self.attributes)
         with self._read(listed, self.reader, max_bad, share) as frames:
@@ -138,7 +138,7 @@ class Pipeline:
 
     @contextmanager
     def _read(
-        self, data: DataListing, reader: FrameReader, max_bad: int | None, share: Share
+        self, data: DataListing, reader: FrameReader, max_bad: int | None, share: HostShare
     ) -> Iterator[Iterator[NumberedFrame]]:
         """Frames are prepared on other threads, a batch ahead of the model."""
         if max_bad is None:

@@ -10,13 +10,15 @@ from pipemode.job.augment import augmented
 from pipemode.job.schema import Job, TransformConfig
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.plan import Plan
-from pipemode.stream.source import ALONE, Share, Source
+from pipemode.stream.source import ALONE, HostShare, Source
 from pipemode.stream.sources.channel import ChannelSource
 from pipemode.stream.stages.shard import Sharding
 from pipemode.stream.stream import Stream, extended
 
 
-def samples(job: Job, channel: str, *, root: Path, folder: Path, share: Share = ALONE) -> Stream:
+def samples(
+    job: Job, channel: str, *, root: Path, folder: Path, share: HostShare = ALONE
+) -> Stream:
     """The channel's samples or windows in order, with the job's transforms applied."""
     config, window = job.channels[channel], job.window
     fields, sequence = job.stored_fields(channel), job.sequence_name(channel)

@@ -13,7 +13,7 @@ from pipemode.progress import progress
 from pipemode.runtime.failure import run_to_exit
 from pipemode.runtime.gpu import require_gpu
 from pipemode.runtime.stop import StopSignal
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 
 
 def main(stop: StopSignal) -> int:
@@ -22,7 +22,7 @@ def main(stop: StopSignal) -> int:
     require_gpu(layout.resources(root))
     from pipemode.inference.pipeline import Pipeline
 
-    pipeline, share = Pipeline(task.model), Share(cluster.index, cluster.size)
+    pipeline, share = Pipeline(task.model), HostShare(cluster.index, cluster.size)
     with closing(pipeline.numbered_rows(task.data, share, task.max_bad)) as rows:
         # SageMaker joins the hosts' model folders into one archive.
         write_share(_finished(rows, task, stop), root / "model", share.host, ragged=pipeline.ragged)

@@ -15,7 +15,7 @@ from pipemode.stream.decoding.shares import own_share
 from pipemode.stream.drops import Dropped, Drops
 from pipemode.stream.position import START, Meter, Pass, Position
 from pipemode.stream.sample import Sample
-from pipemode.stream.source import ALONE, Demand, Encoded, Groups, Seekable, Source
+from pipemode.stream.source import ALONE, Encoded, Groups, Seekable, Source, SourceRequest
 from pipemode.stream.stages.shard import arranged
 from pipemode.stream.step import Specs, Step
 from pipemode.stream.threads import Stop
@@ -100,21 +100,21 @@ class Epochs:
 
     @contextmanager
     def _pipeline(
-        self, steps: Sequence[Step], demand: Demand, this: Pass
+        self, steps: Sequence[Step], request: SourceRequest, this: Pass
     ) -> Iterator[Iterator[Sample]]:
         """The elements that come out of `steps`. After a cache, the source may stay unopened."""
         elements: Any
         if cache := next((step for step in steps if isinstance(step, Caching)), None):
             before, after = steps[: (at := steps.index(cache))], steps[at + 1 :]
             upstream = Upstream(
-                demand,
-                partial(self._through, before, demand),
+                request,
+                partial(self._through, before, request),
                 partial(specs_after, self.source, before),
-                lambda: length_after(self.source, before) if demand.share == ALONE else None,
+                lambda: length_after(self.source, before) if request.share == ALONE else None,
             )
             elements, steps = cache.serve(upstream, after, this)
         else:
-            elements = self._peeked(this) if this.peeking else self._read(demand, this)
+            elements = self._peeked(this) if this.peeking else self._read(request, this)
         with ExitStack() as stack:
             stack.callback(elements.close)
             for step in steps:
@@ -122,8 +122,8 @@ class Epochs:
                 stack.callback(elements.close)
             yield elements
 
-    def _through(self, steps: Sequence[Step], demand: Demand, this: Pass) -> Samples:
-        with self._pipeline(steps, demand, this) as elements:
+    def _through(self, steps: Sequence[Step], request: SourceRequest, this: Pass) -> Samples:
+        with self._pipeline(steps, request, this) as elements:
             yield from elements
 
     def _peeked(self, this: Pass) -> Samples:
@@ -136,16 +136,16 @@ class Epochs:
                 self._opened = None  # The read itself failed: what is left must not pass as whole.
             raise
 
-    def _read(self, demand: Demand, this: Pass) -> Samples:
+    def _read(self, request: SourceRequest, this: Pass) -> Samples:
         if self._opened and self._opened.epoch != this.epoch and self.source.rereadable:
             self._opened = None
         opened, self._opened = self._opened or _Opened(self.source, this.epoch, this.meter), None
         opened.stop.parents = (this.stop,)
         if isinstance(self.source, Seekable):
             opened.groups.close()
-            groups = self.source.read_share(demand, this, opened.stop)
+            groups = self.source.read_share(request, this, opened.stop)
         else:
-            groups = own_share(self.source, opened.take(), demand, this)
+            groups = own_share(self.source, opened.take(), request, this)
         yield from samples(self.source, groups, opened.stop, this)
 
     def _produce(
@@ -154,13 +154,13 @@ class Epochs:
         self.meter = self._opened.meter if self._opened else Meter()
         saved = start.history
         history = replace(saved, skipped=[*saved.skipped], rewritten={*saved.rewritten})
-        demand, running = arranged(self.source, steps)
+        request, running = arranged(self.source, steps)
         this = Pass(start.epoch, stop, self.meter, history, start.mark.number)
-        this.host, this.replayed_digest = self.host or demand.share.host, start.mark.digest
+        this.host, this.replayed_digest = self.host or request.share.host, start.mark.digest
         this.threads = self.threads
         this.drops = Drops(self.dropped, at_once=not running) if self.dropped else None
         consumed, mark = 0, START
-        with self._pipeline(running, demand, this) as elements:
+        with self._pipeline(running, request, this) as elements:
             for element in this.drops.among(elements) if this.drops else elements:
                 if stop.is_set():
                     raise Stopped

@@ -63,7 +63,7 @@ class Unread(Mapping[str, Raw]):
         return len(self.names)
 
 
-class Share(NamedTuple):
+class HostShare(NamedTuple):
     """Host number `host` of `hosts`."""
 
     host: int = 0
@@ -72,18 +72,18 @@ class Share(NamedTuple):
     def takes(self, turn: int) -> bool:
         return turn % self.hosts == self.host
 
-    def part(self, inner: "Share") -> "Share":
-        return Share(self.host + self.hosts * inner.host, self.hosts * inner.hosts)
+    def part(self, inner: "HostShare") -> "HostShare":
+        return HostShare(self.host + self.hosts * inner.host, self.hosts * inner.hosts)
 
 
-ALONE = Share()
+ALONE = HostShare()
 
 
 @dataclass(frozen=True)
-class Demand:
+class SourceRequest:
     """What a stream's steps ask of its source."""
 
-    share: Share = ALONE
+    share: HostShare = ALONE
     any_order: bool = False
     """Whether the readers of the other shares may see the data in another order."""
     window: WindowShape | None = None
@@ -180,7 +180,7 @@ class Seekable(Source):
     rereadable = True
 
     @abstractmethod
-    def read_share(self, demand: Demand, this: Pass, stop: threading.Event) -> Groups:
+    def read_share(self, request: SourceRequest, this: Pass, stop: threading.Event) -> Groups:
         """As `read`, for one share. It keeps `this.history.outline` at or past what it has yielded.
 
         If the outline that it finds there still fits the data, it sets `this.unchanged`, and may
@@ -188,4 +188,4 @@ class Seekable(Source):
         """
 
     def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:
-        return self.read_share(Demand(), Pass(epoch, stop, meter, peeking=True), stop)
+        return self.read_share(SourceRequest(), Pass(epoch, stop, meter, peeking=True), stop)

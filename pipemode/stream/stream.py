@@ -14,7 +14,7 @@ from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.call import UserFunction
 from pipemode.stream.functions.outputs import Outputs
 from pipemode.stream.plan import Plan
-from pipemode.stream.source import Share, Source
+from pipemode.stream.source import HostShare, Source
 from pipemode.stream.stages.batch import Batching
 from pipemode.stream.stages.map import Filter, Map
 from pipemode.stream.stages.shard import Sharding
@@ -157,7 +157,7 @@ class Stream:
         Other shares are not decoded. Set `any_order` if their readers may get the data in another
         order, as from a channel that the service shuffles.
         """
-        share = Share(whole("shard's index", index, 0), whole("shard's count", count))
+        share = HostShare(whole("shard's index", index, 0), whole("shard's count", count))
         if share.host >= share.hosts:
             raise ConfigError(f"there is no shard {index} of {count}", "count them from 0")
         return extended(self, Sharding(share, any_order))

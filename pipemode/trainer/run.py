@@ -18,7 +18,7 @@ from pipemode.job import bundle, streams
 from pipemode.job.rerun import Recipe
 from pipemode.job.schema import TRAINER_CHANNELS, Job
 from pipemode.stream.plan import NothingToLearnFrom
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.trainer.callbacks.files import CallbackFiles
 from pipemode.trainer.callbacks.results import Results
@@ -52,7 +52,7 @@ def train(
 
     def work(met: Callable[[], None]) -> bool:
         cluster.await_names(job.train.peer_timeout, stop)
-        replicas, share = Replicas(cluster), Share(cluster.index, cluster.size)
+        replicas, share = Replicas(cluster), HostShare(cluster.index, cluster.size)
         samples = {
             name: streams.samples(job, name, root=root, folder=folder, share=share)
             for name in job.channels

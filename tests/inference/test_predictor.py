@@ -10,7 +10,7 @@ import pytest
 
 import pipemode as pm
 from pipemode.inference.pipeline import Pipeline
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 from tests.inference.exports import FRAMES, LENGTHS, pixels, write_manifest
 
 IMAGE = pm.Image((4, 6, 3), resize=True, crop=(2, 0, 12, 16))
@@ -166,7 +166,7 @@ def test_threads_share_a_model_and_no_value_is_a_path(pipeline, rows, footage):
 
 
 def test_shares_hold_whole_sequences(pipeline, rows, footage):
-    shares = [pipeline.numbered_rows(footage / "frames.manifest", Share(n, 2)) for n in (0, 1)]
+    shares = [pipeline.numbered_rows(footage / "frames.manifest", HostShare(n, 2)) for n in (0, 1)]
     found = [[(turn, row["source"]) for turn, row in share] for share in shares]
     assert found == [
         [(n, r["source"]) for r in rows if r["sequence"] == c] for n, c in enumerate("ab")

@@ -15,7 +15,7 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.channels_file import serve_channels
 from pipemode.launch.local import serve_job
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 from tests.support.data import elements, jsonl, put, rows_of, succeeds
 from tests.support.jobs import edit, last_checkpoint, rows_job, train_here, windows_job
 from tests.support.launching import copy_to_s3, write_job
@@ -93,7 +93,7 @@ def test_hosts_get_whole_sequences_however_the_channel_is_shuffled_and_sharded(t
     path = job_in(tmp_path, "File", channel={"shuffle": True, "distribution": "sharded"})
     succeeds("check", path)
     with serve_job(load_job(path), tmp_path) as served:
-        shares = [plain(stream_of(path, served, share=Share(host, 2))) for host in range(2)]
+        shares = [plain(stream_of(path, served, share=HostShare(host, 2))) for host in range(2)]
         stream = stream_of(path, served)
         assert {next(iter(stream))["clip"] for _ in range(8)} == {"clip-0", "clip-1"}
     assert shares == [expected[:3], expected[3:]]

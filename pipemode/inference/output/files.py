@@ -13,7 +13,7 @@ from pipemode.inference.output.table import check_table, write_rows
 from pipemode.inference.targets import SKIPPED
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
-from pipemode.stream.sources.stored.base import located
+from pipemode.stream.sources.seekable.base import located
 from pipemode.wording import plural
 
 if TYPE_CHECKING:

@@ -33,7 +33,7 @@ _COLOURS = ((86, 180, 233), (230, 159, 0), (0, 190, 140), (240, 228, 66))
 
 
 def drawn(
-    rows: Iterable[tuple[NumberedFrame, Row]], film: "Film", reader: FrameReader
+    rows: Iterable[tuple[NumberedFrame, Row]], film: "PredictionVideo", reader: FrameReader
 ) -> Iterator[Row]:
     """Pass the rows on, adding each to `film`. A clip's one row is shown on all of its frames."""
     for stored, group in groupby(rows, lambda pair: pair[0].provenance):
@@ -48,7 +48,9 @@ def drawn(
             yield row
 
 
-def _pictures(stored: Mapping[str, Any], reader: FrameReader, film: "Film") -> Iterator[Any]:
+def _pictures(
+    stored: Mapping[str, Any], reader: FrameReader, film: "PredictionVideo"
+) -> Iterator[Any]:
     """A bad frame is None."""
     try:
         with closing(reader.whole_pictures(stored)) as pictures:
@@ -60,15 +62,15 @@ def _pictures(stored: Mapping[str, Any], reader: FrameReader, film: "Film") -> I
 
 
 @contextmanager
-def filming(out: Location, targets: Sequence[TargetColumns]) -> Iterator["Film"]:
+def filming(out: Location, targets: Sequence[TargetColumns]) -> Iterator["PredictionVideo"]:
     """The file appears only if the block ends without an error."""
     with out.created() as file, av.open(file, "w", format="mp4") as container:
-        film = Film(container, targets)
+        film = PredictionVideo(container, targets)
         yield film
         film.finish()
 
 
-class Film:
+class PredictionVideo:
     def __init__(self, container: Any, targets: Sequence[TargetColumns]) -> None:
         self._container, self._targets = container, targets
         self.rate: Fraction | None = None

@@ -20,11 +20,11 @@ LINES = (JSON_LINES, "application/jsonl", "application/x-ndjson")
 _FILES = ("video/", "image/", "application/x-image", "application/octet-stream")
 _NAME = "sequence"
 
-Reader = Callable[[Pipeline, Path], Iterator[Iterator[Row]]]
+BodyReader = Callable[[Pipeline, Path], Iterator[Iterator[Row]]]
 """Gives the rows of each sequence in a body."""
 
 
-def reader_for(content_type: str) -> Reader | None:
+def reader_for(content_type: str) -> BodyReader | None:
     if content_type == JSON:
         return _document
     if content_type in LINES:

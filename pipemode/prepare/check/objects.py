@@ -17,8 +17,8 @@ from pipemode.storage.locations import Denied, Location, Missing
 from pipemode.storage.reader import ObjectReader
 from pipemode.stream.position import Meter
 from pipemode.stream.source import Encoded, Groups
-from pipemode.stream.sources.stored.fetching import Fetcher
-from pipemode.stream.sources.stored.references import Fetched, ReferringSource, name_of
+from pipemode.stream.sources.seekable.fetching import Fetcher
+from pipemode.stream.sources.seekable.references import Fetched, ReferringSource, name_of
 
 
 class NamedObject(NamedTuple):

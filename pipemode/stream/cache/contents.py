@@ -11,7 +11,7 @@ import numpy as np
 from pipemode.errors import Stopped
 from pipemode.fields.base import Spec
 from pipemode.stream.cache.permutation import permutation
-from pipemode.stream.cache.table import Table
+from pipemode.stream.cache.table import DiskTable
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Mark, Sample, Window
 from pipemode.stream.step import Specs, Step
@@ -24,12 +24,12 @@ class Order(NamedTuple):
     run: int = 1
 
 
-class Row(Sample):
+class CachedSample(Sample):
     """A cached sample. Each value is read when it is first needed, so a replay reads none."""
 
     __slots__ = ("number", "table")
 
-    def __init__(self, table: Table, number: int, mark: Mark, segment: int) -> None:
+    def __init__(self, table: DiskTable, number: int, mark: Mark, segment: int) -> None:
         super().__init__({}, mark, segment, partial(_place, table, number))
         self.table, self.number = table, number
 
@@ -43,22 +43,22 @@ class Row(Sample):
 
     @classmethod
     def gather(cls, samples: Sequence[Sample], name: str) -> Any:
-        rows = cast(Sequence[Row], samples)
+        rows = cast(Sequence[CachedSample], samples)
         return rows[0].table.stacked([(row.number, name) for row in rows])
 
 
-def _place(table: Table, number: int) -> str:
+def _place(table: DiskTable, number: int) -> str:
     return f"{table.others(number)[0][-1]} (cached)"
 
 
-class Contents:
+class CachedEpoch:
     """`filled` is the pass that brings the samples. What it learns of them is kept too."""
 
     def __init__(self, folder: Path, specs: Specs, filled: Pass) -> None:
         self.filled = filled
-        self.samples = Table(folder, specs)
+        self.samples = DiskTable(folder, specs)
         self._folder = folder
-        self._windows: Table | None = None
+        self._windows: DiskTable | None = None
         self._last: Any = ()
         self._digest = self._padded = 0
 
@@ -76,9 +76,11 @@ class Contents:
         windows: Iterator[Sample] = self.in_order(listing)
         for step in steps:
             windows = step.apply(windows, listing)
-        self._windows = table = Table(self._folder, specs := dict[str, Spec]())
+        self._windows = table = DiskTable(self._folder, specs := dict[str, Spec]())
         for window in cast(Iterable[Window], windows):
-            rows = np.array([cast(Row, row).number for row in (window.labelled, *window.frames)])
+            rows = np.array(
+                [cast(CachedSample, row).number for row in (window.labelled, *window.frames)]
+            )
             specs["rows"], self._last = Spec(rows.shape, rows.dtype.name), window.last
             table.append({"rows": rows})
         table.finish()
@@ -88,14 +90,14 @@ class Contents:
         for table in filter(None, (self.samples, self._windows)):
             table.close()
 
-    def in_order(self, this: Pass) -> Generator[Row, None, None]:
+    def in_order(self, this: Pass) -> Generator[CachedSample, None, None]:
         """The samples as they came."""
         self._describe(this, self.filled.history.first_digest or 0)
         for row in range(self.samples.length):
             if this.stop.is_set():
                 raise Stopped
             number, digest, segment, _ = self.samples.others(row)[0]
-            yield Row(self.samples, row, Mark(number, digest), segment)
+            yield CachedSample(self.samples, row, Mark(number, digest), segment)
 
     def shuffled(self, order: Order, this: Pass) -> Generator[Sample, None, None]:
         """The windows, if they were listed, or else the samples.
@@ -114,11 +116,13 @@ class Contents:
             if self._windows:
                 yield from self._run(self._windows, range(start, min(start + run, count)), mark)
             else:
-                yield Row(self.samples, start, mark, serial)
+                yield CachedSample(self.samples, start, mark, serial)
 
-    def _run(self, windows: Table, numbers: range, mark: Mark) -> Iterator[Window]:
+    def _run(self, windows: DiskTable, numbers: range, mark: Mark) -> Iterator[Window]:
         listed = [windows.value(number, "rows").tolist() for number in numbers]
-        shared = {row: Row(self.samples, row, mark, mark.number) for row in set().union(*listed)}
+        shared = {
+            row: CachedSample(self.samples, row, mark, mark.number) for row in set().union(*listed)
+        }
         for labelled, *frames in listed:
             yield Window(tuple([shared[row] for row in frames]), self._last, shared[labelled])
 

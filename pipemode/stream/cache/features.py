@@ -16,7 +16,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.stream.augment.changes import Change
 from pipemode.stream.augment.step import Augmenting, ChangedFrame
-from pipemode.stream.cache.contents import Row
+from pipemode.stream.cache.contents import CachedSample
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Sample, Window
 from pipemode.stream.sequences import sequence_id
@@ -137,7 +137,7 @@ def _value(columns: Deferred, name: str, row: int) -> Any:
     return columns.get()[name][row]
 
 
-class _View(Sample):
+class _ViewedFrame(Sample):
     __slots__ = ("_frame", "_view")
 
     def __init__(self, frame: Sample, view: int) -> None:
@@ -152,9 +152,13 @@ class _View(Sample):
 
     @classmethod
     def gather(cls, samples: Sequence[Sample], name: str) -> Any:
-        cells = [(view._frame, _in_view(name, view._view)) for view in cast(list[_View], samples)]
-        if isinstance(first := cells[0][0], Row):
-            return first.table.stacked([(cast(Row, row).number, own) for row, own in cells])
+        cells = [
+            (view._frame, _in_view(name, view._view)) for view in cast(list[_ViewedFrame], samples)
+        ]
+        if isinstance(first := cells[0][0], CachedSample):
+            return first.table.stacked(
+                [(cast(CachedSample, row).number, own) for row, own in cells]
+            )
         return super().gather(samples, name)
 
 
@@ -172,7 +176,7 @@ class PickingViews(Step):
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         for number, element in enumerate(elements):
-            seen = partial(_View, view=(number // _IN_A_ROW + this.epoch) % self.views)
+            seen = partial(_ViewedFrame, view=(number // _IN_A_ROW + this.epoch) % self.views)
             if isinstance(element, Window):
                 yield Window(tuple(map(seen, element.frames)), element.last, seen(element.labelled))
             else:

@@ -8,11 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from pipemode.stream.cache.contents import Contents, Order
+from pipemode.stream.cache.contents import CachedEpoch, Order
 from pipemode.stream.cache.table import CannotStore
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Sample
-from pipemode.stream.source import ALONE, Demand
+from pipemode.stream.source import ALONE, SourceRequest
 from pipemode.stream.stages.shard import Dealing
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Specs, Step
@@ -26,7 +26,7 @@ Samples = Generator[Sample, None, None]
 class Upstream(NamedTuple):
     """The source, with the steps before the cache."""
 
-    demand: Demand
+    request: SourceRequest
     read: Callable[[Pass], Samples]
     specs: Callable[[], Specs | None]
     length: Callable[[], int | None]
@@ -44,7 +44,7 @@ class Caching(Step):
     title: str = "the stream's samples"
     remedy: str = "give cache() a folder on a larger disk"
     given_up: bool = False
-    _kept: dict[Demand, Contents] = field(default_factory=dict)
+    _kept: dict[SourceRequest, CachedEpoch] = field(default_factory=dict)
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         """What is left of it once it has given up."""
@@ -58,11 +58,11 @@ class Caching(Step):
         """Whether it is full, or never will be."""
         return self.given_up or bool(self._kept)
 
-    def contents(self, demand: Demand) -> Contents | None:
+    def contents(self, request: SourceRequest) -> CachedEpoch | None:
         """A share, or a pack, may bring other samples for other windows."""
         for filled_for, contents in self._kept.items():
-            whole = demand.share == filled_for.share == ALONE and not contents.filled.in_segments
-            if whole or demand == filled_for:
+            whole = request.share == filled_for.share == ALONE and not contents.filled.in_segments
+            if whole or request == filled_for:
                 return contents
         return None
 
@@ -81,7 +81,7 @@ class Caching(Step):
     ) -> tuple[Samples, Sequence[Step]]:
         """This epoch's elements, and those of the `following` steps that they have yet to pass."""
         windowing = self._windowing(following)
-        if contents := self.contents(upstream.demand):
+        if contents := self.contents(upstream.request):
             if self.order and this.epoch and windowing is not None:
                 return contents.shuffled(self.order, this), following[len(windowing) :]
             return contents.in_order(this), following
@@ -102,20 +102,22 @@ class Caching(Step):
         history.skipped.clear()
         history.outline = ""
         filling = replace(this, epoch=0, replayed=-1)
-        contents: Contents | None = None
+        contents: CachedEpoch | None = None
         with closing(upstream.read(filling)) as samples:
             for sample in samples:
                 this.in_segments, this.first_dealt = filling.in_segments, filling.first_dealt
                 if history.first_digest != saved:
                     this.replayed = -1
                 if not self.given_up:
-                    contents = contents or Contents(self.folder, upstream.specs() or {}, filling)
+                    contents = contents or CachedEpoch(self.folder, upstream.specs() or {}, filling)
                     self._add(contents, sample, upstream)
                 yield sample
         if not self.given_up:
-            self._keep(contents or Contents(self.folder, {}, filling), upstream.demand, windowing)
+            self._keep(
+                contents or CachedEpoch(self.folder, {}, filling), upstream.request, windowing
+            )
 
-    def _add(self, contents: Contents, sample: Sample, upstream: Upstream) -> None:
+    def _add(self, contents: CachedEpoch, sample: Sample, upstream: Upstream) -> None:
         try:
             contents.add(sample)
             if contents.samples.length == 1 and (length := upstream.length()):
@@ -124,7 +126,9 @@ class Caching(Step):
             contents.close()
             self.give_up(reason)
 
-    def _keep(self, contents: Contents, demand: Demand, windowing: list[Step] | None) -> None:
+    def _keep(
+        self, contents: CachedEpoch, request: SourceRequest, windowing: list[Step] | None
+    ) -> None:
         try:
             contents.finish()
             if windowing:
@@ -133,6 +137,6 @@ class Caching(Step):
             contents.close()
             self.give_up(reason)
             return
-        self._kept[demand] = contents
+        self._kept[request] = contents
         count, size = contents.samples.length, size_text(contents.samples.size)
         log.info("cached %s: %s of them, %s in %s", self.title, f"{count:,}", size, self.folder)

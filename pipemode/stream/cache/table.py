@@ -38,7 +38,7 @@ class _Array(NamedTuple):
         return value
 
 
-class Table:
+class DiskTable:
     """Append rows, call `finish`, then read them from any thread.
 
     The files have no names, so the system removes them however the process ends, and no other

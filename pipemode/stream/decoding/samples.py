@@ -6,7 +6,7 @@ from contextlib import closing
 
 from pipemode.errors import SampleError
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
-from pipemode.stream.decoding.values import Decoder, Task
+from pipemode.stream.decoding.values import SampleDecoder, Task
 from pipemode.stream.drops import Dropped
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Mark, Place, Sample
@@ -28,7 +28,7 @@ def samples(
         part = f", frame {at.part}" if at.part and at.provenance else ""
         return source.place(this.epoch, bare) + part
 
-    decoder, marked = Decoder(source, this), _marked(groups, this, source.resumable)
+    decoder, marked = SampleDecoder(source, this), _marked(groups, this, source.resumable)
     decoded = in_parallel(decoder, marked, reading) if this.threads else in_turn(decoder, marked)
     segment = serial = first = 0
     with closing(decoded):

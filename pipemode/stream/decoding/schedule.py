@@ -10,7 +10,7 @@ from contextlib import closing
 import numpy as np
 
 from pipemode.fields.base import OBJECT_DTYPES
-from pipemode.stream.decoding.values import Decoded, Decoder, Task
+from pipemode.stream.decoding.values import Decoded, SampleDecoder, Task
 from pipemode.stream.source import Encoded, Unread
 from pipemode.stream.threads import Ahead, Stop, result, worker_count
 
@@ -48,7 +48,7 @@ class _GrowingTask:
 
 
 def in_turn(
-    decoder: Decoder, groups: Generator[Task, None, None]
+    decoder: SampleDecoder, groups: Generator[Task, None, None]
 ) -> Generator[Decoded, None, None]:
     with closing(groups):
         for group in groups:
@@ -57,7 +57,7 @@ def in_turn(
 
 
 def in_parallel(
-    decoder: Decoder, groups: Generator[Task, None, None], reading: Stop
+    decoder: SampleDecoder, groups: Generator[Task, None, None], reading: Stop
 ) -> Generator[Decoded, None, None]:
     """`reading` is the stop flag that `groups` was opened with."""
     this, workers = decoder.this, worker_count()
@@ -82,7 +82,10 @@ def in_parallel(
 
 
 def _started(
-    decoder: Decoder, groups: Generator[Task, None, None], pool: ThreadPoolExecutor, workers: int
+    decoder: SampleDecoder,
+    groups: Generator[Task, None, None],
+    pool: ThreadPoolExecutor,
+    workers: int,
 ) -> Generator["list[Decoded] | Future[list[Decoded]]", None, None]:
     decoded_bytes = sum(
         math.prod(size or 1 for size in spec.shape) * np.dtype(spec.dtype).itemsize

@@ -6,25 +6,25 @@ from contextlib import closing
 from pipemode.fields.base import Raw
 from pipemode.stream.position import Pass
 from pipemode.stream.sequences import scattered, sequence_id
-from pipemode.stream.source import ALONE, Demand, Groups, Source, by_record, checksum
+from pipemode.stream.source import ALONE, Groups, Source, SourceRequest, by_record, checksum
 
 
-def own_share(source: Source, groups: Groups, demand: Demand, this: Pass) -> Groups:
+def own_share(source: Source, groups: Groups, request: SourceRequest, this: Pass) -> Groups:
     """Stored samples, or whole sequences of them, are dealt in turn, which is even.
 
     Where each reader may see another order, a checksum decides. A clip's frames stay together.
     """
-    return groups if demand.share == ALONE else _dealt(source, groups, demand, this)
+    return groups if request.share == ALONE else _dealt(source, groups, request, this)
 
 
-def _dealt(source: Source, groups: Groups, demand: Demand, this: Pass) -> Groups:
-    sequence, share = demand.sequence, demand.share
+def _dealt(source: Source, groups: Groups, request: SourceRequest, this: Pass) -> Groups:
+    sequence, share = request.sequence, request.share
     begun: set[Hashable] = set()
     current: Hashable = None
     number, turn, rank, mine = 0, -1, None, share.takes(0)
 
     def takes(contents: Iterable[Mapping[str, Raw]]) -> bool:
-        return share.takes(_drawn(contents) if demand.any_order else turn)
+        return share.takes(_drawn(contents) if request.any_order else turn)
 
     with closing(groups):
         for group in groups:
@@ -35,9 +35,9 @@ def _dealt(source: Source, groups: Groups, demand: Demand, this: Pass) -> Groups
                     rank, turn = sample.file_rank, sample.file_rank - 1
                 if sequence is None:
                     turn += 1
-                    if demand.clips_only and this.first_dealt is None and sample.frame is not None:
+                    if request.clips_only and this.first_dealt is None and sample.frame is not None:
                         this.first_dealt = number
-                    undealt = demand.clips_only and this.first_dealt is None
+                    undealt = request.clips_only and this.first_dealt is None
                     mine = undealt or takes(sample.values for sample in record)
                 # A sample without its sequence's name stays with its neighbours.
                 elif sequence in sample.values:

@@ -20,7 +20,7 @@ Decoded = tuple[Encoded, Mark, dict[str, Any] | SampleError]
 
 
 @dataclass
-class Decoder:
+class SampleDecoder:
     """Threads share it."""
 
     source: Source

@@ -19,10 +19,10 @@ from pipemode.wording import excerpt, plural
 
 DELIMITERS = ",\t;| "
 
-Row = list[str]
+Cells = list[str]
 
 
-def cells(line: bytes, delimiter: str) -> Row:
+def cells(line: bytes, delimiter: str) -> Cells:
     """One line's cells, or none if it is not CSV."""
     try:
         return next(csv.reader([_text(line)], delimiter=delimiter, skipinitialspace=True), [])
@@ -53,15 +53,15 @@ class _Layout(NamedTuple):
 
     columns: dict[str, Sequence[int]]
     size: int
-    header: Row | None
+    header: Cells | None
 
 
 def row_samples(fields: Mapping[str, Field], source: Iterator[Arrival]) -> Samples:
     for _, arrivals in groupby(source, attrgetter("file")):
-        yield from _Table(fields).samples(arrivals)
+        yield from _CsvFile(fields).samples(arrivals)
 
 
-class _Table:
+class _CsvFile:
     """One file, or all of those that a pipe has joined."""
 
     def __init__(self, fields: Mapping[str, Field]) -> None:
@@ -89,7 +89,7 @@ class _Table:
                 yield group
                 group = []
 
-    def _starts_another(self, row: Row, layout: _Layout) -> bool:
+    def _starts_another(self, row: Cells, layout: _Layout) -> bool:
         """Whether `row` is the header of the next file in a pipe."""
         if layout.header is None:
             return False
@@ -98,7 +98,7 @@ class _Table:
         named = {_key(name) for name in self._fields} & set(map(_key, layout.header))
         return bool(named) and named <= set(map(_key, row))
 
-    def _layout(self, row: Row, before: _Layout | None) -> _Layout:
+    def _layout(self, row: Cells, before: _Layout | None) -> _Layout:
         named = not self._telling.isdisjoint(map(_key, row))
         if before or named or (self._numeric and not any(map(is_number, row))):
             return _Layout(self._by_name(row), len(row), row)
@@ -115,7 +115,7 @@ class _Table:
             )
         return _Layout({name: range(len(row))[at] for name, at in spans.items()}, len(row), None)
 
-    def _by_name(self, header: Row) -> dict[str, Sequence[int]]:
+    def _by_name(self, header: Cells) -> dict[str, Sequence[int]]:
         """Arrays that the header does not name share the columns that are left."""
         columns: dict[str, Sequence[int]] = {}
         for name in self._fields:
@@ -139,7 +139,7 @@ class _Table:
         columns |= {name: left[span] for name, span in spans.items()}
         return {name: columns[name] for name in self._fields}
 
-    def _sample(self, row: Row, layout: _Layout, line: "_Line") -> Encoded:
+    def _sample(self, row: Cells, layout: _Layout, line: "_Line") -> Encoded:
         if len(row) != layout.size:
             error = SampleError(
                 f"this CSV row has {plural(len(row), 'cell')}, and the first has {layout.size}",
@@ -153,7 +153,7 @@ class _Table:
         }
         return Encoded(values, line.number, line.file)
 
-    def _array(self, name: str, row: Row) -> Raw:
+    def _array(self, name: str, row: Cells) -> Raw:
         # NumPy reads plain numbers far quicker than the field would, but it reads 1_0 as 10.
         if (field := self._numeric.get(name)) and "_" not in "".join(row):
             with suppress(ValueError, OverflowError):
@@ -167,7 +167,7 @@ class _Line(NamedTuple):
     ends_arrival: bool
 
 
-def _rows(arrivals: Iterator[Arrival], names: Iterable[str]) -> Iterator[tuple[Row, _Line]]:
+def _rows(arrivals: Iterator[Arrival], names: Iterable[str]) -> Iterator[tuple[Cells, _Line]]:
     """Each row, and its last line: a quoted cell may hold line breaks."""
     line = _Line(None, 0, False)
 

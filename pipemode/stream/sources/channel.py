@@ -24,7 +24,7 @@ from pipemode.stream.records.assembler import Assembler
 from pipemode.stream.records.folder import folder_arrivals
 from pipemode.stream.source import Encoded, Groups, Source
 from pipemode.stream.sources.arguments import check_format, checked_fields
-from pipemode.stream.sources.stored.manifest import ManifestSource
+from pipemode.stream.sources.seekable.manifest import ManifestSource
 from pipemode.stream.stream import Stream
 
 

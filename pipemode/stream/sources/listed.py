@@ -17,9 +17,9 @@ from pipemode.storage.locations import Location
 from pipemode.storage.reader import ObjectReader
 from pipemode.stream.position import Meter
 from pipemode.stream.sample import Provenance
-from pipemode.stream.source import ALONE, Encoded, Groups, Share
-from pipemode.stream.sources.stored.fetching import Fetcher
-from pipemode.stream.sources.stored.references import ReferringSource
+from pipemode.stream.source import ALONE, Encoded, Groups, HostShare
+from pipemode.stream.sources.seekable.fetching import Fetcher
+from pipemode.stream.sources.seekable.references import ReferringSource
 
 Lines = Generator[Encoded, None, None]
 """Stored samples in order, whose objects are still to be fetched."""
@@ -49,7 +49,7 @@ class ListedSource(ReferringSource):
     gzip: bool = False
     """Whether those objects that are gzip data are to be inflated."""
     max_bad: int = 0
-    share: Share = ALONE
+    share: HostShare = ALONE
 
     def __post_init__(self) -> None:
         self._required = [name for name in self.fields if name not in self.optional]

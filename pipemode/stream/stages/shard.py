@@ -7,7 +7,7 @@ from itertools import groupby
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Sample
 from pipemode.stream.sequences import sequence_id
-from pipemode.stream.source import ALONE, Demand, Share, Source
+from pipemode.stream.source import ALONE, HostShare, Source, SourceRequest
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Step
 
@@ -21,7 +21,7 @@ class Sharding(Step):
 
     name, passes_on = "shard", True
 
-    share: Share
+    share: HostShare
     any_order: bool = False
     run: int | None = None
     """As for `Dealing`."""
@@ -36,7 +36,7 @@ class Dealing(Step):
 
     name, saved, passes_on = "deal", ("run",), True
 
-    share: Share
+    share: HostShare
     run: int | None
     """With None, each sequence is one run."""
     sequence: str = ""
@@ -53,27 +53,27 @@ class Dealing(Step):
                     yield window
 
 
-def arranged(source: Source, steps: Sequence[Step]) -> tuple[Demand, list[Step]]:
+def arranged(source: Source, steps: Sequence[Step]) -> tuple[SourceRequest, list[Step]]:
     """What `steps` ask of the source, and the steps to run on what it then gives."""
     wishes = [step for step in steps if isinstance(step, Sharding)]
     rest = [step for step in steps if not isinstance(step, Sharding)]
     share = ALONE
     for wish in wishes:
         share = share.part(wish.share)
-    demand = Demand(share, any(wish.any_order for wish in wishes))
+    request = SourceRequest(share, any(wish.any_order for wish in wishes))
     window = next((step for step in rest if isinstance(step, Windowing)), None)
     if window is None:
-        return demand, rest
+        return request, rest
     at = rest.index(window)
     stored = window.sequence if window.sequence in source.fields else None
-    demand = replace(
-        demand,
+    request = replace(
+        request,
         window=window.shape,
         sequence=stored,
         reshaped=any(step.count(1) is None for step in rest[:at]),
         clips_only=not (stored or source.holds_sequences),
     )
-    if demand.clips_only and share != ALONE:
+    if request.clips_only and share != ALONE:
         run = wishes[-1].run or (None if window.sequence else _RUN)
         rest.insert(at + 1, Dealing(share, run, window.sequence or ""))
-    return demand, rest
+    return request, rest

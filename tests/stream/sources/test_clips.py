@@ -12,7 +12,7 @@ import pipemode as pm
 from pipemode.job.load import load_job
 from pipemode.job.streams import samples
 from pipemode.launch.local import serve_job
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 from tests.support.data import elements, frame, job, put, report, succeeds
 from tests.support.pipes import examples, filed, piped, tfrecords
 
@@ -145,7 +145,7 @@ def test_hosts_get_whole_records(tmp_path, shuffle):
     shares = []
     for host in (0, 1):
         with serve_job(loaded, tmp_path) as served:
-            where = {"root": Path(served.root), "folder": tmp_path, "share": Share(host, 2)}
+            where = {"root": Path(served.root), "folder": tmp_path, "share": HostShare(host, 2)}
             shares.append(levels(samples(loaded, "train", **where)))
     assert sorted(shares[0] + shares[1]) == [clip[at : at + 2] for clip in clips for at in (0, 1)]
     first, second = ({window[0] // 10 for window in share} for share in shares)

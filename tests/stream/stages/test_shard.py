@@ -1,7 +1,7 @@
 import pytest
 
 import pipemode as pm
-from pipemode.stream.source import Share
+from pipemode.stream.source import HostShare
 from pipemode.stream.stages.shard import Sharding
 from pipemode.stream.stream import extended
 from tests.support.streams import Listed, clips, numbers
@@ -36,7 +36,7 @@ def test_interleaved_sequences_are_not_hidden_by_dealing():
 
 def test_one_long_sequence_is_dealt_as_runs_of_windows():
     hosts = [
-        extended(pm.Stream(Listed(clips(7))).window(2), Sharding(Share(n, 2), run=2))
+        extended(pm.Stream(Listed(clips(7))).window(2), Sharding(HostShare(n, 2), run=2))
         for n in (0, 1)
     ]
     assert [numbers(host) for host in hosts] == [[[0, 1], [1, 2], [4, 5], [5, 6]], [[2, 3], [3, 4]]]

@@ -18,7 +18,7 @@ from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.folder import file_arrivals
 from pipemode.stream.sample import Provenance
 from pipemode.stream.source import Encoded
-from pipemode.stream.sources.stored.record_files import Part, RecordFiles
+from pipemode.stream.sources.seekable.record_files import Part, RecordFiles
 
 _PIECE_BYTES = 1 << 20
 

@@ -16,7 +16,7 @@ from pipemode.storage.reader import ObjectReader
 from pipemode.storage.sizes import Version
 from pipemode.stream.source import Seekable
 from pipemode.stream.sources.arguments import checked_fields
-from pipemode.stream.sources.stored.fetching import Fetcher
+from pipemode.stream.sources.seekable.fetching import Fetcher
 
 
 class Extent(NamedTuple):
@@ -29,7 +29,7 @@ class Extent(NamedTuple):
 
 
 @dataclass(eq=False)
-class StoredSource(Seekable):
+class LocatedSource(Seekable):
     location: Location
     fields: Mapping[str, Field]
     shuffle: bool = False

@@ -24,10 +24,10 @@ from pipemode.stream.decoding.shares import own_share
 from pipemode.stream.position import Pass
 from pipemode.stream.records.arrivals import missing
 from pipemode.stream.sequences import scattered
-from pipemode.stream.source import Demand, Encoded, Groups, Unread, checksum
-from pipemode.stream.sources.stored.base import Extent, StoredSource, located
-from pipemode.stream.sources.stored.fetching import Fetcher
-from pipemode.stream.sources.stored.references import ReferringSource, name_of
+from pipemode.stream.source import Encoded, Groups, SourceRequest, Unread, checksum
+from pipemode.stream.sources.seekable.base import Extent, LocatedSource, located
+from pipemode.stream.sources.seekable.fetching import Fetcher
+from pipemode.stream.sources.seekable.references import ReferringSource, name_of
 from pipemode.stream.stages.shuffle import groups_of, shuffled
 from pipemode.stream.stream import Stream
 
@@ -36,7 +36,7 @@ _GROUP = 64
 
 
 @dataclass(eq=False)
-class ManifestSource(ReferringSource, StoredSource):
+class ManifestSource(ReferringSource, LocatedSource):
     """The outline is a count of lines, and a checksum of them and of their objects' versions."""
 
     gzip: bool = False
@@ -50,13 +50,13 @@ class ManifestSource(ReferringSource, StoredSource):
         self._held = {name: name for name in self.fields}
         self._references = References(self.objects / "." if self.objects else self.location)
 
-    def read_share(self, demand: Demand, this: Pass, stop: threading.Event) -> Groups:
+    def read_share(self, request: SourceRequest, this: Pass, stop: threading.Event) -> Groups:
         fetcher = Fetcher(stop, this.meter)
         with closing(self._lines(fetcher)) as groups:
-            own = own_share(self, groups, replace(demand, any_order=False), this)
+            own = own_share(self, groups, replace(request, any_order=False), this)
             lines: Iterator[Encoded] = chain.from_iterable(own)
             if self.shuffle:
-                sequences = self._sequences(lines, demand, this.epoch)
+                sequences = self._sequences(lines, request, this.epoch)
                 lines = chain.from_iterable(shuffled(sequences, self.seed, this.epoch))
             count = stamp = 0
             if this.history.outline and this.replayed >= 0 and self.can_pass_over:
@@ -95,11 +95,11 @@ class ManifestSource(ReferringSource, StoredSource):
         return line
 
     def _sequences(
-        self, lines: Iterable[Encoded], demand: Demand, epoch: int
+        self, lines: Iterable[Encoded], request: SourceRequest, epoch: int
     ) -> Iterable[list[Encoded]]:
         """The runs of lines that shuffling must keep whole."""
-        if demand.sequence is None:
-            if demand.clips_only and demand.window and demand.window.span > 1:
+        if request.sequence is None:
+            if request.clips_only and request.window and request.window.span > 1:
                 raise ConfigError(
                     "shuffling the lines would scatter the frames of each window",
                     "give the window a sequence that is one of the fields, or turn shuffle off",
@@ -109,7 +109,7 @@ class ManifestSource(ReferringSource, StoredSource):
         runs: dict[Any, list[Encoded]] = {}
         current: Any = None
         for line in lines:
-            identity: Any = line.values.get(demand.sequence, current)
+            identity: Any = line.values.get(request.sequence, current)
             if identity != current and identity in runs:
                 raise scattered(self.place(epoch, line), identity)
             runs.setdefault(current := identity, []).append(line)

@@ -12,7 +12,7 @@ from pipemode.storage.locations import Location, Missing
 from pipemode.storage.reader import ObjectReader
 from pipemode.storage.sizes import Version
 from pipemode.stream.source import Encoded, Source
-from pipemode.stream.sources.stored.fetching import Fetcher
+from pipemode.stream.sources.seekable.fetching import Fetcher
 
 
 class ObjectName(bytes):

@@ -12,8 +12,8 @@ from pipemode.fields.base import Field
 from pipemode.fields.text import Text
 from pipemode.storage.locations import Location
 from pipemode.storage.sizes import versions
-from pipemode.stream.source import Demand, Groups, Share, Unread
-from pipemode.stream.sources.stored.base import Extent
+from pipemode.stream.source import Groups, HostShare, SourceRequest, Unread
+from pipemode.stream.sources.seekable.base import Extent
 from pipemode.wording import suggest
 
 log = logging.getLogger("pipemode")
@@ -97,7 +97,7 @@ class RecordFiles:
                 start, record = start + size, record + records
         return parts
 
-    def check(self, demand: Demand, fields: Mapping[str, Field], quiet: bool) -> None:
+    def check(self, request: SourceRequest, fields: Mapping[str, Field], quiet: bool) -> None:
         """Segments that were cut from a sequence overlap by just what the pack's window needs."""
         index = self.index
         if not index or index.segments == index.sequences:
@@ -106,17 +106,19 @@ class RecordFiles:
             return  # Its windows lie within single records.
         packed = index.window
         cut = f"its sequences were cut for {f'windows of {packed}' if packed else 'no window'}"
-        if demand.window and (demand.reshaped or not (packed and packed.cuts_like(demand.window))):
+        if request.window and (
+            request.reshaped or not (packed and packed.cuts_like(request.window))
+        ):
             raise ConfigError(
                 f"{cut}, and other windows would be lost or doubled at the cuts",
                 "use that window with no filter or unbatch before it, or pack again for this one",
                 place=self._location.text,
             )
-        if not demand.window and not quiet and (twice := index.records - index.samples):
+        if not request.window and not quiet and (twice := index.records - index.samples):
             log.warning("warning: %s: %s, so %d frames come twice", self._location, cut, twice)
 
     @staticmethod
-    def in_segments(groups: Groups, fields: Mapping[str, Field], share: Share | None) -> Groups:
+    def in_segments(groups: Groups, fields: Mapping[str, Field], share: HostShare | None) -> Groups:
         """A pack's samples with each segment's start marked, and only the sequences of `share`."""
         current, mine = None, not share or share.takes(0)
         with closing(groups):

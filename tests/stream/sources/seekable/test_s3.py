@@ -15,7 +15,7 @@ from botocore.credentials import Credentials
 
 import pipemode as pm
 from pipemode.errors import Stopped
-from pipemode.stream.sources.stored import fetching
+from pipemode.stream.sources.seekable import fetching
 from pipemode.stream.stream import plan_of
 from tests.support.data import jsonl, put
 

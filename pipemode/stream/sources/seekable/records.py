@@ -24,11 +24,11 @@ from pipemode.stream.records.assembler import Assembler
 from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.folder import file_arrivals, layout_of
 from pipemode.stream.records.outline import Outline, Stretch
-from pipemode.stream.source import Demand, Encoded, Groups, Unread
+from pipemode.stream.source import Encoded, Groups, SourceRequest, Unread
 from pipemode.stream.sources.arguments import check_format
-from pipemode.stream.sources.stored.base import StoredSource, located
-from pipemode.stream.sources.stored.fetching import Fetcher
-from pipemode.stream.sources.stored.record_files import Part, RecordFiles
+from pipemode.stream.sources.seekable.base import LocatedSource, located
+from pipemode.stream.sources.seekable.fetching import Fetcher
+from pipemode.stream.sources.seekable.record_files import Part, RecordFiles
 from pipemode.stream.stages.shuffle import shuffled
 from pipemode.stream.stream import Stream
 
@@ -36,7 +36,7 @@ _TFRECORD_FRAMING = 16
 
 
 @dataclass(eq=False)
-class RecordSource(StoredSource):
+class RecordSource(LocatedSource):
     record_format: str = AUTO
 
     def __post_init__(self) -> None:
@@ -52,27 +52,27 @@ class RecordSource(StoredSource):
     def holds_sequences(self) -> bool:
         return self._files.has_sequences or super().holds_sequences
 
-    def read_share(self, demand: Demand, this: Pass, stop: threading.Event) -> Groups:
+    def read_share(self, request: SourceRequest, this: Pass, stop: threading.Event) -> Groups:
         files, fetcher = self._files, Fetcher(stop, this.meter)
-        files.check(demand, self.fields, this.peeking)
+        files.check(request, self.fields, this.peeking)
         parts = fetcher.call(RecordFiles.parts, files)
         # A pack names its sequences, so those of other shares need not be fetched.
-        by_name = bool(demand.window) and files.has_sequences
+        by_name = bool(request.window) and files.has_sequences
         if by_name:
-            parts = [p for p in parts if p.sequence is None or demand.share.takes(p.sequence)]
+            parts = [p for p in parts if p.sequence is None or request.share.takes(p.sequence)]
         if self.shuffle:
             parts = shuffled(parts, self.seed, this.epoch)
         if self._layout == TFRECORD:
-            groups = self._outlined(parts, demand, this, fetcher)
+            groups = self._outlined(parts, request, this, fetcher)
         else:
             groups = self._assembled(parts, fetcher)
         if files.index:
             this.in_segments = True
-            groups = files.in_segments(groups, self.fields, demand.share if by_name else None)
+            groups = files.in_segments(groups, self.fields, request.share if by_name else None)
         elif self.shuffle:
             groups = _kept_apart(groups)
         if not by_name:
-            groups = own_share(self, groups, replace(demand, any_order=False), this)
+            groups = own_share(self, groups, replace(request, any_order=False), this)
         try:
             yield from groups
         except StreamError as error:
@@ -111,10 +111,12 @@ class RecordSource(StoredSource):
                     sample.file_rank = ranks.get(sample.file or "")
                 yield group
 
-    def _outlined(self, parts: list[Part], demand: Demand, this: Pass, fetcher: Fetcher) -> Groups:
+    def _outlined(
+        self, parts: list[Part], request: SourceRequest, this: Pass, fetcher: Fetcher
+    ) -> Groups:
         """TFRecord files. What the saved outline covers is passed over, and the rest is noted."""
-        noted = self._files.naming(demand.sequence)
-        identity = [list(self._stored), noted, demand.share, demand.clips_only, self.shuffle]
+        noted = self._files.naming(request.sequence)
+        identity = [list(self._stored), noted, request.share, request.clips_only, self.shuffle]
         identity += [(part.name, *part.extent[1:]) for part in parts]
         stamp = crc32c(json.dumps(identity).encode())
         outline = Outline(this.history, stamp, noted, this.replayed >= 0 and self.can_pass_over)
