@@ -1,5 +1,6 @@
 """The kinds of DATA, read as far as frames. No model is needed for that."""
 
+import gzip
 import shutil
 import threading
 
@@ -15,12 +16,13 @@ from pipemode.inference.frames import FrameReader
 from pipemode.inference.listing import expected_rows, of_path
 from pipemode.job.description import Description
 from pipemode.job.schema import Job
+from pipemode.stream.source import HostShare
 from tests.inference.exports import FRAMES, NUMBERS, write_manifest
 from tests.support.videos import write_video
 
 
 def prepared(keys, spec, folder):
-    job = Job(name="job", channels={"train": {"manifest": "m"}}, **keys)
+    job = Job(**{"name": "job", "channels": {"train": {"manifest": "m"}}} | keys)
     description = Description(job=job, specs={job.inputs: spec})
     return FrameReader(description, folder, labelled=False)
 
@@ -93,3 +95,24 @@ def test_data_that_lacks_an_input_is_refused(footage, tmp_path):
         read(reader, footage / "frames.manifest")
     with pytest.raises(pm.ConfigError, match="there is no file or folder"):
         read(reader, tmp_path / "absent")
+
+
+def test_a_line_that_lost_its_sequence_stays_on_that_sequences_host(tmp_path):
+    lines = [{"x": 1, "clip": "a"}, {}, {"x": 3, "clip": "a"}, {"x": 4, "clip": "b"}]
+    keys = NUMBERS | {"window": {"length": 3, "sequence": "clip"}}
+    reader = prepared(keys, Spec((3,), "float32"), tmp_path)
+    data = of_path(write_manifest(tmp_path / "m.manifest", lines), reader.attributes)
+    found = [
+        [(f.sequence, f.number, bool(f.skipped)) for f in reader.frames(data, 1, HostShare(n, 2))]
+        for n in (0, 1)
+    ]
+    assert found == [[("a", 0, False), ("a", 1, True), ("a", 2, False)], [("b", 0, False)]]
+
+
+def test_a_job_with_gzip_takes_videos_that_are_compressed_or_not(tmp_path):
+    video = write_video(tmp_path / "plain.mp4", 3)
+    (tmp_path / "packed.mp4").write_bytes(gzip.compress(video.read_bytes()))
+    keys = FRAMES | {"channels": {"train": {"manifest": "m", "gzip": True}}}
+    frames = read(prepared(keys, Spec((3, 4, 6, 3), "uint8"), tmp_path), tmp_path)
+    pixels = [frame.get("image-ref").tolist() for frame in frames]
+    assert len(pixels) == 6 and pixels[:3] == pixels[3:]

@@ -33,6 +33,14 @@ def test_dropped_samples_keep_their_places_though_maps_read_ahead(numbers, threa
     ]
 
 
+def test_without_steps_a_bad_sample_is_reported_as_it_is_stored(numbers):
+    def dropped(drop):
+        raise LookupError(drop.stored.bad_field, drop.stored.values["x"])
+
+    with pytest.raises(LookupError, match="'x', b'bad'"):
+        list(plan_of(numbers).reading(dropped=dropped).read(lambda s: s))
+
+
 def test_without_threads_functions_run_on_the_callers_and_not_ahead(numbers):
     calls = []
     stream = numbers.map(lambda sample: calls.append(threading.get_ident()) or sample, workers=3)

@@ -21,7 +21,7 @@ WINDOW_INDEX = "window_index"
 
 
 class Batch(Sample):
-    """Samples that are stacked only on request, so that a replay can pass over them."""
+    """Samples that are stacked only on demand, so that a replay can pass over them."""
 
     __slots__ = ("_buffers", "members")
 

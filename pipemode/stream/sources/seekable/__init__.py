@@ -1,1 +1,1 @@
-"""`Manifest` and `Records`: data that is read where it lies, local or in S3."""
+"""`Manifest` and `Records`: sources that can seek, as they read data where it lies."""
