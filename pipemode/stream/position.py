@@ -24,8 +24,6 @@ class Meter:
     """Time for which the reader was blocked because the pipe was absent or empty."""
     starved_seconds: float = 0.0
     """Time for which the stages waited with nothing to decode."""
-    decode_seconds: float = 0.0
-    """Time for which the stages waited for a decoder."""
     encode_seconds: float = 0.0
     """Time for which the stages ran a frozen encoder, which is computing and not input."""
 

@@ -69,13 +69,10 @@ def in_parallel(
         while True:
             started = time.perf_counter()
             task = next(tasks, None)
-            arrived = time.perf_counter()
-            this.meter.starved_seconds += arrived - started
+            this.meter.starved_seconds += time.perf_counter() - started
             if task is None:
                 return
-            decoded = result(task, this.stop) if isinstance(task, Future) else task
-            this.meter.decode_seconds += time.perf_counter() - arrived
-            yield from decoded
+            yield from result(task, this.stop) if isinstance(task, Future) else task
     finally:
         tasks.close()
         pool.shutdown(wait=False, cancel_futures=True)

@@ -1,6 +1,5 @@
 """Python functions over samples, in parallel and in order."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -120,10 +119,8 @@ class Map(Step):
 
         def finish() -> Sample:
             sample, labels, future = running.popleft()
-            started = time.perf_counter()
             with _at(sample):
                 values = self.outputs.check(workers.result(future, this.stop))
-            this.meter.decode_seconds += time.perf_counter() - started
             kept = {name for name, now in _labels(values).items() if labels.get(name) == now}
             this.history.rewritten.update(values.keys() - kept)
             return sample.replace(values)
