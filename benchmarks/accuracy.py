@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from benchmarks.compare import Ratio, Report
 from benchmarks.training import ours
 from pipemode.demo.data import write_job
-from pipemode.job.train import TrainConfig
+from pipemode.job.keys.train import TrainConfig
 
 GOAL = 0.45
 """Well below where training levels off, since there the time of a first crossing is mostly luck."""

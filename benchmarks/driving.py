@@ -17,7 +17,7 @@ import numpy as np
 
 import pipemode as pm
 from benchmarks.compare import Report
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 from tests.support.data import rows_of
 from tests.support.needs import REPOSITORY

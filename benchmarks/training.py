@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from benchmarks import frames
 from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import PEER_PYTHON, REPOSITORY, TUNED_MALLOC
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 
 LINES = 4000

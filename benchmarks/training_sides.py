@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import pipemode as pm
 from pipemode.demo import data, footage
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.models import encoder_head
 from pipemode.models.network import Network
 from pipemode.trainer import run

@@ -26,7 +26,7 @@ from ruamel.yaml import YAML
 from benchmarks.compare import Ratio, Report, seconds
 from benchmarks.training import call
 from pipemode.job import streams
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 from pipemode.runtime.stop import STOPPED
 from pipemode.trainer.loop.caching import JobCache

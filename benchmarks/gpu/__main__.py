@@ -20,7 +20,7 @@ import pipemode as pm
 from benchmarks import frames
 from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import served
-from pipemode.job.train import TrainConfig
+from pipemode.job.keys.train import TrainConfig
 from pipemode.models import encoder_head
 from pipemode.models.network import Network
 from pipemode.stream.consumer import Consumer

@@ -11,7 +11,7 @@ import typer
 from pipemode.errors import ConfigError, PipeModeError
 
 if TYPE_CHECKING:
-    from pipemode.job.schema import Job
+    from pipemode.job.keys.schema import Job
     from pipemode.launch.aws.training_job import TrainingJob
 
 JobName = Annotated[

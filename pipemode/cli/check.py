@@ -40,7 +40,7 @@ def check_job(
     settings: options.Settings = None,
 ) -> None:
     """Find a job's mistakes, count what an epoch holds, and try the model."""
-    from pipemode.job.load import load_job
+    from pipemode.job.file.load import load_job
     from pipemode.launch.trial import try_model
     from pipemode.prepare import check
 
@@ -87,7 +87,7 @@ def check_manifest(
     as_json: AsJson = False,
 ) -> None:
     """Report every problem in a manifest. Exits 0 if it, or the --fix copy, is fit to submit."""
-    from pipemode.catalogs.text import TextFile
+    from pipemode.listings.text import TextFile
     from pipemode.prepare import check
     from pipemode.prepare.check.report import Report
     from pipemode.prepare.manifest.fix import fix_manifest

@@ -11,8 +11,8 @@ from pipemode.errors import ConfigError, StreamError
 from pipemode.storage.locations import locate
 
 if TYPE_CHECKING:
-    from pipemode.catalogs.pack import Index
-    from pipemode.job.schema import Job
+    from pipemode.job.keys.schema import Job
+    from pipemode.listings.pack import Index
 
 Channel = Annotated[str, typer.Option(metavar="NAME", help="Which of the job's channels.")]
 
@@ -122,7 +122,7 @@ def pack(
     encoding: options.Encoding = None,
 ) -> None:
     """Write shards of whole sequences, safe to shuffle and shard."""
-    from pipemode.catalogs.text import TextFile
+    from pipemode.listings.text import TextFile
     from pipemode.prepare.pack.shards import PackSchema, ShardOptions, write_pack
 
     if not math.isfinite(shard_mb):
@@ -182,7 +182,7 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
 
 
 def _job_with(job_file: Path, channel: str, settings: list[str] | None = None) -> "Job":
-    from pipemode.job.load import load_job
+    from pipemode.job.file.load import load_job
     from pipemode.wording import suggest
 
     job = load_job(job_file, settings or ())

@@ -84,8 +84,8 @@ def build(
     encoding: options.Encoding = None,
 ) -> None:
     """Write a manifest of frames or videos, in time order, with their labels."""
-    from pipemode.catalogs.footage.sequences import Cutter
-    from pipemode.catalogs.text import TextFile
+    from pipemode.listings.footage.sequences import Cutter
+    from pipemode.listings.text import TextFile
     from pipemode.prepare.build.labels import Labels
     from pipemode.prepare.build.labels.options import LabelOptions
     from pipemode.prepare.build.listing import BuildOptions, build_manifest
@@ -209,8 +209,8 @@ def split(
     encoding: options.Encoding = None,
 ) -> None:
     """Divide a manifest by sequence, so that no window leaks into validation."""
-    from pipemode.catalogs.suffixes import stem
-    from pipemode.catalogs.text import TextFile
+    from pipemode.listings.suffixes import stem
+    from pipemode.listings.text import TextFile
     from pipemode.prepare.manifest.split import split_manifest
     from pipemode.wording import plural
 

@@ -8,7 +8,7 @@ import typer
 from pipemode.errors import ConfigError
 
 if TYPE_CHECKING:
-    from pipemode.catalogs.window_shape import WindowShape
+    from pipemode.listings.window_shape import WindowShape
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.", show_default=False)]
 Settings = Annotated[
@@ -59,7 +59,7 @@ def names(listed: str | None) -> list[str]:
 def windowing(
     length: int | None, shift: int | None, stride: int | None, offset: int, pad: bool
 ) -> "WindowShape | None":
-    from pipemode.catalogs.window_shape import WindowShape
+    from pipemode.listings.window_shape import WindowShape
 
     if length is None and (shift or stride):
         raise ConfigError("--shift and --stride need --window")

@@ -77,7 +77,7 @@ def run(
 ) -> None:
     """Train a job: as a process, in Docker, or on SageMaker."""
     from local_pipe_emulator import parse_fault
-    from pipemode.job.load import load_job
+    from pipemode.job.file.load import load_job
     from pipemode.launch.local import LocalLaunch
     from pipemode.launch.out import logged
     from pipemode.launch.request import Placement
@@ -144,7 +144,7 @@ def serve(
 ) -> None:
     """Feed a job's channels to your own script, until Ctrl-C. The file may have only channels."""
     from local_pipe_emulator import parse_fault
-    from pipemode.job.load import ChannelsFile, load_channels, load_job
+    from pipemode.job.file.load import ChannelsFile, load_channels, load_job
     from pipemode.launch.channels_file import serve_channels
     from pipemode.launch.local import serve_job
     from pipemode.launch.request import Placement
@@ -175,7 +175,7 @@ def bench(
     settings: Settings = None,
 ) -> None:
     """Measure a job's input path alone, with no model."""
-    from pipemode.job.load import load_job
+    from pipemode.job.file.load import load_job
     from pipemode.job.throughput import measure_input
     from pipemode.launch.local import serve_job
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from local_pipe_emulator import JobResult
 from pipemode.demo import data
 from pipemode.errors import needs_extra
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from pipemode.catalogs.references import is_reference
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Field, Spec
 from pipemode.fields.hdf5.field import Hdf5
 from pipemode.fields.image.field import Image
 from pipemode.fields.text import Bytes, Json, Text
 from pipemode.fields.video.field import Video
-from pipemode.job.description import PREPARED_AS
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import PREPARED_AS
+from pipemode.listings.references import is_reference
 from pipemode.prepare.manifest.attributes import usual_sequence
 
 

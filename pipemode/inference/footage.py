@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.catalogs.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.errors import SampleError, needs_extra
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, image_format
@@ -22,6 +21,7 @@ from pipemode.fields.image.field import Image
 from pipemode.fields.image.picture import with_alpha
 from pipemode.fields.video.field import MAX_PIXELS, Video
 from pipemode.framing.gzip import MAGIC, inflated
+from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.storage.locations import Location, Missing, S3Location, locate
 from pipemode.storage.scratch import scratch_folder
 from pipemode.stream.sources.seekable.references import ObjectName, missing_object

@@ -15,7 +15,7 @@ from pipemode.inference import listing
 from pipemode.inference.attributes import InputAttributes
 from pipemode.inference.footage import FootageField, for_new_data
 from pipemode.inference.transforms import ModelTransforms, StandIns, noting_stand_ins
-from pipemode.job.description import Description
+from pipemode.job.saved.description import Description
 from pipemode.stream.drops import Dropped, place_of
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.outputs import conform

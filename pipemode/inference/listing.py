@@ -8,19 +8,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipemode.catalogs.files import NamedFiles
-from pipemode.catalogs.footage.files import FootageFiles
-from pipemode.catalogs.manifest import as_sent, read_batches
-from pipemode.catalogs.pack import INDEX, SEGMENT, SHARDS, read_index
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.suffixes import IMAGES, VIDEOS, suffix
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Origin, image_format
 from pipemode.fields.text import Text
 from pipemode.framing.detect import TEXT, binary_kind, detect_inflated
 from pipemode.inference.attributes import InputAttributes
 from pipemode.inference.footage import frames_in, stays_on_disk
+from pipemode.listings.files import NamedFiles
+from pipemode.listings.footage.files import FootageFiles
+from pipemode.listings.manifest import as_sent, read_batches
+from pipemode.listings.pack import INDEX, SEGMENT, SHARDS, read_index
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
+from pipemode.listings.text import TextFile
 from pipemode.storage.locations import Location
 from pipemode.stream.position import Meter
 from pipemode.stream.sample import Provenance

@@ -14,9 +14,9 @@ from pipemode.adapters.tfdata.tensors import to_tensor
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.base import Spec
 from pipemode.job import code
-from pipemode.job.description import CODE, Description, read_description
-from pipemode.job.load import load_job
-from pipemode.job.schema import Job
+from pipemode.job.file.load import load_job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import CODE, Description, read_description
 from pipemode.storage.locations import Location
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL, model_folder
 

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.catalogs.manifest import as_sent
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, SampleError
 from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.inference.runner import ModelRunner, Prediction
 from pipemode.inference.targets import SKIPPED, targets_of
+from pipemode.listings.manifest import as_sent
+from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing
 from pipemode.stream.sources.seekable.base import located

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
+from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.drops import place_of
 from pipemode.stream.sample import Sample, Window
 from pipemode.stream.stacking import stack

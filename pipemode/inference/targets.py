@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.fields.base import Spec
-from pipemode.job.description import Description
+from pipemode.job.saved.description import Description
 from pipemode.job.targets import TargetSpec
 
 SKIPPED = "skipped"

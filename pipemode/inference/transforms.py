@@ -14,8 +14,8 @@ import numpy as np
 from pipemode.errors import SampleError, TransformError
 from pipemode.fields.base import Spec
 from pipemode.job import code
-from pipemode.job.description import PREPARED_AS
-from pipemode.job.schema import Job, TransformConfig
+from pipemode.job.keys.schema import Job, TransformConfig
+from pipemode.job.saved.description import PREPARED_AS
 from pipemode.stream.drops import place_of
 from pipemode.stream.functions.call import UserFunction
 from pipemode.stream.functions.outputs import Outputs

@@ -1,1 +1,1 @@
-"""The job file."""
+"""A job: its file, its own code, and the streams and targets that it declares."""

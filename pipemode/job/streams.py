@@ -6,8 +6,8 @@ from typing import Any
 from pipemode.channels import layout
 from pipemode.framing.records import AUTO, Limits
 from pipemode.job import code
-from pipemode.job.augment import augmented
-from pipemode.job.schema import Job, TransformConfig
+from pipemode.job.keys.augment import augmented
+from pipemode.job.keys.schema import Job, TransformConfig
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.plan import Plan
 from pipemode.stream.source import ALONE, HostShare, Source

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.fields.base import Spec
-from pipemode.job.fields import FieldConfig
+from pipemode.job.keys.fields import FieldConfig
+from pipemode.job.keys.train import is_own
 from pipemode.job.tally import Tally
-from pipemode.job.train import is_own
 
 Shape = tuple[int | None, ...]
 Verdict = Literal["better", "barely better", "no better"]

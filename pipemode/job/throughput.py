@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipemode.job import streams
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.stream.consumer import Consumer
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Sample

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import local_pipe_emulator as emulator
-from pipemode.catalogs.manifest import read_batches
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
-from pipemode.job.load import ChannelsFile
+from pipemode.job.file.load import ChannelsFile
 from pipemode.launch.request import data_channel, manifest_channels
 from pipemode.launch.staging.local import LocalStaging
 from pipemode.launch.staging.sources import source_uri
+from pipemode.listings.manifest import read_batches
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import usual_attributes
 from pipemode.progress import Log
 from pipemode.storage.locations import locate

@@ -13,14 +13,14 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipemode.catalogs.manifest import read_batches
-from pipemode.catalogs.references import BadReference, References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
-from pipemode.job.bundle import code_files
-from pipemode.job.rerun import Fingerprints
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.bundle import code_files
+from pipemode.job.saved.rerun import Fingerprints
 from pipemode.launch.staging.sources import asset_files
+from pipemode.listings.manifest import read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.objects import in_order
 from pipemode.storage.aws import AwsError

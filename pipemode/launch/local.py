@@ -7,7 +7,7 @@ from pathlib import Path
 
 import local_pipe_emulator as emulator
 from pipemode.errors import needs_extra
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.launch.out import unpack_scores
 from pipemode.launch.request import Placement
 from pipemode.launch.staging.local import LocalStaging

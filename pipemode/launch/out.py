@@ -15,11 +15,11 @@ from typing import TextIO
 
 from ruamel.yaml import YAML
 
-from pipemode.catalogs.weights import RECORD
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.inference.evaluation.results import AS_RUN, METRICS, PREDICTIONS, REPORT
-from pipemode.job.rerun import Recipe, refusal
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.rerun import Recipe, refusal
+from pipemode.listings.weights import RECORD
 from pipemode.storage.atomic import replacing
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked

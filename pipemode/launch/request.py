@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from local_pipe_emulator import validate_request
-from pipemode.catalogs import weights
 from pipemode.channels.layout import manifest_channel
-from pipemode.job import bundle
-from pipemode.job.rerun import Fingerprints
-from pipemode.job.sagemaker import SageMakerConfig
-from pipemode.job.schema import ChannelConfig, Job
+from pipemode.job.keys.sagemaker import SageMakerConfig
+from pipemode.job.keys.schema import ChannelConfig, Job
+from pipemode.job.saved import bundle
+from pipemode.job.saved.rerun import Fingerprints
 from pipemode.launch.staging.manifests import lists_objects
 from pipemode.launch.staging.sources import source_uri
+from pipemode.listings import weights
 
 Request = dict[str, Any]
 

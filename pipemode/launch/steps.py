@@ -6,15 +6,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from pipemode.catalogs import weights
-from pipemode.job.keras_names import unknown_names
-from pipemode.job.rerun import Recipe
-from pipemode.job.schema import Job
+from pipemode.job.keys.keras_names import unknown_names
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.out import begin_run, require_same_run
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.staging.sources import s3_prefixes
 from pipemode.launch.staging.weights import StartingWeights
+from pipemode.listings import weights
 from pipemode.prepare.check import check_memory, check_settings
 from pipemode.prepare.check.memory import Machine, instance_of
 from pipemode.storage.aws import Clients

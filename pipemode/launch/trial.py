@@ -5,8 +5,8 @@ from pathlib import Path
 
 import local_pipe_emulator as emulator
 from pipemode.errors import TrainingError
-from pipemode.job.bundle import TRIAL
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.bundle import TRIAL
 from pipemode.launch.local import LocalLaunch
 from pipemode.storage.locations import is_s3
 from pipemode.storage.scratch import scratch_folder

@@ -1,8 +1,8 @@
 """The files of any channel but a manifest."""
 
-from pipemode.catalogs.files import NamedFiles
-from pipemode.catalogs.pack import SHARDS
-from pipemode.job.schema import ChannelConfig
+from pipemode.job.keys.schema import ChannelConfig
+from pipemode.listings.files import NamedFiles
+from pipemode.listings.pack import SHARDS
 from pipemode.storage.locations import Location
 
 

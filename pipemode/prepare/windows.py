@@ -1,7 +1,7 @@
 """A job's window, and what the job does to frames before it."""
 
-from pipemode.catalogs.window_shape import WindowShape
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.listings.window_shape import WindowShape
 
 
 def windowing(job: Job) -> WindowShape | None:

@@ -7,8 +7,9 @@ import sys
 
 from pipemode.channels import layout
 from pipemode.errors import PipeModeError
-from pipemode.job import bundle, streams
-from pipemode.job.overrides import override, read_overrides
+from pipemode.job import streams
+from pipemode.job.file.overrides import override, read_overrides
+from pipemode.job.saved import bundle
 from pipemode.runtime.failure import run_to_exit
 from pipemode.runtime.stop import StopSignal
 from pipemode.storage.locations import locate

@@ -18,7 +18,7 @@ from typing import Any
 from pipemode.channels import layout
 from pipemode.channels.cluster import read_cluster
 from pipemode.errors import ConfigError
-from pipemode.job import bundle
+from pipemode.job.saved import bundle
 from pipemode.runtime import porting, s3_paths
 from pipemode.runtime.child import Program
 from pipemode.runtime.stop import StopSignal

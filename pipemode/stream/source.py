@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Raw, Spec
 from pipemode.framing.crc import crc32c
+from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Provenance
 

@@ -14,9 +14,10 @@ from pipemode.channels import layout
 from pipemode.channels.cluster import read_cluster
 from pipemode.errors import Stopped, TrainingError
 from pipemode.fields.base import Spec
-from pipemode.job import bundle, streams
-from pipemode.job.rerun import Recipe
-from pipemode.job.schema import TRAINER_CHANNELS, Job
+from pipemode.job import streams
+from pipemode.job.keys.schema import TRAINER_CHANNELS, Job
+from pipemode.job.saved import bundle
+from pipemode.job.saved.rerun import Recipe
 from pipemode.stream.plan import NothingToLearnFrom
 from pipemode.stream.source import HostShare
 from pipemode.stream.stream import Stream, plan_of

@@ -13,7 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from pipemode.demo.data import write_job as write_windows_job
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 from tests.support.entrypoint import Machine
 from tests.support.image import docker_run, members

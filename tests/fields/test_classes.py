@@ -4,7 +4,7 @@ from pydantic import TypeAdapter, ValidationError
 
 import pipemode as pm
 from pipemode.fields.base import Origin
-from pipemode.job.fields import FieldConfig
+from pipemode.job.keys.fields import FieldConfig
 
 SURFACES = ["road", "kerb", "grass"]
 

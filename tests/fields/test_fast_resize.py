@@ -7,7 +7,7 @@ import pytest
 import pipemode as pm
 from pipemode.fields.base import Origin
 from pipemode.fields.image.resizing import Box, resized, resized_box
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from tests.support.data import encoded
 
 _COARSE = np.random.default_rng(0).integers(40, 216, (7, 9, 3), "uint8")

@@ -12,7 +12,7 @@ import tifffile
 import pipemode as pm
 from pipemode import native
 from pipemode.fields.base import Origin
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 
 DEEP = np.random.default_rng(0).integers(0, 2**16, (3, 10, 12, 6), np.uint16)
 RGB = DEEP[..., :3].astype(np.uint8)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.job import bundle
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.job.saved import bundle
 from tests.support.data import elements, fails, job, jsonl, put, report, succeeds
 
 PAGE = Path(__file__).parents[2] / "docs/reference/fields.md"

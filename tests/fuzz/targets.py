@@ -18,10 +18,6 @@ import PIL.Image
 
 from local_pipe_emulator import EmulatorError
 from local_pipe_emulator.pipes.channels import AugmentedManifest, listed_items
-from pipemode.catalogs.footage.frames import Frame
-from pipemode.catalogs.pack import read_index
-from pipemode.catalogs.text import TextFile
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import PipeModeError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Origin
@@ -31,7 +27,11 @@ from pipemode.fields.text import Json, Text
 from pipemode.fields.video.file import declared_length
 from pipemode.framing import example, recordio, tfrecord
 from pipemode.framing.records import AUTO, Limits, Records
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.listings.footage.frames import Frame
+from pipemode.listings.pack import read_index
+from pipemode.listings.text import TextFile
+from pipemode.listings.window_shape import WindowShape
 from pipemode.models.embedding.file import Options, read_vectors
 from pipemode.prepare.build.labels import Labels
 from pipemode.prepare.build.labels.options import LabelOptions

@@ -11,7 +11,7 @@ import PIL.Image
 from ruamel.yaml import YAML
 
 from pipemode.job import code
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 
 LENGTHS = {"a": 9, "b": 2}
 MODEL = """

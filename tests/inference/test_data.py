@@ -14,8 +14,8 @@ from pipemode.cli.app import app
 from pipemode.fields.base import Spec
 from pipemode.inference.frames import FrameReader
 from pipemode.inference.listing import expected_rows, of_path
-from pipemode.job.description import Description
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import Description
 from pipemode.stream.source import HostShare
 from tests.inference.exports import FRAMES, NUMBERS, write_manifest
 from tests.support.videos import write_video

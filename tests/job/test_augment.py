@@ -5,7 +5,7 @@ import PIL.Image
 import pytest
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.job.streams import samples
 from pipemode.launch.local import serve_job
 from pipemode.prepare.preview import sheet

@@ -4,9 +4,9 @@ import random
 import pytest
 
 from pipemode import ConfigError
-from pipemode.job import bundle
-from pipemode.job.load import load_job
-from pipemode.job.overrides import override, read_overrides
+from pipemode.job.file.load import load_job
+from pipemode.job.file.overrides import override, read_overrides
+from pipemode.job.saved import bundle
 from tests.support.launching import KEYS, write_job
 
 LAUNCHERS = {

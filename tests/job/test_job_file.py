@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipemode import ConfigError
-from pipemode.job import schema
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.job.keys import schema
 from tests.support.needs import REPOSITORY
 
 CLEAN = """\

@@ -5,11 +5,11 @@ import json
 import pytest
 
 import pipemode as pm
-from pipemode.job import bundle
-from pipemode.job.keras_names import unknown_names
-from pipemode.job.load import load_job
-from pipemode.job.overrides import override
-from pipemode.job.rerun import Recipe
+from pipemode.job.file.load import load_job
+from pipemode.job.file.overrides import override
+from pipemode.job.keys.keras_names import unknown_names
+from pipemode.job.saved import bundle
+from pipemode.job.saved.rerun import Recipe
 
 JOB = """
 name: drive

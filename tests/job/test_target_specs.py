@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pipemode.fields.base import Spec
-from pipemode.job.description import Description, read_description
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import Description, read_description
 from pipemode.job.targets import TargetSpec, verdict
 
 SPARSE = "sparse_categorical_crossentropy"

@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError
 
 from local_pipe_emulator import EmulatorError, ProcessRunner, session
 from pipemode.errors import ConfigError
-from pipemode.job.description import Description
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.job.saved.description import Description
 from pipemode.launch.aws import training_job
 from pipemode.launch.aws.account import Account
 from pipemode.launch.hosting.endpoint import Endpoint

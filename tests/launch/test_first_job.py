@@ -7,7 +7,7 @@ from botocore.awsrequest import AWSResponse
 from botocore.stub import Stubber
 
 from pipemode import ConfigError, PipeModeError
-from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.job.keys.sagemaker import SageMakerConfig
 from tests.support.launching import write_job
 
 OWN = "123456789012.dkr.ecr.us-east-1.amazonaws.com/mine:1"

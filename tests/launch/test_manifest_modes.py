@@ -10,7 +10,7 @@ import pytest
 import local_pipe_emulator as emulator
 import pipemode as pm
 from pipemode.job import streams
-from pipemode.job.load import ChannelsFile, load_job
+from pipemode.job.file.load import ChannelsFile, load_job
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.channels_file import serve_channels

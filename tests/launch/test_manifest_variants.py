@@ -9,7 +9,7 @@ import pytest
 import local_pipe_emulator as emulator
 import pipemode as pm
 from pipemode.job import streams
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch import fingerprints
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload

@@ -6,7 +6,7 @@ from botocore.validate import validate_parameters
 
 from local_pipe_emulator import InvalidRequest
 from pipemode import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.request import build_request
 from tests.support.launching import EVERYTHING, KEYS, write_job
 

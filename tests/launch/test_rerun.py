@@ -10,8 +10,9 @@ import pytest
 
 import local_pipe_emulator as emulator
 import pipemode as pm
-from pipemode.job import bundle, keras_names
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.job.keys import keras_names
+from pipemode.job.saved import bundle
 from pipemode.launch import fingerprints
 from pipemode.launch.local import LocalLaunch
 from pipemode.launch.out import begin_run

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import pipemode as pm
-from pipemode.job import bundle
-from pipemode.job.load import load_job
-from pipemode.job.overrides import override, read_overrides
+from pipemode.job.file.load import load_job
+from pipemode.job.file.overrides import override, read_overrides
+from pipemode.job.saved import bundle
 from pipemode.launch.request import build_request
 from tests.released.recipes import MADE
 from tests.support.launching import EVERYTHING, KEYS, write_job

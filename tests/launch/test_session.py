@@ -9,7 +9,7 @@ import pytest
 
 import local_pipe_emulator as emulator
 from pipemode import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.request import Placement

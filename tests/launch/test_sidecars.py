@@ -5,7 +5,7 @@ import json
 import pytest
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 from pipemode.launch.staging.s3 import S3Staging
 from pipemode.storage.locations import locate

@@ -13,7 +13,7 @@ import pytest
 import local_pipe_emulator as emulator
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.local import LocalLaunch
 from pipemode.models.pretrained import backbone
@@ -109,7 +109,7 @@ def test_a_rerun_notices_other_weights(job):
         run(job, job.parent / "out")
     # The trainer finds it by itself too, as it must for an encoder that the code names.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pipemode.job.rerun.Recipe.changed", lambda *_: [])
+        patch.setattr("pipemode.job.saved.rerun.Recipe.changed", lambda *_: [])
         with pytest.raises(ConfigError, match="the encoder's frozen weights have changed"):
             run(job, job.parent / "out")
 

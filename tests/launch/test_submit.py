@@ -8,7 +8,7 @@ from botocore.stub import Stubber
 
 import local_pipe_emulator as emulator
 from pipemode import ConfigError, PipeModeError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 from pipemode.storage.locations import split_uri
 from tests.support.launching import KEYS, write_job

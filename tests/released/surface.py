@@ -6,7 +6,7 @@ from importlib import import_module
 import typer
 
 from pipemode.cli.app import app
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 
 PACKAGES = ("pipemode", "local_pipe_emulator")
 SHOWN = {

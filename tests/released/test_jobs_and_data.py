@@ -8,9 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from pipemode.cli.app import app
-from pipemode.job import bundle
-from pipemode.job.load import load_job
-from pipemode.job.overrides import override
+from pipemode.job.file.load import load_job
+from pipemode.job.file.overrides import override
+from pipemode.job.saved import bundle
 from tests.released import recipes
 from tests.released.recipes import JOBS, MADE, labels, stored
 

@@ -3,8 +3,8 @@
 import pytest
 
 import local_pipe_emulator as emulator
-from pipemode.job import bundle
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.job.saved import bundle
 from pipemode.launch.local import ENTRYPOINT, LocalLaunch
 from tests.support.entrypoint import Machine
 from tests.support.launching import write_job

@@ -8,7 +8,7 @@ import boto3
 import pytest
 
 from pipemode.errors import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.prepare.check import check_settings, quick_check
 from pipemode.storage.aws import AwsError, Clients
 from pipemode.storage.limit import Limit, OverLimit

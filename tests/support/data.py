@@ -116,7 +116,7 @@ def job(folder, rows=None, train=None, name="job.yaml", **keys):
 
 def elements(job_file):
     """One epoch of the job's training channel, through a real pipe."""
-    from pipemode.job.load import load_job
+    from pipemode.job.file.load import load_job
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
 

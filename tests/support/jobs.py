@@ -11,7 +11,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from pipemode.demo.data import write_job
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 
 LINEAR = """

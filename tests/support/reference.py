@@ -8,7 +8,7 @@ import numpy as np
 import pipemode as pm
 from pipemode.demo.data import HELD_OUT
 from pipemode.demo.footage import clip
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.models import encoder_head
 from pipemode.models.network import Network
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 
 

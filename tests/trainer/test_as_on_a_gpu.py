@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
 from pipemode.trainer.network.building import dtype_policy

@@ -13,7 +13,7 @@ import pytest
 
 import pipemode as pm
 from local_pipe_emulator import serve, unpack
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 from tests.support.jobs import edit, rows_job, train_here, windows_job
 from tests.support.needs import REPOSITORY

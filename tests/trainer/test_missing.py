@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.trainer.network.building import build_network
 from pipemode.trainer.objective.missing import Known
 from tests.support.jobs import LINEAR, change_rows, edit, last_checkpoint, rows_job, train_here

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.job.keras_names import OPTIMIZER_ARGUMENTS
-from pipemode.job.train import ScheduleConfig, TrainConfig
+from pipemode.job.keys.keras_names import OPTIMIZER_ARGUMENTS
+from pipemode.job.keys.train import ScheduleConfig, TrainConfig
 from pipemode.trainer.callbacks.standard import Decay
 from pipemode.trainer.objective.optimizer import Schedule, make_optimizer
 

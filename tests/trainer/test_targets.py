@@ -11,7 +11,7 @@ import pytest
 
 import pipemode as pm
 from local_pipe_emulator import unpack
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.trainer.objective.total import Objective
 from tests.released.recipes import JOBS, MADE
 from tests.support.jobs import change_rows, edit, last_checkpoint, rows_job, train_here

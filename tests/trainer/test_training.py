@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.job.throughput import Shares, hint
 from pipemode.trainer.network import building
 from tests.support.jobs import edit, last_checkpoint, rows_job, train_here, windows_job

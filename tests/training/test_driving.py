@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from tests.support.data import rows_of
 from tests.support.needs import REPOSITORY
 

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import sys
 
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
 from tests.support.needs import REPOSITORY
 

@@ -17,8 +17,8 @@ from pipemode.inference.evaluation.results import (
     read_history,
     read_metrics,
 )
-from pipemode.job.document import Document
-from pipemode.job.schema import Job
+from pipemode.job.file.document import Document
+from pipemode.job.keys.schema import Job
 from pipemode.trainer.history import HISTORY
 from pipemode.wording import printable
 

@@ -16,7 +16,7 @@ from pipemode.inference.evaluation.results import METRICS, PREDICTIONS, REPORT, 
 from pipemode.inference.output.table import for_json, write_rows
 from pipemode.inference.pipeline import Named, Pipeline, Row, Scored
 from pipemode.inference.targets import MOST_VALUES, TargetColumns
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.job.targets import TargetSpec
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, locate

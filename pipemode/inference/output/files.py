@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from pipemode.catalogs.suffixes import suffix
 from pipemode.errors import ConfigError, PipeModeError, SampleError, needs_extra
 from pipemode.inference.frames import FILTERED
 from pipemode.inference.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
 from pipemode.inference.targets import SKIPPED
+from pipemode.listings.suffixes import suffix
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
 from pipemode.stream.sources.seekable.base import located

@@ -13,9 +13,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from pipemode.catalogs.suffixes import stem, suffix
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.inference.targets import SKIPPED
+from pipemode.listings.suffixes import stem, suffix
 from pipemode.storage.locations import Location
 from pipemode.storage.scratch import scratch_folder
 

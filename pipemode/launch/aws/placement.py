@@ -10,9 +10,9 @@ from botocore.loaders import create_loader
 from pydantic import ValidationError
 
 from pipemode.errors import ConfigError
-from pipemode.job.sagemaker import SageMakerConfig, names_registry
-from pipemode.job.schema import Job
-from pipemode.job.section import problems_in
+from pipemode.job.keys.sagemaker import SageMakerConfig, names_registry
+from pipemode.job.keys.schema import Job
+from pipemode.job.keys.section import problems_in
 from pipemode.launch.aws.account import Account, configured_region
 from pipemode.launch.request import Placement
 from pipemode.progress import Log

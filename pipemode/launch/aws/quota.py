@@ -6,7 +6,7 @@ from typing import Any
 from botocore.config import Config
 
 from pipemode.errors import ConfigError
-from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.aws.account import Account
 from pipemode.storage.aws import AwsError, calling
 

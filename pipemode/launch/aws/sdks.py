@@ -14,8 +14,8 @@ from typing import Any
 from botocore import xform_name
 
 from pipemode.errors import MissingExtraError, needs_extra
-from pipemode.job.load import load_job
-from pipemode.job.overrides import override, read_overrides
+from pipemode.job.file.load import load_job
+from pipemode.job.file.overrides import override, read_overrides
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.placement import with_settings
 from pipemode.launch.aws.submit import Upload

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.placement import check_buckets, check_image, check_role, place, stand_ins
 from pipemode.launch.aws.quota import check_quota

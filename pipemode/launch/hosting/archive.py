@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipemode.errors import ConfigError, needs_extra
-from pipemode.job.description import DESCRIPTION, read_description
+from pipemode.job.saved.description import DESCRIPTION, read_description
 from pipemode.storage.locations import Location, S3Location
 from pipemode.storage.model_folder import ARCHIVE, find_model, model_folder
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder

@@ -12,9 +12,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from local_pipe_emulator import validate_request
-from pipemode.catalogs.manifest import Row, read_batches
-from pipemode.catalogs.references import BadReference, References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, TrainingError
 from pipemode.inference.listing import is_manifest
 from pipemode.inference.output.shares import Task, write_merged
@@ -22,6 +19,9 @@ from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.destination import Destination
 from pipemode.launch.request import Request, given, job_options, unique_name
 from pipemode.launch.staging.sources import files_under
+from pipemode.listings.manifest import Row, read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.progress import Log
 from pipemode.storage.locations import Location, S3Location
 from pipemode.storage.model_folder import model_folder

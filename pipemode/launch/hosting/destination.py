@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
-from pipemode.job.document import Document
-from pipemode.job.load import load_job
-from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.job.file.document import Document
+from pipemode.job.file.load import load_job
+from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.aws import placement
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.quota import check_quota

@@ -4,7 +4,7 @@ import secrets
 from typing import Any
 
 from local_pipe_emulator.requests.validation import validate_shape
-from pipemode.job.sagemaker import SageMakerConfig
+from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.request import Placement, Request, given, job_options
 
 TAG = "pipemode-deployment"

@@ -7,7 +7,7 @@ from os.path import commonprefix
 from pathlib import Path
 
 from pipemode.channels.layout import manifest_channel, manifest_file
-from pipemode.job.schema import ChannelConfig
+from pipemode.job.keys.schema import ChannelConfig
 from pipemode.launch.staging.manifests import ChannelManifest, lists_objects
 from pipemode.launch.staging.sources import source_uri
 from pipemode.storage.locations import Location, is_s3

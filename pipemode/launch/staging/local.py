@@ -4,12 +4,12 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-from pipemode.catalogs import weights
-from pipemode.job.bundle import ASSETS_CHANNEL
-from pipemode.job.schema import ChannelConfig, Job
+from pipemode.job.keys.schema import ChannelConfig, Job
+from pipemode.job.saved.bundle import ASSETS_CHANNEL
 from pipemode.launch.staging.channels import Staging
 from pipemode.launch.staging.sources import asset_files, data_files, file_version
 from pipemode.launch.staging.weights import StartingWeights
+from pipemode.listings import weights
 from pipemode.storage.locations import Location
 
 

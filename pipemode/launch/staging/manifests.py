@@ -6,11 +6,11 @@ SageMaker takes only strict lines, so whatever else pipemode can read goes as a 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from pipemode.catalogs.manifest import Row, read_batches
-from pipemode.catalogs.references import BadReference, References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
-from pipemode.job.schema import ChannelConfig
+from pipemode.job.keys.schema import ChannelConfig
+from pipemode.listings.manifest import Row, read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.writing import strict_line
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Location, Missing, is_s3, split_uri

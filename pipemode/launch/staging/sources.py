@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from pipemode.errors import ConfigError
-from pipemode.job.schema import ChannelConfig, Job
+from pipemode.job.keys.schema import ChannelConfig, Job
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.storage.locations import Location, is_s3, locate
 from pipemode.wording import plural

@@ -8,9 +8,9 @@ import logging
 import shutil
 from pathlib import Path
 
-from pipemode.catalogs import weights
 from pipemode.errors import ConfigError
-from pipemode.job.schema import BUILT_IN_MODELS, Job
+from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
+from pipemode.listings import weights
 from pipemode.storage.locations import Location, locate
 from pipemode.storage.model_folder import KERAS_MODEL, model_folder
 from pipemode.trainer.checkpoints import Checkpoints

@@ -7,9 +7,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from pipemode.catalogs.weights import CONFIG, PREPROCESSOR, TIMM_SETTINGS, Weights, find
 from pipemode.errors import ConfigError, is_whole
 from pipemode.fields.base import Spec
+from pipemode.listings.weights import CONFIG, PREPROCESSOR, TIMM_SETTINGS, Weights, find
 from pipemode.models.pretrained import resnet, vit
 from pipemode.models.pretrained.tensors import Design, Tensors
 

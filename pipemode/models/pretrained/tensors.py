@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import ml_dtypes  # noqa: F401  (It teaches NumPy bfloat16.)
 from safetensors import SafetensorError, safe_open
 
-from pipemode.catalogs.weights import CONFIG, TENSORS, Weights
 from pipemode.errors import ConfigError
+from pipemode.listings.weights import CONFIG, TENSORS, Weights
 
 Part = Callable[[Any], Any]
 """Adds its layers to a Keras tensor."""

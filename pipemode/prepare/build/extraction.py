@@ -10,10 +10,10 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from pipemode.catalogs.footage.counting import NameCount
-from pipemode.catalogs.footage.frames import Frame
 from pipemode.errors import SampleError, needs_extra
 from pipemode.fields.video.field import MAX_PIXELS, Video
+from pipemode.listings.footage.counting import NameCount
+from pipemode.listings.footage.frames import Frame
 from pipemode.prepare.objects import in_order
 from pipemode.progress import progress
 from pipemode.storage.locations import Location

@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipemode.catalogs.footage.counting import NameCount
-from pipemode.catalogs.footage.files import FootageFiles, top_folders
-from pipemode.catalogs.footage.frames import Frame, Labelled
-from pipemode.catalogs.footage.sequences import Cutter
-from pipemode.catalogs.manifest import Row, as_sent
-from pipemode.catalogs.references import is_reference, route
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.counting import NameCount
+from pipemode.listings.footage.files import FootageFiles, top_folders
+from pipemode.listings.footage.frames import Frame, Labelled
+from pipemode.listings.footage.sequences import Cutter
+from pipemode.listings.manifest import Row, as_sent
+from pipemode.listings.references import is_reference, route
+from pipemode.listings.text import TextFile
 from pipemode.prepare.build.extraction import Extractor
 from pipemode.prepare.build.labels import Labels
 from pipemode.prepare.manifest.classes import CLASS, Numbering, extended, read_numbering

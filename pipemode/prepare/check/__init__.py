@@ -4,13 +4,13 @@ import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from pipemode.catalogs.pack import read_index
-from pipemode.catalogs.text import TextFile
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, MissingExtraError
 from pipemode.framing.records import Limits
-from pipemode.job.keras_names import unknown_names
-from pipemode.job.schema import Job
+from pipemode.job.keys.keras_names import unknown_names
+from pipemode.job.keys.schema import Job
+from pipemode.listings.pack import read_index
+from pipemode.listings.text import TextFile
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check.lines import check_lines
 from pipemode.prepare.check.memory import Machine, frame_bytes, instance_of, shortage, this_machine
 from pipemode.prepare.check.records import check_records

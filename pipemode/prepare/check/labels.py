@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipemode.catalogs.manifest import as_sent
 from pipemode.job.tally import Tally
+from pipemode.listings.manifest import as_sent
 from pipemode.prepare.check.values import is_missing, parsed
 from pipemode.storage.order import natural
 

@@ -7,12 +7,12 @@ from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
 
-from pipemode.catalogs.manifest import NumberedRows, Row, as_sent, read_batches
-from pipemode.catalogs.references import BadReference, References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.fields.array import Array
 from pipemode.fields.classes import Class
 from pipemode.fields.text import Bytes, Json, Text
+from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.objects import NamedObject, ObjectChecker
 from pipemode.prepare.check.outcomes import RecordOutcome

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES
 from pipemode.job.instances import instance
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check.outcomes import ImageTraits
 from pipemode.prepare.windows import reshapes, windowing
 from pipemode.wording import size_text

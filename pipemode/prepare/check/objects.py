@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from pipemode.catalogs.suffixes import IMAGES, OTHER_DATA, VIDEOS, suffix
 from pipemode.errors import SampleError, StreamError
 from pipemode.fields.base import Field
 from pipemode.fields.text import Bytes
+from pipemode.listings.suffixes import IMAGES, OTHER_DATA, VIDEOS, suffix
 from pipemode.prepare.check.outcomes import AnyImage, NotAnImage, RecordOutcome, read_outcomes
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.objects import in_order

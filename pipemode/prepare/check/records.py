@@ -8,14 +8,14 @@ from itertools import chain
 
 import numpy as np
 
-from pipemode.catalogs.pack import SHARDS
 from pipemode.errors import StreamError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
 from pipemode.framing.detect import GZIP, RECORDIO, TEXT, TFRECORD, detect, detect_inflated
 from pipemode.framing.gzip import inflated
 from pipemode.framing.records import AUTO, Limits
-from pipemode.job.schema import ChannelConfig
+from pipemode.job.keys.schema import ChannelConfig
+from pipemode.listings.pack import SHARDS
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.outcomes import RecordOutcome, read_outcomes

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.prepare.check.memory import MemoryNeed, frame_bytes
 from pipemode.prepare.check.survey import Survey
 from pipemode.prepare.manifest.classes import disagreements

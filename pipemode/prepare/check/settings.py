@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import chain, groupby, islice, starmap
 from operator import attrgetter
 
-from pipemode.catalogs.manifest import as_sent, read_batches
-from pipemode.catalogs.pack import SEGMENT, SHARDS, Index, Shard, checksum, read_index
-from pipemode.catalogs.text import TextFile
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields.text import Bytes
-from pipemode.job.schema import ChannelConfig, Job
+from pipemode.job.keys.schema import ChannelConfig, Job
+from pipemode.listings.manifest import as_sent, read_batches
+from pipemode.listings.pack import SEGMENT, SHARDS, Index, Shard, checksum, read_index
+from pipemode.listings.text import TextFile
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.records import DeliveredFiles
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES

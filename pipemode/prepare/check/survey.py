@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.fields.base import Field
 from pipemode.framing.records import DEFAULT_LIMITS, Limits
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.outcomes import ImageTraits
 from pipemode.prepare.manifest.classes import Meanings

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.catalogs.manifest import as_sent
 from pipemode.errors import SampleError
 from pipemode.fields.array import Array
 from pipemode.fields.base import MISSING, Field, Origin
 from pipemode.fields.classes import Class
 from pipemode.fields.text import Bytes, Text
+from pipemode.listings.manifest import as_sent
 from pipemode.wording import excerpt
 
 Shape = tuple[int, ...]

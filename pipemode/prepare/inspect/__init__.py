@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from ruamel.yaml import YAML
 
-from pipemode.catalogs.manifest import Row, as_sent, read_batches
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.suffixes import suffix
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, StreamError
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, binary_kind, detect_inflated
 from pipemode.framing.records import Records
+from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.suffixes import suffix
+from pipemode.listings.text import TextFile
 from pipemode.prepare.inspect.records import SAMPLED, contents
 from pipemode.prepare.inspect.values import SuggestedField, is_hdf5, suggest_field
 from pipemode.prepare.manifest import attributes

@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain
 
-from pipemode.catalogs.manifest import Row
-from pipemode.catalogs.references import is_reference
+from pipemode.listings.manifest import Row
+from pipemode.listings.references import is_reference
 from pipemode.wording import excerpt
 
 MAX_ATTRIBUTES = 16

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from pipemode.catalogs.manifest import Row, read_batches
-from pipemode.catalogs.text import TextFile
+from pipemode.listings.manifest import Row, read_batches
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import METADATA
 from pipemode.wording import excerpt
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-from pipemode.catalogs.footage.holes import piece_name
-from pipemode.catalogs.manifest import NumberedRows, Row, as_sent, read_batches
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.holes import piece_name
+from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import (
     absence,
     usual_attributes,

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from pipemode.catalogs.footage.holes import piece_name, steady_gap
-from pipemode.catalogs.manifest import Row, as_sent
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.suffixes import stem
-from pipemode.catalogs.text import read_text
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.holes import piece_name, steady_gap
+from pipemode.listings.manifest import Row, as_sent
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.suffixes import stem
+from pipemode.listings.text import read_text
 from pipemode.prepare.manifest.attributes import METADATA, usual_sequence
 from pipemode.storage.locations import Location
 from pipemode.wording import excerpt

@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from pipemode.catalogs.manifest import Detail
 from pipemode.errors import ConfigError
+from pipemode.listings.manifest import Detail
 from pipemode.wording import suggest
 
 

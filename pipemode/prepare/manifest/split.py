@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from itertools import chain, repeat, starmap
 from typing import Literal, NamedTuple
 
-from pipemode.catalogs.footage.holes import recording_of
-from pipemode.catalogs.manifest import Row, as_sent, read_batches, read_rows
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.holes import recording_of
+from pipemode.listings.manifest import Row, as_sent, read_batches, read_rows
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import absence, usual_sequence
 from pipemode.prepare.manifest.writing import moved_line, require_new
 from pipemode.storage.locations import Location

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection
 
-from pipemode.catalogs.manifest import Row
-from pipemode.catalogs.references import BadReference, References, is_reference
 from pipemode.errors import ConfigError
+from pipemode.listings.manifest import Row
+from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.storage.locations import Location
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode

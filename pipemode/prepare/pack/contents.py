@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.catalogs.manifest import Row, as_sent, read_rows
-from pipemode.catalogs.pack import FeatureType
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
 from pipemode.fields.text import Json
+from pipemode.listings.manifest import Row, as_sent, read_rows
+from pipemode.listings.pack import FeatureType
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import absence
 from pipemode.prepare.objects import in_order
 from pipemode.wording import excerpt

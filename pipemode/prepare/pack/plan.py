@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipemode.catalogs.window_shape import WindowShape
+from pipemode.listings.window_shape import WindowShape
 
 _UNEVEN = 1.5
 """A sequence stays whole unless it has this many times a shard's share of the windows."""

@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from pipemode.catalogs.pack import INDEX, SHARDS, Index
 from pipemode.errors import ConfigError
+from pipemode.listings.pack import INDEX, SHARDS, Index
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, Missing, S3Location
 from pipemode.storage.scratch import locked, needing_scratch_space, needing_space, scratch_folder

@@ -7,16 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipemode.catalogs.manifest import Row, read_batches, read_rows
-from pipemode.catalogs.pack import SEGMENT, FeatureType, Index, Shard, checksum
-from pipemode.catalogs.references import References, is_reference
-from pipemode.catalogs.text import TextFile
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing import example, tfrecord
 from pipemode.framing.gzip import inflated
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.listings.manifest import Row, read_batches, read_rows
+from pipemode.listings.pack import SEGMENT, FeatureType, Index, Shard, checksum
+from pipemode.listings.references import References, is_reference
+from pipemode.listings.text import TextFile
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.manifest.attributes import usual_attributes, usual_sequence
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.pack.contents import ManifestOutline, feature, read_contents

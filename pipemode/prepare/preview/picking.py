@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
 from pipemode.fields.classes import NO_CLASS, Class
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.classes import Numbering, read_numberings
 from pipemode.prepare.preview.elements import PreviewElement
 from pipemode.progress import progress

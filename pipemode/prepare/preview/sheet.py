@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pipemode.errors import ConfigError
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.prepare.preview.elements import PreviewElement
 from pipemode.prepare.preview.picking import Classes, Pick, named, picked
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible

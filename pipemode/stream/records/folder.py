@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from pipemode.catalogs.files import NamedFiles
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES, Chunk
 from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.listings.files import NamedFiles
 from pipemode.storage.locations import locate
 from pipemode.stream.records.arrivals import Arrival, arrivals, dtype_of
 from pipemode.wording import plural

@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import StreamError
 from pipemode.fields.base import Spec
+from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Sample, Window
 from pipemode.stream.sequences import scattered, sequence_id

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.job import code
-from pipemode.job.schema import Job
-from pipemode.job.train import EarlyStoppingConfig
+from pipemode.job.keys.schema import Job
+from pipemode.job.keys.train import EarlyStoppingConfig
 from pipemode.trainer.objective.optimizer import Schedule
 
 log = logging.getLogger("pipemode")

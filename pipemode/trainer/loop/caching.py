@@ -15,7 +15,7 @@ import tensorflow as tf
 from pipemode.adapters.tfdata.tensors import tensor_spec, to_tensor
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
-from pipemode.job.schema import BUILT_IN_MODELS, Job
+from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
 from pipemode.models.network import ENCODED, Network
 from pipemode.progress import Display
 from pipemode.stream.augment.step import Augmenting

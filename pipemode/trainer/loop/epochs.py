@@ -20,7 +20,7 @@ import tensorflow as tf
 
 from pipemode.errors import Stopped, TrainingError
 from pipemode.job import streams, throughput
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.stream.consumer import Consumer
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from pipemode.errors import TrainingError
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.job.throughput import counts
 from pipemode.stream.position import Meter
 from pipemode.trainer.devices.feeding import Load

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.job.rerun import METHOD, Recipe, refusal
+from pipemode.job.saved.rerun import METHOD, Recipe, refusal
 from pipemode.trainer.callbacks.standard import capture_states, restore_states
 from pipemode.trainer.checkpoints import Checkpoint, Checkpoints, order
 from pipemode.trainer.devices.replicas import Replicas

@@ -15,8 +15,8 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
-from pipemode.job.schema import Job
-from pipemode.job.train import is_own
+from pipemode.job.keys.schema import Job
+from pipemode.job.keys.train import is_own
 from pipemode.models.network import Network
 from pipemode.stream.stages.batch import WINDOW_INDEX
 from pipemode.trainer import keras_private

@@ -10,11 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from pipemode.catalogs.pack import SEGMENT
 from pipemode.errors import ConfigError, TrainingError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.job import code
-from pipemode.job.schema import BUILT_IN_MODELS, Job
+from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
+from pipemode.listings.pack import SEGMENT
 from pipemode.models.built_in import BUILD_FUNCTIONS
 from pipemode.models.network import Network
 from pipemode.models.pixels import fits_half_precision

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.job.description import PREPARED_AS
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import PREPARED_AS
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Sample
 from pipemode.stream.step import Step

@@ -16,8 +16,8 @@ import tensorflow as tf
 from pipemode.adapters.tfdata.tensors import tensor_spec
 from pipemode.errors import TrainingError
 from pipemode.fields.base import Spec
-from pipemode.job.description import Description
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.description import Description
 from pipemode.job.targets import TargetSpec, are_probabilities
 from pipemode.models.network import ENCODED, Network, one_or_all
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL

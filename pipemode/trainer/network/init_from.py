@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import h5py
 
-from pipemode.catalogs import weights
 from pipemode.errors import ConfigError
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.listings import weights
 from pipemode.models.network import Network
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder
 from pipemode.wording import plural

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.job import code
-from pipemode.job.losses import ACCURACY
+from pipemode.job.keys.losses import ACCURACY
+from pipemode.job.keys.train import is_own
 from pipemode.job.targets import TargetSpec
-from pipemode.job.train import is_own
 from pipemode.wording import suggest
 
 

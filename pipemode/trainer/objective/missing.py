@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from pipemode.errors import ConfigError
-from pipemode.job.train import is_own
+from pipemode.job.keys.train import is_own
 
 _OF_VECTORS = re.compile(r"categorical|^cce$|cosine|^kl|r2|f1|fbeta|onehot")
 """The names of Keras' losses and metrics that mean nothing for a part of the last axis."""

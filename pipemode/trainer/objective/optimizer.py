@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from pipemode.errors import ConfigError
-from pipemode.job.train import ScheduleConfig, TrainConfig
+from pipemode.job.keys.train import ScheduleConfig, TrainConfig
 from pipemode.trainer.objective.functions import by_name
 
 log = logging.getLogger("pipemode")

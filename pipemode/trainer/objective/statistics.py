@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from pipemode.fields.base import Spec
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.job.tally import Tally
 from pipemode.job.targets import TargetSpec
 from pipemode.models.standardise import scalings

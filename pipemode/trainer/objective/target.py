@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.job.losses import ACCURACY, BALANCED, TargetLoss, class_number
+from pipemode.job.keys.losses import ACCURACY, BALANCED, TargetLoss, class_number
+from pipemode.job.keys.train import is_own
 from pipemode.job.targets import Shape, TargetSpec, sizes
-from pipemode.job.train import is_own
 from pipemode.trainer.objective.functions import loss_function, new_metric
 from pipemode.trainer.objective.missing import Known
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError, TrainingError
 from pipemode.fields.base import OBJECT_DTYPES, Spec
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.job.targets import Verdict, verdict
 from pipemode.models.standardise import scalings
 from pipemode.trainer.keras_private import rises

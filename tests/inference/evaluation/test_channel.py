@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pipemode import ConfigError, Predictor
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 from tests.support.launching import write_job
 

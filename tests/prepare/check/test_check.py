@@ -7,9 +7,9 @@ import PIL.Image
 import pytest
 from ruamel.yaml import YAML
 
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.listings.text import TextFile
 from pipemode.prepare.check import check_manifest, check_settings, quick_check
 from pipemode.storage.locations import locate
 from tests.support.data import (

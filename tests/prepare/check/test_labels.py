@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipemode.errors import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.prepare.check import quick_check
 from pipemode.storage.locations import locate
 from tests.support.data import FIELDS, fails, frame, job, jsonl, put, report, rows_of, succeeds

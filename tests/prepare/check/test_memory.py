@@ -3,7 +3,7 @@ import re
 import pytest
 
 from pipemode import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.prepare.check import check_memory
 from pipemode.prepare.check.memory import Machine, this_machine
 from pipemode.storage.locations import locate

@@ -10,7 +10,7 @@ from botocore.loaders import create_loader
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipemode.catalogs import manifest as reading
+from pipemode.listings import manifest as reading
 from tests.support.data import fails, frame, jsonl, put, report, rows_of, succeeds
 
 KEYS = ["a b.png", "a+b.png", "100%25.png", "#1?.png", "naïve 帧.png", "it's.png"]

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipemode.catalogs.window_shape import WindowShape
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.pack.plan import plan_even, plan_shards
 from pipemode.storage.locations import Location
 from tests.support.data import FIELDS, clips, elements, fails, job, jsonl, put, report, succeeds

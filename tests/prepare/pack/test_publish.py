@@ -9,11 +9,11 @@ import pytest
 from botocore.client import BaseClient
 from botocore.exceptions import ClientError
 
-from pipemode.catalogs.pack import read_index
-from pipemode.catalogs.text import TextFile
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
+from pipemode.listings.pack import read_index
+from pipemode.listings.text import TextFile
+from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check import check_settings
 from pipemode.prepare.pack.shards import PackSchema, ShardOptions, write_pack
 from pipemode.storage.locations import locate

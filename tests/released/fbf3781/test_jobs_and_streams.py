@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from tests.released.fbf3781 import recipes
 from tests.released.fbf3781.recipes import JOBS, MADE, stored, sums
 from tests.released.test_jobs_and_data import assert_means

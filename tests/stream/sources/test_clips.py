@@ -9,7 +9,7 @@ import tensorflow as tf
 from ruamel.yaml import YAML
 
 import pipemode as pm
-from pipemode.job.load import load_job
+from pipemode.job.file.load import load_job
 from pipemode.job.streams import samples
 from pipemode.launch.local import serve_job
 from pipemode.stream.source import HostShare

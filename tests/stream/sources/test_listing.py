@@ -3,8 +3,8 @@ import json
 import pytest
 
 import pipemode as pm
-from pipemode.catalogs.files import NamedFiles
-from pipemode.catalogs.footage.files import FootageFiles
+from pipemode.listings.files import NamedFiles
+from pipemode.listings.footage.files import FootageFiles
 from pipemode.storage.locations import locate
 from tests.support.pipes import filed
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipemode as pm
-from pipemode.catalogs.window_shape import WindowShape
+from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.stream import plan_of
 from tests.support.streams import Listed, clips
 

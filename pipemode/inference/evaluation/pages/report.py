@@ -13,7 +13,7 @@ from pipemode.inference.evaluation.pages.charts import Chart, Range, chart, numb
 from pipemode.inference.evaluation.pages.rendering import render, score
 from pipemode.inference.evaluation.results import History, read_history
 from pipemode.inference.pipeline import Pipeline, Scored
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 
 _MOST_SEQUENCES = 5000

@@ -11,10 +11,10 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from pipemode.catalogs.footage.frames import Frame, Labelled
-from pipemode.catalogs.manifest import as_sent
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.frames import Frame, Labelled
+from pipemode.listings.manifest import as_sent
+from pipemode.listings.text import TextFile
 from pipemode.prepare.build.labels.cells import is_numeric
 from pipemode.prepare.build.labels.columns import Columns, Keys, is_key
 from pipemode.prepare.build.labels.header import Hints

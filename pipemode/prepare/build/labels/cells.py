@@ -7,9 +7,9 @@ from datetime import datetime, timezone
 from decimal import Decimal
 from typing import Any
 
-from pipemode.catalogs.lenient_json import Malformed, depth_limit, parse
-from pipemode.catalogs.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.errors import ConfigError
+from pipemode.listings.lenient_json import Malformed, depth_limit, parse
+from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.wording import excerpt
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")

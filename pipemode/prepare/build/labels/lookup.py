@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from pipemode.catalogs.footage.frames import Frame
-from pipemode.catalogs.manifest import as_sent
-from pipemode.catalogs.suffixes import stem, suffix
+from pipemode.listings.footage.frames import Frame
+from pipemode.listings.manifest import as_sent
+from pipemode.listings.suffixes import stem, suffix
 from pipemode.prepare.build.labels.cells import frame_number, is_file, unguarded
 from pipemode.storage.locations import S3
 

@@ -10,8 +10,8 @@ from fractions import Fraction
 from itertools import groupby, pairwise
 from typing import Any
 
-from pipemode.catalogs.footage.frames import Frame
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.frames import Frame
 from pipemode.prepare.build.labels.cells import folded, frame_number, is_file, moment
 from pipemode.prepare.build.labels.columns import is_key
 from pipemode.prepare.build.labels.lookup import (

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
-from pipemode.catalogs.references import is_reference
 from pipemode.errors import ConfigError
+from pipemode.listings.references import is_reference
 
 Match = Literal["names", "position", "frame-ranges", "time-ranges"]
 

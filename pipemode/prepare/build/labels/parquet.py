@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from pipemode.catalogs.text import TextFile
+from pipemode.listings.text import TextFile
 from pipemode.wording import excerpt
 
 _CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}

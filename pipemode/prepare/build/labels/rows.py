@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError
+from pipemode.listings.text import TextFile
 from pipemode.prepare.build.labels.cells import cell_value, moment, unquoted
 from pipemode.prepare.build.labels.columns import Keys
 from pipemode.prepare.build.labels.options import LabelOptions

@@ -10,10 +10,10 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from pipemode.catalogs.manifest import read_batches
-from pipemode.catalogs.suffixes import suffix
-from pipemode.catalogs.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.errors import ConfigError, needs_extra
+from pipemode.listings.manifest import read_batches
+from pipemode.listings.suffixes import suffix
+from pipemode.listings.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.prepare.build.labels.cells import folded, is_file
 from pipemode.prepare.build.labels.header import Hints, TableLayout, find_layout, is_comment
 from pipemode.storage.limit import Limit, OverLimit

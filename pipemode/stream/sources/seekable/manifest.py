@@ -11,13 +11,13 @@ from itertools import chain, islice
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pipemode.catalogs.manifest import Row, as_sent, read_batches
-from pipemode.catalogs.references import BadReference, References, is_reference
-from pipemode.catalogs.text import TextFile
 from pipemode.errors import ConfigError, SampleError, StreamError
 from pipemode.fields.base import Field, Raw
 from pipemode.framing.crc import crc32c
 from pipemode.framing.records import Limits
+from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.text import TextFile
 from pipemode.storage.locations import Location, Missing
 from pipemode.storage.sizes import Version, version_of, versions
 from pipemode.stream.decoding.shares import own_share

@@ -6,12 +6,12 @@ from collections.abc import Generator, Iterator, Mapping
 from itertools import groupby, islice, pairwise
 from operator import itemgetter
 
-from pipemode.catalogs.pack import SEGMENT, read_index
 from pipemode.errors import StreamError
 from pipemode.fields.base import Field, Origin
 from pipemode.fields.text import Text
 from pipemode.framing.detect import TFRECORD
 from pipemode.framing.records import DEFAULT_LIMITS
+from pipemode.listings.pack import SEGMENT, read_index
 from pipemode.storage.locations import Location
 from pipemode.stream.records.arrivals import each
 from pipemode.stream.records.examples import ExampleReader

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from pipemode.catalogs.files import NamedFiles
-from pipemode.catalogs.pack import INDEX, SEGMENT, SHARDS, Index, read_index, sequence_number
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Field
 from pipemode.fields.text import Text
+from pipemode.listings.files import NamedFiles
+from pipemode.listings.pack import INDEX, SEGMENT, SHARDS, Index, read_index, sequence_number
 from pipemode.storage.locations import Location
 from pipemode.storage.sizes import versions
 from pipemode.stream.source import Groups, HostShare, SourceRequest, Unread

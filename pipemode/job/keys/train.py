@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from pipemode.job.section import Function, KeyPath, KeyProblem, Section, function_reference
+from pipemode.job.keys.section import Function, KeyPath, KeyProblem, Section, function_reference
 
 
 def is_own(name: str) -> bool:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby, pairwise
 
-from pipemode.catalogs.footage.counting import NameCount
-from pipemode.catalogs.footage.frames import Frame, Labelled
-from pipemode.catalogs.footage.holes import Reading, piece_name, recording_of, steady_gap
-from pipemode.catalogs.footage.names import Series, series_in
 from pipemode.errors import ConfigError
+from pipemode.listings.footage.counting import NameCount
+from pipemode.listings.footage.frames import Frame, Labelled
+from pipemode.listings.footage.holes import Reading, piece_name, recording_of, steady_gap
+from pipemode.listings.footage.names import Series, series_in
 from pipemode.wording import plural
 
 _CAMERA, _JUMP, _DROPPED = (

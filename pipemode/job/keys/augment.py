@@ -13,13 +13,13 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import Field, Spec
 from pipemode.fields.classes import Class
 from pipemode.job import code
-from pipemode.job.section import Function, KeyPath, Section
+from pipemode.job.keys.section import Function, KeyPath, Section
 from pipemode.stream.augment.changes import Augmentation, Role, require_in_range
 from pipemode.stream.augment.flip import Flip
 from pipemode.wording import excerpt
 
 if TYPE_CHECKING:
-    from pipemode.job.schema import Job
+    from pipemode.job.keys.schema import Job
     from pipemode.stream.stream import Stream
 
 log = logging.getLogger("pipemode")

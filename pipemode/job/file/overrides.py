@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from pipemode.errors import ConfigError
-from pipemode.job import bundle
-from pipemode.job.document import Document
-from pipemode.job.schema import Job, WindowConfig
-from pipemode.job.section import KeyPath, problems_in
-from pipemode.job.train import TrainConfig
+from pipemode.job.file.document import Document
+from pipemode.job.keys.schema import Job, WindowConfig
+from pipemode.job.keys.section import KeyPath, problems_in
+from pipemode.job.keys.train import TrainConfig
+from pipemode.job.saved import bundle
 from pipemode.wording import plural, printable, suggest
 
 # The SDKs and tuning jobs add these unasked, and the v2 TensorFlow estimator adds model_dir.

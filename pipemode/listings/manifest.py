@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from pipemode.catalogs.lenient_json import Malformed, depth_limit, parse, parse_strict
-from pipemode.catalogs.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.fields.text import too_deep
+from pipemode.listings.lenient_json import Malformed, depth_limit, parse, parse_strict
+from pipemode.listings.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.progress import progress
 from pipemode.storage.limit import OverLimit
 from pipemode.storage.text import UNDECODED

@@ -16,7 +16,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple, TypeVar
 
-from pipemode.catalogs.footage.holes import Reading, steady_gap
+from pipemode.listings.footage.holes import Reading, steady_gap
 
 T = TypeVar("T")
 

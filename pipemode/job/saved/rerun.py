@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipemode.errors import ConfigError
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
 
 Fingerprints = Mapping[str, Mapping[str, str]]
 """Digests by name, under `code`, `assets`, `weights` and each channel's name."""

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipemode.job.section import KeyPath, KeyProblem
+from pipemode.job.keys.section import KeyPath, KeyProblem
+from pipemode.job.keys.train import TrainConfig, is_own
 from pipemode.job.targets import TargetSpec
-from pipemode.job.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
 ACCURACY = ("accuracy", "acc")

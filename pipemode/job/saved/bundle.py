@@ -15,8 +15,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
-from pipemode.job.rerun import METHOD, Fingerprints
-from pipemode.job.schema import Job
+from pipemode.job.keys.schema import Job
+from pipemode.job.saved.rerun import METHOD, Fingerprints
 
 ASSETS_CHANNEL = "assets"
 PREFIX = "pipemode_"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from pipemode.catalogs.weights import fetch
 from pipemode.errors import ConfigError
+from pipemode.listings.weights import fetch
 from tests.support.launching import write_job
 from tests.support.needs import REPOSITORY
 
@@ -29,8 +29,8 @@ LAUNCH = """
 import sys
 from pathlib import Path
 from pipemode.errors import ConfigError
-from pipemode.job import bundle
-from pipemode.job.load import load_job
+from pipemode.job.saved import bundle
+from pipemode.job.file.load import load_job
 from pipemode.launch.local import LocalLaunch
 
 for line in sys.stdin:

@@ -16,16 +16,14 @@ from pydantic import (
     model_validator,
 )
 
-from pipemode.catalogs.pack import SEGMENT
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
 from pipemode.fields import base
 from pipemode.fields.text import Text
-from pipemode.job.augment import AugmentConfig
-from pipemode.job.fields import FieldConfig, OwnConfig
-from pipemode.job.losses import TargetLoss, losses_of
-from pipemode.job.sagemaker import SageMakerConfig
-from pipemode.job.section import (
+from pipemode.job.keys.augment import AugmentConfig
+from pipemode.job.keys.fields import FieldConfig, OwnConfig
+from pipemode.job.keys.losses import TargetLoss, losses_of
+from pipemode.job.keys.sagemaker import SageMakerConfig
+from pipemode.job.keys.section import (
     Function,
     KeyPath,
     KeyProblem,
@@ -35,8 +33,10 @@ from pipemode.job.section import (
     inside_folder,
     problems_in,
 )
+from pipemode.job.keys.train import TrainConfig, is_own
 from pipemode.job.targets import Shape, TargetSpec, default_loss, target_spec
-from pipemode.job.train import TrainConfig, is_own
+from pipemode.listings.pack import SEGMENT
+from pipemode.listings.window_shape import WindowShape
 from pipemode.wording import suggest
 
 BUILT_IN_MODELS = ("encoder_head", "temporal_cnn", "image_cnn", "autoencoder")

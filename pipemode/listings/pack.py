@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError, field_serializer
 
-from pipemode.catalogs.window_shape import WindowShape
 from pipemode.errors import ConfigError
+from pipemode.listings.window_shape import WindowShape
 from pipemode.storage.locations import Location, Missing
 
 INDEX = "index.json"

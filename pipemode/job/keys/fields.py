@@ -29,7 +29,7 @@ from pipemode.fields.text import MAX_DEPTH, Bytes, Json, Text
 from pipemode.fields.video.field import MAX_PIXELS as MAX_VIDEO_PIXELS
 from pipemode.fields.video.field import Video
 from pipemode.job import code
-from pipemode.job.section import Function, Section
+from pipemode.job.keys.section import Function, Section
 from pipemode.wording import excerpt
 
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from pipemode import __version__
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
-from pipemode.job.bundle import code_files
-from pipemode.job.schema import LOCATIONS, Job
+from pipemode.job.keys.schema import LOCATIONS, Job
+from pipemode.job.saved.bundle import code_files
 from pipemode.job.targets import Shape, TargetSpec
 
 DESCRIPTION, CODE = "pipemode.json", "code"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipemode.errors import ConfigError
-from pipemode.job.train import TrainConfig, is_own
+from pipemode.job.keys.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
 

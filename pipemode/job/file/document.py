@@ -20,7 +20,7 @@ from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
 from pipemode.errors import ConfigError
-from pipemode.job.section import KeyPath
+from pipemode.job.keys.section import KeyPath
 from pipemode.storage.limit import Limit
 from pipemode.storage.text import open_text
 

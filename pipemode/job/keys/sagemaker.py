@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model
 
 from pipemode.errors import ConfigError
 from pipemode.job.instances import instance, is_gpu_instance
-from pipemode.job.section import KeyProblem, Section
+from pipemode.job.keys.section import KeyProblem, Section
 
 _DAY = 24 * 60 * 60
 _ROLE = re.compile(r"arn:aws[a-z-]*:iam::\d{12}:role/\S+")

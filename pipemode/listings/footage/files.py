@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, islice
 
-from pipemode.catalogs.footage.counting import NameCount
-from pipemode.catalogs.footage.frames import Frame, Labelled
-from pipemode.catalogs.footage.sequences import Cutter
-from pipemode.catalogs.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.image.formats import read_pictures
 from pipemode.fields.image.picture import MAX_PIXELS
+from pipemode.listings.footage.counting import NameCount
+from pipemode.listings.footage.frames import Frame, Labelled
+from pipemode.listings.footage.sequences import Cutter
+from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.storage.locations import Location, is_junk
 from pipemode.storage.order import natural
 from pipemode.storage.text import UNDECODED

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError
 
-from pipemode.catalogs.pack import SEGMENT
 from pipemode.errors import ConfigError, MissingExtraError
-from pipemode.job.document import Document
-from pipemode.job.fields import FieldConfig
-from pipemode.job.overrides import Overridden, setting
-from pipemode.job.schema import ChannelConfig, Job
-from pipemode.job.section import KeyPath, KeyProblem, Section, problems_in
+from pipemode.job.file.document import Document
+from pipemode.job.file.overrides import Overridden, setting
+from pipemode.job.keys.fields import FieldConfig
+from pipemode.job.keys.schema import ChannelConfig, Job
+from pipemode.job.keys.section import KeyPath, KeyProblem, Section, problems_in
+from pipemode.listings.pack import SEGMENT
 from pipemode.wording import suggest
 
 _MAX_SHOWN = 20

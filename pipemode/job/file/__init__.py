@@ -1,0 +1,1 @@
+"""Reading a job file, and changing its keys from outside."""
