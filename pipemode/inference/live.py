@@ -23,11 +23,8 @@ class Live:
                 "which a live sequence does not have yet",
                 "use predict",
             )
-        self._pipeline, self._ending, self._offset = (
-            pipeline,
-            replace(shape, offset=0),
-            shape.offset,
-        )
+        self._pipeline, self._offset = pipeline, shape.offset
+        self._ending = replace(shape, offset=0)
         self._recent: deque[NumberedFrame] = deque(maxlen=max(shape.width, 1 - shape.offset))
         self._count = 0
 

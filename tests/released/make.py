@@ -2,6 +2,8 @@
 
 git worktree add ../release 3109a3d
 PYTHONPATH=../release .venv/bin/python tests/released/make.py
+
+For that run, surface.py must import `Job` from `pipemode.job.schema`, where the release has it.
 """
 
 import json

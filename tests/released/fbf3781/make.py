@@ -2,6 +2,8 @@
 
 git worktree add ../release fbf3781
 PYTHONPATH=../release:. .venv/bin/python tests/released/fbf3781/make.py
+
+For that run, surface.py must import `Job` from `pipemode.job.schema`, where the release has it.
 """
 
 import json
