@@ -28,13 +28,10 @@ def serve_channels(
     with scratch_folder() as scratch:
         staging, attributes = LocalStaging(locate(folder), scratch), {}
         for name, channel in file.channels.items():
-            sent = (
-                (list(file.fields) or _attributes(name, uris[name], log))
-                if channel.manifest
-                else []
-            )
-            staging.add_channel(name, channel, sent)
-            attributes[name] = sent
+            attributes[name] = list(file.fields)
+            if channel.manifest and not file.fields:
+                attributes[name] = _attributes(name, uris[name], log)
+            staging.add_channel(name, channel, attributes[name])
         uris |= staging.uris
         channels = [
             data_channel(name, channel, uris[name], attributes[name], seed=0)

@@ -45,7 +45,7 @@ def build_request(
 ) -> Request:
     """Build the request and check it against the service's limits."""
     placement, config = placement or Placement(), job.sagemaker
-    name = unique_name(job.name)
+    name, limit = unique_name(job.name), str(config.max_run_seconds)
     channels = [
         data_channel(
             key,
@@ -60,34 +60,17 @@ def build_request(
     for key in (bundle.ASSETS_CHANNEL, weights.CHANNEL):
         if uri := placement.uris.get(key):
             channels.append(file_channel(key, uri))
-    request: Request = {
-        "TrainingJobName": name,
-        "RoleArn": placement.role,
-        "AlgorithmSpecification": {
-            "TrainingImage": placement.image,
-            "TrainingInputMode": "Pipe",
-            "MetricDefinitions": _metric_definitions(job),
-        },
-        "HyperParameters": bundle.pack(job, folder, fingerprints),
-        "Environment": {
-            "PIPEMODE_INSTANCE_TYPE": config.instance_type,
-            "PIPEMODE_MAX_RUN_SECONDS": str(config.max_run_seconds),
-            **config.environment,
-        },
-        "InputDataConfig": channels,
-        "OutputDataConfig": given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
-        "CheckpointConfig": {
-            # Without the slash, the service restores every key that starts with these letters.
-            "S3Uri": placement.checkpoints or f"{placement.output}/{name}/checkpoints/",
-            "LocalPath": "/opt/ml/checkpoints",
-        },
-        "ResourceConfig": given(
-            InstanceType=config.instance_type,
-            InstanceCount=config.instance_count,
-            VolumeSizeInGB=config.volume_gb,
-            VolumeKmsKeyId=config.volume_kms_key,
-        ),
-        **job_options(config),
+    request = basic_request(name, config, placement, PIPEMODE_MAX_RUN_SECONDS=limit)
+    request["AlgorithmSpecification"] |= {
+        "TrainingInputMode": "Pipe",
+        "MetricDefinitions": _metric_definitions(job),
+    }
+    request["HyperParameters"] = bundle.pack(job, folder, fingerprints)
+    request["InputDataConfig"] = channels
+    request["CheckpointConfig"] = {
+        # Without the slash, the service restores every key that starts with these letters.
+        "S3Uri": placement.checkpoints or f"{placement.output}/{name}/checkpoints/",
+        "LocalPath": "/opt/ml/checkpoints",
     }
     if job.train.tensorboard:
         request["TensorBoardOutputConfig"] = {
@@ -96,6 +79,27 @@ def build_request(
         }
     validate_request(request)
     return request
+
+
+def basic_request(
+    name: str, config: SageMakerConfig, placement: Placement, **variables: str
+) -> Request:
+    """What every job has, whether it trains or predicts. `variables` join its environment."""
+    variables["PIPEMODE_INSTANCE_TYPE"] = config.instance_type
+    return {
+        "TrainingJobName": name,
+        "RoleArn": placement.role,
+        "AlgorithmSpecification": {"TrainingImage": placement.image, "TrainingInputMode": "File"},
+        "Environment": variables | config.environment,
+        "OutputDataConfig": given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
+        "ResourceConfig": given(
+            InstanceType=config.instance_type,
+            InstanceCount=config.instance_count,
+            VolumeSizeInGB=config.volume_gb,
+            VolumeKmsKeyId=config.volume_kms_key,
+        ),
+        **job_options(config),
+    }
 
 
 def unique_name(name: str) -> str:

@@ -30,6 +30,7 @@ from pipemode.fields.video.field import MAX_PIXELS as MAX_VIDEO_PIXELS
 from pipemode.fields.video.field import Video
 from pipemode.job import code
 from pipemode.job.keys.section import Function, Section
+from pipemode.job.keys.train import is_own
 from pipemode.wording import excerpt
 
 
@@ -38,11 +39,6 @@ class _FieldSection(Section):
 
     def build(self) -> Field:
         return self.builds(**self._arguments())
-
-    @property
-    def holds_sequence(self) -> bool:
-        """Whether each stored value becomes a sequence of frames."""
-        return False
 
     def _arguments(self) -> dict[str, Any]:
         return self.model_dump(exclude={"type"})
@@ -71,10 +67,6 @@ class ImageConfig(_FieldSection):
             return check(value)
         except ValidationError:
             raise ValueError(f"must be true, false or fast, not {excerpt(value)}") from None
-
-    @property
-    def holds_sequence(self) -> bool:
-        return self.sequence
 
 
 class ArrayConfig(_FieldSection):
@@ -143,10 +135,6 @@ class VideoConfig(_FieldSection):
     max_pixels: PositiveInt = MAX_VIDEO_PIXELS
     dtype: str | None = None
 
-    @property
-    def holds_sequence(self) -> bool:
-        return self.frames is None
-
 
 class OwnConfig(BaseModel):
     """A user's subclass of `Field`. Its other keys are the arguments of that class."""
@@ -176,14 +164,10 @@ class OwnConfig(BaseModel):
             raise ConfigError(f"{self.type} is not a field", "make it a subclass of pipemode.Field")
         return field
 
-    @property
-    def holds_sequence(self) -> bool:
-        return False
-
 
 def _or_own(keys: Any, built_in: ValidatorFunctionWrapHandler) -> Any:
     kind = keys.get("type") if isinstance(keys, dict) else None
-    if isinstance(kind, str) and (":" in kind or kind.endswith(".py")):
+    if isinstance(kind, str) and is_own(kind):
         return OwnConfig.model_validate(keys)
     return keys if isinstance(keys, OwnConfig) else built_in(keys)
 

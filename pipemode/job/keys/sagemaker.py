@@ -4,11 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from pipemode.errors import ConfigError
 from pipemode.job.instances import instance, is_gpu_instance
-from pipemode.job.keys.section import KeyProblem, Section
+from pipemode.job.keys.section import KeyProblem, Section, problems_in
 
 _DAY = 24 * 60 * 60
 _ROLE = re.compile(r"arn:aws[a-z-]*:iam::\d{12}:role/\S+")
@@ -89,6 +96,14 @@ class SageMakerConfig(Section):
                 raise KeyProblem(("metrics", name), "put (parentheses) around the number")
         return self
 
+    def but(self, **settings: Any) -> "SageMakerConfig":
+        """A copy with these keys replaced, and checked."""
+        keys = self.model_dump(exclude_unset=True) | settings
+        try:
+            return self.model_validate(keys)
+        except ValidationError as error:
+            raise problems_in(error, keys)[0].error() from None
+
     @property
     def chosen_image(self) -> str:
         return self.image or (_GPU_IMAGE if is_gpu_instance(self.instance_type) else _CPU_IMAGE)
@@ -97,6 +112,7 @@ class SageMakerConfig(Section):
         """What would fail on SageMaker. None of it stops the job from running on this machine."""
         image, kind, known = self.chosen_image, self.instance_type, instance(self.instance_type)
         name = image.rpartition("/")[2]
+        allows_cpu = self.environment.get("PIPEMODE_ALLOW_CPU") == "1"
         if names_registry(image) and not _ECR.fullmatch(image):
             yield ConfigError(
                 f"SageMaker pulls images from a private ECR registry, and {image} is not in one",
@@ -109,7 +125,7 @@ class SageMakerConfig(Section):
                 "choose a type such as ml.g5.xlarge, or name your own image in sagemaker.image",
                 place="sagemaker.instance_type",
             )
-        elif known and known.gpus and name == _CPU_IMAGE and not self._allows_cpu:
+        elif known and known.gpus and name == _CPU_IMAGE and not allows_cpu:
             yield ConfigError(
                 f"{name} cannot use the GPUs of {kind}",
                 f"use {_GPU_IMAGE}, or a CPU instance type such as ml.c5.2xlarge",
@@ -121,7 +137,3 @@ class SageMakerConfig(Section):
                 "remove the key, as that storage is encrypted by the instance's hardware",
                 place="sagemaker.volume_kms_key",
             )
-
-    @property
-    def _allows_cpu(self) -> bool:
-        return self.environment.get("PIPEMODE_ALLOW_CPU") == "1"

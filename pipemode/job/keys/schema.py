@@ -10,7 +10,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -31,7 +30,6 @@ from pipemode.job.keys.section import (
     Section,
     function_reference,
     inside_folder,
-    problems_in,
 )
 from pipemode.job.keys.train import TrainConfig, is_own
 from pipemode.job.targets import Shape, TargetSpec, default_loss, target_spec
@@ -156,7 +154,7 @@ class Job(Section):
     @field_validator("model")
     @classmethod
     def _check_model(cls, model: str) -> str:
-        if ":" in model or model.endswith(".py"):
+        if is_own(model):
             return function_reference(model)
         if model not in BUILT_IN_MODELS:
             advice = suggest(model, [*BUILT_IN_MODELS, "file.py:name"])
@@ -329,7 +327,8 @@ class Job(Section):
     @property
     def has_stored_sequences(self) -> bool:
         """Whether each stored video or stack becomes a sequence of frames."""
-        return any(field.holds_sequence for field in self.fields.values())
+        built_in = [field for field in self.fields.values() if not isinstance(field, OwnConfig)]
+        return any(field.build().holds_sequence for field in built_in)
 
     @property
     def can_share_frames(self) -> bool:
@@ -342,11 +341,7 @@ class Job(Section):
 
     def with_sagemaker(self, **settings: Any) -> "Job":
         """This job with some of its `sagemaker` keys replaced."""
-        keys = self.sagemaker.model_dump(exclude_unset=True) | settings
-        try:
-            return self.model_copy(update={"sagemaker": SageMakerConfig.model_validate(keys)})
-        except ValidationError as error:
-            raise problems_in(error, keys)[0].error() from None
+        return self.model_copy(update={"sagemaker": self.sagemaker.but(**settings)})
 
     def transforms_of(
         self, channel: str, *, after_window: bool | None = None

@@ -20,7 +20,7 @@ from pipemode.job.keys.section import Function, KeyPath, KeyProblem, Section, fu
 
 
 def is_own(name: str) -> bool:
-    """Whether a loss or a metric is the user's `file.py:name`, and not one of Keras'."""
+    """Whether a model, a field, a loss or a metric is the user's `file.py:name`."""
     return ":" in name or name.endswith(".py")
 
 

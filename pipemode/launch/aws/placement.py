@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 from botocore.loaders import create_loader
-from pydantic import ValidationError
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.sagemaker import SageMakerConfig, names_registry
 from pipemode.job.keys.schema import Job
-from pipemode.job.keys.section import problems_in
 from pipemode.launch.aws.account import Account, configured_region
+from pipemode.launch.aws.quota import check_quota
 from pipemode.launch.request import Placement
 from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
@@ -42,11 +41,7 @@ def configured(config: SageMakerConfig, **settings: Any) -> SageMakerConfig:
     """`config` with those keys replaced that are not None, and the default role."""
     given = {key: value for key, value in settings.items() if value is not None}
     given["role"] = given.get("role") or config.role or os.environ.get(ROLE_VARIABLE) or None
-    keys = config.model_dump(exclude_unset=True) | given
-    try:
-        return SageMakerConfig.model_validate(keys)
-    except ValidationError as error:
-        raise problems_in(error, keys)[0].error() from None
+    return config.but(**given)
 
 
 def with_settings(job: Job, **settings: Any) -> Job:
@@ -82,16 +77,21 @@ def place(config: SageMakerConfig, region: str) -> Placement:
     return Placement(image=image, role=config.role, output=output)
 
 
-def check_role(config: SageMakerConfig, region: str) -> None:
+def check_account(account: Account, config: SageMakerConfig, usage: str | None = None) -> None:
+    """Whether the role, the quota for `usage` and the image would let a job start."""
+    region = account.region
     start = f"arn:{partition(region).name}:"
     if not str(config.role).startswith(start):
         raise ConfigError(
             f"the role {config.role} cannot be used in {region}, where ARNs start with {start}",
             "correct the role or the region",
         )
+    # The quota first: nobody should push gigabytes only to learn of it then.
+    check_quota(account, config, usage)
+    _check_image(account, config)
 
 
-def check_image(account: Account, config: SageMakerConfig) -> None:
+def _check_image(account: Account, config: SageMakerConfig) -> None:
     """A short name stands for an image that `pipemode push` has sent, so see that it has."""
     image = config.chosen_image
     if names_registry(image):

@@ -7,8 +7,7 @@ from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
 from pipemode.launch.aws.account import Account
-from pipemode.launch.aws.placement import check_buckets, check_image, check_role, place, stand_ins
-from pipemode.launch.aws.quota import check_quota
+from pipemode.launch.aws.placement import check_account, check_buckets, place, stand_ins
 from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.training_job import RUNNING, TrainingJob
 from pipemode.launch.aws.transfer import upload
@@ -85,10 +84,7 @@ class Submission(Upload):
 
     def check_service(self) -> None:
         super().check_service()
-        check_role(self.job.sagemaker, self.account.region)
-        # The quota first: nobody should push gigabytes only to learn of it then.
-        check_quota(self.account, self.job.sagemaker)
-        check_image(self.account, self.job.sagemaker)
+        check_account(self.account, self.job.sagemaker)
 
     def upload(self, request: Request) -> None:
         super().upload(request)

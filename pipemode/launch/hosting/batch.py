@@ -17,7 +17,7 @@ from pipemode.inference.listing import is_manifest
 from pipemode.inference.output.shares import Task, write_merged
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.destination import Destination
-from pipemode.launch.request import Request, given, job_options, unique_name
+from pipemode.launch.request import Request, basic_request, unique_name
 from pipemode.launch.staging.sources import files_under
 from pipemode.listings.manifest import Row, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
@@ -46,29 +46,10 @@ def batch_request(
         )
     uri, objects = _staged(data, destination, scratch)
     task = Task(model=destination.stage_model(model), data=uri, objects=objects, max_bad=max_bad)
-    request = {
-        "TrainingJobName": unique_name(f"predict-{name}"),
-        "RoleArn": placement.role,
-        "AlgorithmSpecification": {
-            "TrainingImage": placement.image,
-            "TrainingInputMode": "File",
-            "ContainerEntrypoint": ENTRYPOINT,
-        },
-        "HyperParameters": task.hyperparameters(),
-        "Environment": {
-            "PIPEMODE_INSTANCE_TYPE": config.instance_type,
-            "AWS_DEFAULT_REGION": destination.account.region,
-            **config.environment,
-        },
-        "OutputDataConfig": given(S3OutputPath=placement.output, KmsKeyId=config.kms_key),
-        "ResourceConfig": given(
-            InstanceType=config.instance_type,
-            InstanceCount=config.instance_count,
-            VolumeSizeInGB=config.volume_gb,
-            VolumeKmsKeyId=config.volume_kms_key,
-        ),
-        **job_options(config),
-    }
+    name, region = unique_name(f"predict-{name}"), destination.account.region
+    request = basic_request(name, config, placement, AWS_DEFAULT_REGION=region)
+    request["AlgorithmSpecification"]["ContainerEntrypoint"] = ENTRYPOINT
+    request["HyperParameters"] = task.hyperparameters()
     validate_request(request, local=False)
     return request
 
@@ -99,7 +80,7 @@ def _staged(data: Location, destination: Destination, scratch: Path) -> tuple[st
         remedy = "name a manifest, a pack, a folder of frames or videos, or a video"
         raise ConfigError(f"there is no file or folder {data!r}", remedy)
     if data.remote:
-        destination.reads([data.text])
+        destination.remote.append(data.text)
         return data.text, None
     if path.is_dir():
         files = {f"{path.name}/{name}": file for name, file in files_under(path).items()}

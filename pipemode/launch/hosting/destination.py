@@ -1,8 +1,8 @@
 """Where on AWS a trained model goes, by the `sagemaker` settings of its job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.job.file.document import Document
@@ -10,7 +10,6 @@ from pipemode.job.file.load import load_job
 from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.aws import placement
 from pipemode.launch.aws.account import Account
-from pipemode.launch.aws.quota import check_quota
 from pipemode.launch.aws.transfer import upload
 from pipemode.launch.out import JOB
 from pipemode.launch.staging.s3 import folder_version, key_digest
@@ -19,13 +18,8 @@ from pipemode.storage.locations import Location, S3Location, is_s3
 from pipemode.storage.model_folder import ARCHIVE
 
 
-class HostingSettings(NamedTuple):
-    name: str
-    config: SageMakerConfig
-
-
-def read_settings(model: str, job_file: Path | None, **given: Any) -> HostingSettings:
-    """From the job file, or else from the record of the run. The archive itself holds none.
+def read_settings(model: str, job_file: Path | None, **given: Any) -> tuple[str, SageMakerConfig]:
+    """The job's name and settings: from its file, or else the run's record. The archive has none.
 
     Each of `given` that is not None replaces its key.
     """
@@ -41,7 +35,7 @@ def read_settings(model: str, job_file: Path | None, **given: Any) -> HostingSet
             name, config = keys.get("name", name), config.model_validate(keys.get("sagemaker", {}))
         except (AttributeError, ValueError):
             raise ConfigError(f"{record} is damaged", "give the job file with --job") from None
-    return HostingSettings(name, placement.configured(config, **given))
+    return name, placement.configured(config, **given)
 
 
 class Destination:
@@ -57,7 +51,8 @@ class Destination:
         self.config, self._log = config, log
         self.placement = placement.place(config, self.account.region)
         self._folders: dict[str, Mapping[str, Path]] = {}
-        self._remote: list[str] = []
+        self.remote: list[str] = []
+        """What SageMaker is to read from where it is."""
 
     def stage(self, kind: str, files: Mapping[str, Path]) -> str:
         """The folder in which `upload` will put the files. Its name changes whenever they do."""
@@ -67,19 +62,13 @@ class Destination:
 
     def stage_model(self, archive: Location) -> str:
         if archive.remote:
-            self.reads([archive.text])
+            self.remote.append(archive.text)
             return archive.text
         return f"{self.stage('models', {ARCHIVE: Path(archive.text)})}/{ARCHIVE}"
 
-    def reads(self, uris: Iterable[str]) -> None:
-        """Note what SageMaker is to read from where it is."""
-        self._remote += uris
-
     def upload(self, usage: str | None = None) -> None:
         """Check the account, with the quota for `usage`, and then send what was staged."""
-        placement.check_role(self.config, self.account.region)
-        check_quota(self.account, self.config, usage)
-        placement.check_image(self.account, self.config)
-        placement.check_buckets(self.account, self.config, self.placement, self._remote)
+        placement.check_account(self.account, self.config, usage)
+        placement.check_buckets(self.account, self.config, self.placement, self.remote)
         for folder, files in self._folders.items():
             upload(files, S3Location(folder, self.account), self.config.kms_key, self._log)

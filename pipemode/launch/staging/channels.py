@@ -2,14 +2,18 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import partial
 from os.path import commonprefix
 from pathlib import Path
 
 from pipemode.channels.layout import manifest_channel, manifest_file
-from pipemode.job.keys.schema import ChannelConfig
+from pipemode.job.keys.schema import ChannelConfig, Job
+from pipemode.job.saved.bundle import ASSETS_CHANNEL
 from pipemode.launch.staging.manifests import ChannelManifest, lists_objects
-from pipemode.launch.staging.sources import source_uri
+from pipemode.launch.staging.sources import asset_files, source_uri
+from pipemode.launch.staging.weights import StartingWeights
+from pipemode.listings import weights
 from pipemode.storage.locations import Location, is_s3
 
 
@@ -23,6 +27,15 @@ class Staging(ABC):
         self._location, self._folder, self._scratch = folder, Path(folder.text), scratch
         self.uris: dict[str, str] = {}
         """Where the channels will be that are not read from their own locations."""
+
+    def add_job(self, job: Job, starting: StartingWeights) -> None:
+        for name, channel in job.channels.items():
+            self.add_channel(name, channel, list(job.fields))
+        if job.assets:
+            self._add_folder(ASSETS_CHANNEL, asset_files(job, self._folder))
+        if starting.files:
+            # By content, as each launch writes the small files and unpacks the model anew.
+            self._add_folder(weights.CHANNEL, starting.files, starting.identity)
 
     def add_channel(self, name: str, config: ChannelConfig, attributes: list[str]) -> None:
         remote = is_s3(source_uri(name, config, self._folder))
@@ -61,6 +74,10 @@ class Staging(ABC):
     @abstractmethod
     def _add_data(self, name: str, config: ChannelConfig) -> None:
         """Stage a local channel of files or records, without its sidecars."""
+
+    @abstractmethod
+    def _add_folder(self, channel: str, files: Mapping[str, Path], identity: object = None) -> None:
+        """Stage a channel of just these files. `identity` differs whenever one of them does."""
 
     @abstractmethod
     def _add_object(self, file: Path, place: str, channel: str | None = None) -> str:

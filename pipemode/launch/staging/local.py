@@ -1,15 +1,12 @@
 """Staging for the emulator, which reads most files where they are."""
 
-import shutil
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
-from pipemode.job.keys.schema import ChannelConfig, Job
-from pipemode.job.saved.bundle import ASSETS_CHANNEL
+from pipemode.job.keys.schema import ChannelConfig
 from pipemode.launch.staging.channels import Staging
-from pipemode.launch.staging.sources import asset_files, data_files, file_version
-from pipemode.launch.staging.weights import StartingWeights
-from pipemode.listings import weights
+from pipemode.launch.staging.sources import data_files, file_version
 from pipemode.storage.locations import Location
 
 
@@ -22,27 +19,16 @@ class LocalStaging(Staging):
         super().__init__(folder, scratch)
         self._numbers = count()
 
-    def add_job(self, job: Job, starting: StartingWeights) -> None:
-        for name, source in asset_files(job, self._folder).items():
-            copy = self._scratch / ASSETS_CHANNEL / name
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                copy.hardlink_to(source.resolve())
-            except OSError:
-                shutil.copyfile(source, copy)
-        if job.assets:
-            self.uris[ASSETS_CHANNEL] = f"file://{self._scratch / ASSETS_CHANNEL}/"
-        if starting.files:
-            self.uris[weights.CHANNEL] = f"file://{starting.folder}/"
-        for name, channel in job.channels.items():
-            self.add_channel(name, channel, list(job.fields))
-
     def _add_data(self, name: str, config: ChannelConfig) -> None:
         files, passed_over = data_files(name, config, self._folder)
         if passed_over:
-            for path, file in files.items():
-                _link(self._scratch / name / path, file)
-            self.uris[name] = f"file://{self._scratch / name}/"
+            self._add_folder(name, files)
+
+    def _add_folder(self, channel: str, files: Mapping[str, Path], identity: object = None) -> None:
+        folder = self._scratch / "folders" / channel
+        for name, file in files.items():
+            _link(folder / name, file.absolute())
+        self.uris[channel] = f"file://{folder}/"
 
     def _add_object(self, file: Path, place: str, channel: str | None = None) -> str:
         file_version(file, place)  # It says why the file cannot be sent.

@@ -10,12 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pipemode.errors import ConfigError
-from pipemode.job.keys.schema import ChannelConfig, Job
-from pipemode.job.saved.bundle import ASSETS_CHANNEL
+from pipemode.job.keys.schema import ChannelConfig
 from pipemode.launch.staging.channels import Staging
-from pipemode.launch.staging.sources import asset_files, data_files, file_version
-from pipemode.launch.staging.weights import StartingWeights
-from pipemode.listings import weights
+from pipemode.launch.staging.sources import data_files, file_version
 from pipemode.storage.locations import Location
 
 
@@ -29,15 +26,6 @@ class S3Staging(Staging):
         self.root, self._key = root, kms_key
         self.files: dict[str, Path] = {}
         """By their names under `root`."""
-
-    def add_job(self, job: Job, starting: StartingWeights) -> None:
-        for name, channel in job.channels.items():
-            self.add_channel(name, channel, list(job.fields))
-        if job.assets:
-            self._add_folder(ASSETS_CHANNEL, asset_files(job, self._folder))
-        if starting.files:
-            # By content, as each launch writes the small files and unpacks the model anew.
-            self._add_folder(weights.CHANNEL, starting.files, starting.identity)
 
     def _add_data(self, name: str, config: ChannelConfig) -> None:
         if not (files := data_files(name, config, self._folder)[0]):

@@ -24,7 +24,7 @@ class StartingWeights:
     """Gathers them in `folder`, which is the channel. `earlier` holds the run to go on from."""
 
     def __init__(self, job: Job, base: Location, folder: Path, earlier: Path | None) -> None:
-        self.folder, self._earlier = folder, earlier
+        self._folder, self._earlier = folder, earlier
         self.files: dict[str, Path] = {}
         """By their paths in the channel."""
         self.digests: dict[str, str] = {}
@@ -77,7 +77,7 @@ class StartingWeights:
             shutil.copyfile(folder / KERAS_MODEL, self._place(weights.INIT_FROM))
 
     def _place(self, name: str) -> Path:
-        self.files[name] = path = self.folder / name
+        self.files[name] = path = self._folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
