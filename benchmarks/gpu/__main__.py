@@ -22,8 +22,9 @@ from benchmarks.compare import Ratio, Report
 from benchmarks.fifos import served
 from pipemode.job.keys.train import TrainConfig
 from pipemode.models import encoder_head
-from pipemode.models.network import Network
+from pipemode.models.network import Network, keras_inputs
 from pipemode.stream.consumer import Consumer
+from pipemode.stream.stages.batch import WINDOW_INDEX
 from pipemode.stream.stages.split import padded
 
 BATCH, LENGTH, SHUFFLE, WARM_UP = 32, 16, 256, 2
@@ -45,7 +46,12 @@ def device():
 def compiled(shared):
     inputs = {IMAGE: pm.Spec((LENGTH, 512, 512, 1), "uint8")}
     network = Network(encoder_head.build(inputs, pm.Spec((3,), "int64")), inputs, {IMAGE})
-    model = network.model(shared)
+    if shared:
+        x = keras_inputs({IMAGE: network.frame_spec(IMAGE)})
+        x[WINDOW_INDEX] = keras.Input((LENGTH,), dtype="int32", name=WINDOW_INDEX)
+        model = keras.Model(x, network(x))
+    else:
+        model = network.model()
     model.compile("adam", "mse")
     return model
 

@@ -9,6 +9,7 @@ from keras import layers
 
 from pipemode.errors import ConfigError, is_whole
 from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.models.network import keras_inputs, one_or_all
 from pipemode.models.pixels import first_dtype
 
 
@@ -18,10 +19,7 @@ def build(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int] = (64
     Several inputs are joined along their channels, and 8-bit inputs are scaled to 0–1.
     """
     _check(inputs, target, filters)
-    given = {
-        name: keras.Input(spec.shape, dtype=spec.dtype, name=name.replace("/", "_"))
-        for name, spec in inputs.items()
-    }
+    given = keras_inputs(inputs)
     grids = [
         layers.Rescaling(1 / 255 if inputs[name].dtype == "uint8" else 1.0, dtype="float32")(tensor)
         for name, tensor in given.items()
@@ -36,8 +34,7 @@ def build(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int] = (64
         x = layers.Conv2D(count, 3, padding="same")(x)
         x = layers.UpSampling2D()(layers.LeakyReLU()(x))
     output = layers.Conv2D(target.shape[-1], 3, padding="same", dtype="float32")(x)
-    first, *others = given.values()
-    return keras.Model(given if others else first, output, name="autoencoder")
+    return keras.Model(one_or_all(given), output, name="autoencoder")
 
 
 def _check(inputs: Mapping[str, Spec], target: Spec, filters: Sequence[int]) -> None:

@@ -104,13 +104,9 @@ class Network:
         shape, dtype = self.inputs[name]
         return Spec(shape[1:] if self.frame_axis else shape, dtype)
 
-    def model(self, shared: bool = False) -> Any:
-        """A new `keras.Model` on the same weights, for dense batches or for shared frames."""
-        frames = {name: self.frame_spec(name) for name in self.encoded if shared}
-        x = keras_inputs(self.inputs | frames)
-        if shared:
-            length = self.inputs[self.encoded[0]].shape[0]
-            x[WINDOW_INDEX] = keras.Input((length,), dtype="int32", name=WINDOW_INDEX)
+    def model(self) -> Any:
+        """A new `keras.Model` on the same weights, for dense batches."""
+        x = keras_inputs(self.inputs)
         return keras.Model(one_or_all(x), self(x))
 
     def batch_dependent_layers(self) -> list[str]:

@@ -20,7 +20,7 @@ _PR_SET_PDEATHSIG = 1
 _TAIL_BYTES = 1 << 16
 _ERROR_CHARACTERS = 600
 """Leaves room for a remedy in the 1,024 characters of a failure reason."""
-_STOP_CODES = (STOPPED, -signal.SIGTERM, -signal.SIGINT)
+STOP_CODES = (STOPPED, -signal.SIGTERM, -signal.SIGINT)
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,8 @@ class Program:
     """What to do about the exception that ended it, if that is known."""
 
 
-@dataclass(frozen=True)
-class Ending:
-    code: int
-    """Negative for a signal."""
-    cause: str
-
-    @property
-    def stopped(self) -> bool:
-        return self.code in _STOP_CODES
-
-
-def run_child(program: Program, stop: StopSignal) -> Ending:
+def run_child(program: Program, stop: StopSignal) -> tuple[int, str]:
+    """Its exit code, which is negative for a signal, and what to say if that is a failure."""
     if stop.requested:
         raise Stopped
     child = subprocess.Popen(
@@ -77,7 +67,7 @@ def run_child(program: Program, stop: StopSignal) -> Ending:
                 sys.stderr.buffer.flush()
         code = child.wait()
         stop.forward = None
-    return Ending(code, _cause(program, code, tail.decode(errors="replace")))
+    return code, _cause(program, code, tail.decode(errors="replace"))
 
 
 def _die_with_parent() -> None:
@@ -117,7 +107,7 @@ def _cause(program: Program, code: int, errors: str) -> str:
             f"{name} was killed (SIGKILL), most likely for lack of memory; lower the batch size "
             "or the shuffle buffer and run the job with --restart, or go on with a larger instance"
         )
-    elif code in _STOP_CODES:
+    elif code in STOP_CODES:
         first = f"{name} was terminated, though the job had not been asked to stop"
     elif code < 0:
         fatal = next((f": {line}" for line in lines if re.match(r"F\d{4} ", line)), "")

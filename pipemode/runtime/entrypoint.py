@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pipemode.channels import layout
 from pipemode.errors import ConfigError
-from pipemode.runtime.child import Program, run_child
+from pipemode.runtime.child import STOP_CODES, Program, run_child
 from pipemode.runtime.failure import failure_file, report
 from pipemode.runtime.gpu import require_gpu
 from pipemode.runtime.notices import importing_tensorflow
@@ -73,19 +73,19 @@ def _job_programs(root: Path, started: float) -> Iterator[Program]:
     env = {"_PIPEMODE_STARTED": str(started)}
     yield Program("the trainer", [*python, "pipemode.runtime.builtin"], root, env, quiet=True)
     # Only the first host has a model, and the trial step of a check makes none.
-    channels = layout.read_config(layout.config_dir(root) / layout.CONFIG_NAME)
+    channels = layout.read_config(layout.config_file(root))
     if "test" in channels and (root / "model" / "1").exists():
         yield Program("scoring", [*python, "pipemode.runtime.scoring"], root, env, quiet=True)
 
 
 def _run(programs: Iterable[Program], stop: StopSignal) -> int:
     for program in programs:
-        ending = run_child(program, stop)
-        if ending.code == 0:
+        code, cause = run_child(program, stop)
+        if code == 0:
             continue
-        if ending.stopped and stop.requested:
+        if code in STOP_CODES and stop.requested:
             return STOPPED
         if not failure_file().exists():
-            report(ending.cause)
-        return ending.code if ending.code > 0 else 128 - ending.code
+            report(cause)
+        return code if code > 0 else 128 - code
     return 0

@@ -16,17 +16,8 @@ def _changed(part: str) -> TrainingError:
     )
 
 
-def global_seed_state() -> Any:
-    """The variable behind `keras.random` calls that are given no seed."""
-    try:
-        from keras.src.random.seed_generator import global_seed_generator
-    except ImportError as error:
-        raise _changed("its global seed generator") from error
-    return global_seed_generator().state
-
-
-def global_seed_sharer() -> Callable[[], None]:
-    """A function that gives its thread this thread's global seed.
+def global_seed() -> tuple[Any, Callable[[], None]]:
+    """The variable behind unseeded `keras.random` calls, and a function to lend it to a thread.
 
     Keras keeps one for each thread, and each replica is traced on a thread of its own.
     """
@@ -35,7 +26,8 @@ def global_seed_sharer() -> Callable[[], None]:
         from keras.src.random.seed_generator import GLOBAL_SEED_GENERATOR, global_seed_generator
     except ImportError as error:
         raise _changed("its global seed generator") from error
-    return partial(set_global_attribute, GLOBAL_SEED_GENERATOR, global_seed_generator())
+    generator = global_seed_generator()
+    return generator.state, partial(set_global_attribute, GLOBAL_SEED_GENERATOR, generator)
 
 
 def run_in_turn(callbacks: Any) -> None:

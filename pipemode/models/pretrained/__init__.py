@@ -1,7 +1,6 @@
 """Pretrained image encoders, built from stock Keras layers."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -17,7 +16,6 @@ __all__ = ["backbone"]
 
 log = logging.getLogger("pipemode")
 
-_FAMILIES: list[Callable[[dict[str, Any], Tensors], Design | None]] = [resnet.design, vit.design]
 _WHITE = {"uint8": 255, "uint16": 65535, "bool": 1, "float16": 1, "float32": 1, "float64": 1}
 
 
@@ -73,9 +71,8 @@ def _build(weights: Weights, frame: Spec, frozen: bool | int, stages: int | None
 
 
 def _design(config: dict[str, Any], tensors: Tensors) -> Design:
-    for family in _FAMILIES:
-        if design := family(config, tensors):
-            return design
+    if design := resnet.design(config, tensors) or vit.design(config, tensors):
+        return design
     name = config.get("architecture") or config.get("model_type")
     raise ConfigError(
         f"the architecture {name!r} is not supported",
@@ -112,15 +109,12 @@ def _check_frame(frame: Spec) -> None:
 def _normalisation(config: dict[str, Any], weights: Weights) -> tuple[Any, Any]:
     """The scale and offset that the encoder expects of RGB values between 0 and 1."""
     if timm := config.get(TIMM_SETTINGS):
-        return _scale_and_offset(1, timm["mean"], timm["std"])
-    given = weights.settings(PREPROCESSOR)
-    white = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
-    normalises = given.get("do_normalize", True)
-    mean, spread = (given["image_mean"], given["image_std"]) if normalises else (0, 1)
-    return _scale_and_offset(white, mean, spread)
-
-
-def _scale_and_offset(white: float, mean: Any, spread: Any) -> tuple[Any, Any]:
+        white, mean, spread = 1, timm["mean"], timm["std"]
+    else:
+        given = weights.settings(PREPROCESSOR)
+        white = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
+        normalises = given.get("do_normalize", True)
+        mean, spread = (given["image_mean"], given["image_std"]) if normalises else (0, 1)
     mean, spread = np.broadcast_to(mean, 3), np.broadcast_to(spread, 3)
     return white / spread, -mean / spread
 

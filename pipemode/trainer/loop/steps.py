@@ -109,9 +109,8 @@ class Steps:
         model.compile(optimizer=make_optimizer(job.train), loss=named, jit_compile=False)
         with memory_for_weights(job):
             model.optimizer.build(model.trainable_weights)
-        seeds = [keras_private.global_seed_state()]
-        self._share_global_seed = keras_private.global_seed_sharer()
-        self._state = [*model.non_trainable_variables, *seeds]  # What a forward pass may assign.
+        seed, self._share_global_seed = keras_private.global_seed()
+        self._state = [*model.non_trainable_variables, seed]  # What a forward pass may assign.
         weights, cluster = {id(weight) for weight in model.weights}, replicas.cluster
         generators = [variable for variable in self._state if id(variable) not in weights]
         self._seeds = HostSeeds(generators, cluster.index, cluster.size)
@@ -121,7 +120,7 @@ class Steps:
             "model": model.variables,
             "optimizer": model.optimizer.variables,
             "metrics": [v for metric in self.objective.trackers for v in metric.variables],
-            "seeds": seeds,
+            "seeds": [seed],
         }
 
         self.shared = fed is None and shares_frames(job, network)
@@ -153,14 +152,11 @@ class Steps:
         counts = [self.objective.known(self._labels(part), rows) for part, rows in parts]
         return [sum(own) for own in zip(*counts, strict=True)]
 
-    def run(
-        self, load: Load, total: int, training: bool, known: Sequence[float] | None = None
-    ) -> dict[str, float]:
+    def run(self, load: Load, total: int, training: bool, known: list[float]) -> dict[str, float]:
         """Take a step, and return the epoch's metrics so far.
 
-        All hosts together have `total` rows, and `known` values, which one host need not say.
+        All hosts together have `total` rows, and `known` values.
         """
-        known = self.known(load) if known is None else known
         if training and self.statistics.counting:
             self.statistics.count(
                 [

@@ -65,10 +65,8 @@ class Schedule(keras.callbacks.Callback):
         return {"position": [self._step, self._epoch_steps, self._factor], "decay": self._decay}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        (self._step, self._epoch_steps, self._factor), self._decay = (
-            state["position"],
-            state["decay"],
-        )
+        self._step, self._epoch_steps, self._factor = state["position"]
+        self._decay = state["decay"]
 
     def _factor_at(self, step: int) -> float:
         """Never 0, from which no proportion leads back."""

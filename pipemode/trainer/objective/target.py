@@ -59,7 +59,7 @@ class TargetObjective:
             )
         self._value_shape, self._output = label.shape[1:] if framed else label.shape, output
         self._has_unit = in_units and _DISTANCES.fullmatch(given.loss.lower().replace("_", ""))
-        self._known = self._known_for(given.loss)
+        self.known = self._known_for(given.loss)
         self.tally = target.new_tally(self._value_shape)
         self.scores = RunningMeans(target, given, folder)
         self.constant_scores = None
@@ -93,10 +93,6 @@ class TargetObjective:
             return tf.broadcast_to(self._constant, tf.shape(output))
         return self._shaped(tf.broadcast_to(self._constant, tf.shape(y)))
 
-    def count(self, y: Any) -> Any:
-        """How many values the mean loss of `y` is over."""
-        return self._known.count(y)
-
     def mean_loss(self, y: Any, output: Any, sample_weights: Any, training: bool) -> Any:
         output, weights = tf.cast(output, tf.float32), None
         if sample_weights is not None:
@@ -105,7 +101,7 @@ class TargetObjective:
             by_class = self._weights_by_class(y, self._class_weights)
             weights = by_class if weights is None else weights * by_class
         if self.target.missing or weights is not None:
-            return self._known.mean(self._loss, y, output, weights)
+            return self.known.mean(self._loss, y, output, weights)
         return tf.reduce_mean(self._loss(self._shaped(y), output))
 
     def update_metrics(self, scores: RunningMeans, y: Any, output: Any) -> None:

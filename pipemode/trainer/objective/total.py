@@ -96,7 +96,7 @@ class Objective:
                 cause = f"the sample weight {field!r} is {bad[0]:g}"
                 raise TrainingError(cause, "make every weight a finite number from 0 up")
         return [
-            float(target.count(labels[name][:rows])) if target.target.missing else rows
+            float(target.known.count(labels[name][:rows])) if target.target.missing else rows
             for name, target in self.targets.items()
         ]
 
@@ -128,7 +128,7 @@ class Objective:
         for number, (name, target) in enumerate(self.targets.items()):
             if target.target.missing:
                 weights[name] = tf.cast(share.rows / share.total, tf.float32) * share.known[number]
-                known = target.count(labels[name][: share.rows])
+                known = target.known.count(labels[name][: share.rows])
                 densities[name] = tf.math.divide_no_nan(known, weights[name])
         return weights, densities
 
