@@ -6,14 +6,14 @@ import uuid
 from dataclasses import dataclass
 from functools import partial
 
+from local_pipe_emulator.aws.account import EmulatedAccount
 from local_pipe_emulator.aws.calls import Params, Refusal
-from local_pipe_emulator.aws.endpoints import EmulatedEndpoint, Endpoints
+from local_pipe_emulator.aws.endpoints import EmulatedEndpoint
 from local_pipe_emulator.errors import DataError, EmulatorError
 from local_pipe_emulator.hosting.server import Server, ServerReply
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.requests.builders import ACCOUNT
 from local_pipe_emulator.stores.fetching import download
-from local_pipe_emulator.stores.store import Store
 
 REAL_TIME_SECONDS = 60
 MAX_ASYNC_BYTES = 1 << 30
@@ -29,8 +29,7 @@ _HEADERS = {
 
 @dataclass
 class Invocations:
-    endpoints: Endpoints
-    store: Store
+    account: EmulatedAccount
 
     def invoke_endpoint(self, params: Params) -> Params:
         from botocore.response import StreamingBody
@@ -104,10 +103,10 @@ class Invocations:
             raise EmulatorError("the request waited for longer than RequestTTLSeconds")
         headers, seconds = _headers(call), call.get("InvocationTimeoutSeconds", _ASYNC_SECONDS)
         if uri := call.get("InputLocation"):
-            if (size := self.store.read(uri, 0, 1)[1]) > MAX_ASYNC_BYTES:
+            if (size := self.account.store.read(uri, 0, 1)[1]) > MAX_ASYNC_BYTES:
                 raise DataError(f"{uri} has {size:,} bytes, and the limit is {MAX_ASYNC_BYTES:,}")
             with Scratch() as scratch:
-                download([(uri, "body")], scratch, self.store)
+                download([(uri, "body")], scratch, self.account.store)
                 with (scratch / "body").open("rb") as body:
                     answer = server.invoke(body, headers | {"Content-Length": str(size)}, seconds)
         else:
@@ -120,12 +119,12 @@ class Invocations:
         if uri:
             with Scratch() as scratch:
                 (scratch / "out").write_bytes(data)
-                self.store.put(uri, scratch / "out")
+                self.account.store.put(uri, scratch / "out")
 
     def _in_service(self, params: Params) -> tuple[EmulatedEndpoint, Server]:
-        endpoint = self.endpoints.by_name.get(name := params["EndpointName"])
+        endpoint = self.account.get(EmulatedEndpoint, params)
         if not (endpoint and (server := endpoint.server)):
-            raise _invalid(f"Endpoint {name} of account {ACCOUNT} not found.")
+            raise _invalid(f"Endpoint {params['EndpointName']} of account {ACCOUNT} not found.")
         return endpoint, server
 
 

@@ -6,19 +6,20 @@ from contextlib import AbstractContextManager
 from datetime import datetime, timedelta, timezone
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from local_pipe_emulator.aws import sdks
+from local_pipe_emulator.aws.account import EmulatedAccount
 from local_pipe_emulator.aws.buckets import Buckets
 from local_pipe_emulator.aws.calls import Params, Refusal
-from local_pipe_emulator.aws.cloudwatch import Logs
-from local_pipe_emulator.aws.endpoints import Endpoints
+from local_pipe_emulator.aws.endpoints import EmulatedEndpoint, EmulatedEndpointConfig
 from local_pipe_emulator.aws.identity import Identity
 from local_pipe_emulator.aws.invocations import Invocations
-from local_pipe_emulator.aws.models import Hosting
-from local_pipe_emulator.aws.training import Training
-from local_pipe_emulator.aws.transforms import TransformJobs
-from local_pipe_emulator.aws.tuning import Tuning
+from local_pipe_emulator.aws.models import EmulatedModel
+from local_pipe_emulator.aws.training import EmulatedTrainingJob, list_training_jobs
+from local_pipe_emulator.aws.transforms import EmulatedTransformJob
+from local_pipe_emulator.aws.tuning import TuningJob, list_trials
 from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.pipes.faults import Fault
 from local_pipe_emulator.requests.builders import ACCOUNT
@@ -28,6 +29,14 @@ from local_pipe_emulator.stores.s3 import S3Store
 from local_pipe_emulator.stores.store import LocalStore
 
 _PARAMS = "local_pipe_emulator_params"
+_KINDS = (
+    EmulatedTrainingJob,
+    TuningJob,
+    EmulatedTransformJob,
+    EmulatedModel,
+    EmulatedEndpointConfig,
+    EmulatedEndpoint,
+)
 
 
 def session(
@@ -54,9 +63,7 @@ def session(
     class Session(boto3.Session, AbstractContextManager["Session"]):  # type: ignore[misc]
         def close(self) -> None:
             try:
-                hosting.shut_down()
-                tuning.shut_down()
-                training.shut_down("its session is closing")
+                account.shut_down("its session is closing")
             finally:
                 sdks.unpatch(self)
 
@@ -79,30 +86,17 @@ def session(
         partition = outside.get_partition_for_region(region)
     except UnknownRegionError:
         partition = "aws"
-    logs, identity = Logs(), Identity(partition)
-    runner = runner or DockerRunner()
     route_logs = partial(sdks.route_logs, session=inside)
-    training = Training(
-        runner,
-        store,
-        faults,
-        logs.group("TrainingJobs"),
-        home / "work",
-        region,
-        partition,
-        created=route_logs,
+    account = EmulatedAccount(
+        runner or DockerRunner(), store, faults, home / "work", region, partition, route_logs
     )
-    s3 = Buckets(folders, home / "work")
-    tuning = Tuning(training)
-    hosting = Hosting(runner, store, logs, region, partition, tuning.list_tags)
-    endpoints = Endpoints(hosting)
-    services: dict[str, Sequence[Any]] = {
-        "sagemaker": [hosting, endpoints, TransformJobs(hosting, route_logs), tuning, training],
-        "sagemaker-runtime": [Invocations(endpoints, store)],
-        "logs": [logs],
-        "sts": [identity],
-        "iam": [identity],
-        "s3": [s3],
+    services = {
+        "sagemaker": _sagemaker(account),
+        "sagemaker-runtime": Invocations(account),
+        "logs": account.logs,
+        "sts": Identity(partition),
+        "iam": Identity(partition),
+        "s3": Buckets(folders, home / "work"),
     }
     for operation in ("CreateTrainingJob", "CreateHyperParameterTuningJob"):
         inside.events.register(f"before-parameter-build.sagemaker.{operation}", _refuse_files)
@@ -110,6 +104,19 @@ def session(
     inside.events.register("before-call", partial(_answer, services, folders))
     sdks.patch(inside, store)
     return inside
+
+
+def _sagemaker(account: EmulatedAccount) -> SimpleNamespace:
+    from botocore import xform_name
+
+    calls: Params = {
+        "ListTags": account.list_tags,
+        "ListTrainingJobs": partial(list_training_jobs, account),
+        "ListTrainingJobsForHyperParameterTuningJob": partial(list_trials, account),
+    }
+    for kind in _KINDS:
+        calls |= account.calls(kind)
+    return SimpleNamespace(**{xform_name(name): call for name, call in calls.items()})
 
 
 def _remember(params: Params, context: Params, **_: Any) -> None:
@@ -149,8 +156,7 @@ def _answer(
     if service == "s3" and "Bucket" in params and params["Bucket"] not in local_buckets:
         return None
     try:
-        calls = (getattr(part, xform_name(model.name), None) for part in services.get(service, []))
-        if not (call := next(filter(None, calls), None)):
+        if not (call := getattr(services.get(service), xform_name(model.name), None)):
             raise Refusal(
                 "UnsupportedOperation",
                 f"the emulator's session does not answer {service} {model.name}, and did not send "

@@ -3,21 +3,19 @@
 import gzip
 import io
 import json
-import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from local_pipe_emulator.aws.calls import RUNNING, Params
-from local_pipe_emulator.aws.models import Hosting
+from local_pipe_emulator.aws.account import EmulatedAccount, EmulatedJob
+from local_pipe_emulator.aws.calls import Params
+from local_pipe_emulator.aws.models import EmulatedModel
 from local_pipe_emulator.errors import DataError, EmulatorError, InvalidRequest, located
 from local_pipe_emulator.hosting.payloads import payloads
 from local_pipe_emulator.hosting.server import Server
-from local_pipe_emulator.jobs.running import MAX_REASON
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.pipes.channels import InputChannel
 from local_pipe_emulator.stores.fetching import download
@@ -32,37 +30,6 @@ _VARIABLES = {
 _NO_PROCESSING = {"InputFilter": "$", "OutputFilter": "$", "JoinSource": "None"}
 _MAX_MB = 100
 _SECONDS, _RETRIES = 600, 3
-
-
-class TransformJobs:
-    """`created` hears the name of each job that is accepted."""
-
-    def __init__(self, hosting: Hosting, created: Callable[[str], None]) -> None:
-        self._hosting, self._created = hosting, created
-        self._jobs = hosting.resources("TransformJob", "transform-job", "transform job")
-        self._stops: dict[str, threading.Event] = {}
-
-    def create_transform_job(self, params: Params) -> Params:
-        model = self._hosting.usable_model(params)
-        described = self._jobs.create(params, _check)
-        job = _Transform(described, model, self._hosting)
-        self._stops[params["TransformJobName"]] = job.stop
-        self._created(params["TransformJobName"])
-        self._hosting.in_background(job.run, job.stop)
-        return described
-
-    def describe_transform_job(self, params: Params) -> Params:
-        described = dict(self._jobs.find(params))
-        stopping = self._stops[params["TransformJobName"]].is_set()
-        if stopping and described["TransformJobStatus"] in RUNNING:
-            described["TransformJobStatus"] = "Stopping"
-        return described
-
-    def stop_transform_job(self, params: Params) -> Params:
-        if (status := self._jobs.find(params)["TransformJobStatus"]) not in RUNNING:
-            raise InvalidRequest(f"The request was rejected because the job is in status {status}.")
-        self._stops[params["TransformJobName"]].set()
-        return {}
 
 
 def _check(request: Params) -> None:
@@ -80,54 +47,43 @@ def _check(request: Params) -> None:
         raise InvalidRequest("a transform job reads an S3Prefix or a ManifestFile")
 
 
-class _Transform:
-    """One job. It keeps `described` up to date."""
+class EmulatedTransformJob(EmulatedJob):
+    api_name, noun = "TransformJob", "transform job"
 
-    def __init__(self, described: Params, model: Params, hosting: Hosting) -> None:
-        self.stop = threading.Event()
-        self._described, self._model, self._hosting = described, model, hosting
-        self._input, self._output = described["TransformInput"], described["TransformOutput"]
-        logs = hosting.logs.group("TransformJobs")
-        self._log = partial(logs.append, logs.create(described["TransformJobName"], "local"))
-        self._asked = {key: described[key] for key in _VARIABLES if key in described}
-        if strategy := described.get("BatchStrategy"):
+    def __init__(self, request: Params, account: EmulatedAccount) -> None:
+        super().__init__(request, account)
+        self._model = account.find(EmulatedModel, request)
+        _check(request)
+        self._input, self._output = self.request["TransformInput"], self.request["TransformOutput"]
+        self._log = account.logs.stream("TransformJobs", self.name, "local")
+        self._asked = {key: request[key] for key in _VARIABLES if key in request}
+        if strategy := request.get("BatchStrategy"):
             self._asked["BatchStrategy"] = _STRATEGIES[strategy]
-        described.update(
-            TransformJobStatus="InProgress", TransformStartTime=described["CreationTime"]
-        )
+        self.described["TransformStartTime"] = self.created
 
-    def run(self) -> None:
-        ending: Params = {"TransformJobStatus": "Completed"}
-        try:
-            self._run()
-        except Exception as error:  # No caller is left to raise it to.
-            ending = {"FailureReason": str(error)[:MAX_REASON], "TransformJobStatus": "Failed"}
-        if self.stop.is_set():
-            ending = {"TransformJobStatus": "Stopped"}
-        self._described.update(ending, TransformEndTime=datetime.now(timezone.utc))
-
-    def _run(self) -> None:
+    def _play(self) -> Params:
         source = {"ChannelName": "input", "DataSource": self._input["DataSource"]}
-        items = InputChannel(source, "File", self._hosting.store, self._log, lazy=False).items
-        env = {**self._described.get("Environment", {}), "SAGEMAKER_BATCH": "true"}
+        items = InputChannel(source, "File", self.account.store, self._log, lazy=False).items
+        env = {**self.request.get("Environment", {}), "SAGEMAKER_BATCH": "true"}
         env |= {_VARIABLES[key]: str(value) for key, value in self._asked.items()}
         failures = []
-        with self._hosting.serving(self._model, self._log, self.stop, env) as server:
-            self._hosting.in_background(partial(self._interrupt, server), self.stop)
+        with self._model.serving(self._log, self.stop, env) as server:
+            self.account.in_background(partial(self._interrupt, server), self.stop)
             settings = _DEFAULTS | _preferences(server) | self._asked
             for item in items:
                 if self.stop.is_set():
-                    return
+                    break
                 try:
                     with located(uri := str(item.parts[0])), Scratch() as scratch:
                         self._transform(uri, scratch, server, settings)
                         out = f"{self._output['S3OutputPath'].rstrip('/')}/{item.name}.out"
-                        self._hosting.store.put(out, scratch / "out")
+                        self.account.store.put(out, scratch / "out")
                 except DataError as error:  # The service goes on to the other objects.
                     self._log(f"emulator: {error}")
                     failures.append(error)
         if failures:
             raise EmulatorError(f"ClientError: {failures[0]}")
+        return {}
 
     def _interrupt(self, server: Server) -> None:
         """A request may take an hour, and a stop must not wait for it."""
@@ -137,7 +93,7 @@ class _Transform:
                 return
 
     def _transform(self, uri: str, scratch: Path, server: Server, settings: Params) -> None:
-        download([(uri, "in")], scratch, self._hosting.store)
+        download([(uri, "in")], scratch, self.account.store)
         opener: Callable[[Path], Any] = (
             gzip.GzipFile if self._input.get("CompressionType") == "Gzip" else io.FileIO
         )
@@ -157,7 +113,7 @@ class _Transform:
                 raise DataError(f"it is not a whole gzip file ({error})") from error
 
     def _invoke(self, server: Server, body: bytes) -> bytes:
-        client = self._described.get("ModelClientConfig", {})
+        client = self.request.get("ModelClientConfig", {})
         named = {
             "Content-Type": self._input.get("ContentType"),
             "Accept": self._output.get("Accept"),

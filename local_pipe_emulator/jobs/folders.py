@@ -107,11 +107,15 @@ def _stage_sources(uri: str, folder: Path, store: Store) -> None:
         if (path := store.path(uri)) and Path(path).is_dir():
             download_folder(uri, folder, store)
         else:
-            with Scratch() as scratch:
-                download([(uri, "sources")], scratch, store)
-                unpack(scratch / "sources", folder)
+            download_unpacked(uri, folder, store)
         if not any(folder.glob("*")):
             raise DataError("there are no files", "check entry_point and source_dir")
+
+
+def download_unpacked(uri: str, folder: Path, store: Store) -> None:
+    with Scratch() as scratch:
+        download([(uri, "archive")], scratch, store)
+        unpack(scratch / "archive", folder)
 
 
 @contextmanager

@@ -86,12 +86,8 @@ def run_job(
     """
     scenario = Scenario(request, store, faults, lambda s: job_log.line(f"emulator: {s}"), lazy)
     job_log: HostsLog = HostsLog(scenario, log)
-    arn = job_arn(request["TrainingJobName"])
+    arn = f"arn:aws:sagemaker:us-east-1:{ACCOUNT}:training-job/{request['TrainingJobName']}"
     return RunningJob(scenario, runner, Path(out).absolute(), job_log, StopRequest(stop), arn).run()
-
-
-def job_arn(name: str, region: str = "us-east-1", partition: str = "aws") -> str:
-    return f"arn:{partition}:sagemaker:{region}:{ACCOUNT}:training-job/{name}"
 
 
 @dataclass
