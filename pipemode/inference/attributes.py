@@ -47,26 +47,10 @@ class InputAttributes:
         self.pictures = [name for name, f in self.fields.items() if isinstance(f, Image | Video)]
         self.required = [name for name, f in self.fields.items() if used & f.specs(name).keys()]
         self.required = self.required or self.files[:1]
-
-    @property
-    def takes_pictures(self) -> bool:
-        return bool(self.pictures)
-
-    @property
-    def takes_clips(self) -> bool:
-        return any(isinstance(field, Video) and field.frames for field in self.fields.values())
-
-    @property
-    def has_datasets(self) -> bool:
-        return any(isinstance(field, Hdf5) for field in self.fields.values())
-
-    @property
-    def job_reads_files(self) -> bool:
-        return any(channel.files for channel in self._job.channels.values())
-
-    def datasets_of(self, name: str) -> Mapping[str, Field]:
-        field = self.fields[name]
-        return field.fields if isinstance(field, Hdf5) else {}
+        self.takes_clips = any(isinstance(f, Video) and f.frames for f in self.fields.values())
+        self.datasets = {name: f.fields for name, f in self.fields.items() if isinstance(f, Hdf5)}
+        """What is read of each HDF5 file."""
+        self.job_reads_files = any(channel.files for channel in job.channels.values())
 
     def naming(self, present: Collection[str]) -> str | None:
         """The attribute that names the sequences, unless the job's windows run across them."""

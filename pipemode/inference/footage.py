@@ -26,6 +26,8 @@ from pipemode.storage.locations import Location, Missing, S3Location, locate
 from pipemode.storage.scratch import scratch_folder
 from pipemode.stream.sources.seekable.references import ObjectName, missing_object
 
+Pictures = Generator[tuple[Any, Fraction | None], None, None]
+
 _ORIGIN = Origin()
 """Every video draws the same frames, so that its answer does not depend on its place."""
 
@@ -67,7 +69,7 @@ class FootageField(Field):
             return False
         return not (isinstance(self.field, Video) and _is_still(raw))
 
-    def whole_pictures(self, raw: Any) -> Generator[tuple[Any, Fraction | None], None, None]:
+    def whole_pictures(self, raw: Any) -> Pictures:
         """Its frames with no crop or resize, and their rate."""
         field = self.field
         if isinstance(raw, ObjectName):
@@ -120,8 +122,9 @@ class FootageField(Field):
             raise missing_object(absent) from None
 
 
-def for_new_data(field: Field, *, gzip: bool) -> Field:
-    return FootageField(field, gzip) if isinstance(field, Image | Video | Hdf5) else field
+def footage_fields(fields: Mapping[str, Field], *, gzip: bool) -> dict[str, FootageField]:
+    kinds = Image, Video, Hdf5
+    return {name: FootageField(f, gzip) for name, f in fields.items() if isinstance(f, kinds)}
 
 
 def stays_on_disk(field: Field, path: str, *, video: bool = False) -> bool:

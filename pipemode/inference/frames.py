@@ -5,7 +5,6 @@ import threading
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Spec
 from pipemode.inference import listing
 from pipemode.inference.attributes import InputAttributes
-from pipemode.inference.footage import FootageField, for_new_data
+from pipemode.inference.footage import Pictures, footage_fields
 from pipemode.inference.transforms import ModelTransforms, StandIns, noting_stand_ins
 from pipemode.job.saved.description import Description
 from pipemode.stream.drops import Dropped, place_of
@@ -49,8 +48,8 @@ class FrameReader:
         job = self._job = description.job
         fields = {name: config.build() for name, config in job.fields.items()}
         wanted = self.attributes = InputAttributes(job, fields, labelled=labelled)
-        self.fields = {n: for_new_data(f, gzip=wanted.gzip) for n, f in wanted.fields.items()}
-        self._footage = {n: f for n, f in self.fields.items() if isinstance(f, FootageField)}
+        self._footage = footage_fields(wanted.fields, gzip=wanted.gzip)
+        self.fields = {**wanted.fields, **self._footage}
         self._optional = wanted.fields.keys() - set(wanted.required)
         self.before, self.after = (
             ModelTransforms(job, folder, after_window=side, labelled=labelled)
@@ -106,9 +105,7 @@ class FrameReader:
                 ) from None
         return values
 
-    def whole_pictures(
-        self, stored: Mapping[str, Any]
-    ) -> Generator[tuple[Any, Fraction | None], None, None]:
+    def whole_pictures(self, stored: Mapping[str, Any]) -> Pictures:
         """The frames of a stored sample's first picture, with no crop or resize, and their rate."""
         if (name := self.attributes.pictures[0]) not in stored:
             raise SampleError(f"{name!r} is missing")
@@ -146,9 +143,7 @@ class FrameReader:
         yield from skipped
 
     def _frame(self, sample: Sample) -> NumberedFrame:
-        if not self.after.only_filter:
-            return NumberedFrame(sample.values(), place_of(sample))
-        values = self.checked(sample, of_frame=True)
+        values = self.checked(sample, of_frame=True) if self.after.only_filter else sample.values()
         return NumberedFrame(values, place_of(sample))
 
     def _is_sequence(self, values: Mapping[str, Any]) -> bool:
@@ -158,7 +153,7 @@ class FrameReader:
         """In place of an HDF5 file, its datasets may be given by their own names."""
         fields: dict[str, Field] = {}
         for name, field in self.fields.items():
-            datasets = {} if name in values else self.attributes.datasets_of(name)
+            datasets = {} if name in values else self.attributes.datasets.get(name, {})
             fields |= {key: datasets[key] for key in datasets if key in values} or {name: field}
         return fields
 

@@ -19,7 +19,7 @@ from pipemode.listings.footage.files import FootageFiles
 from pipemode.listings.manifest import as_sent, read_batches
 from pipemode.listings.pack import INDEX, SEGMENT, SHARDS, read_index
 from pipemode.listings.references import References, is_reference
-from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
+from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
 from pipemode.listings.text import TextFile
 from pipemode.storage.locations import Location
 from pipemode.stream.position import Meter
@@ -36,7 +36,6 @@ _RECORDS = frozenset({"tfrecord", "tfrecords", "rec", "recordio", "csv", "tsv"})
 _MANIFESTS = frozenset({"manifest", "jsonl", "json", "ndjson"})
 _PICTURES = ("image-ref", "video-ref")
 """What `manifest build` calls frames and videos. A model takes either for its own attribute."""
-_HDF5 = frozenset({"h5", "hdf5", "hdf", "he5", "nc", "nc4", "mat"})
 
 
 def of_path(data: str | os.PathLike[str], wanted: InputAttributes) -> DataListing:
@@ -63,24 +62,23 @@ def of_values(samples: Iterable[Mapping[str, Any]], name: str, first: int = 0) -
 
     def lines(_: threading.Event) -> Lines:
         for number, values in enumerate(samples, first):
-            own = Provenance(
-                None, f"frame {number}", name, number=first if number == first else None
-            )
+            own = Provenance(None, f"frame {number}", name)
+            own.number = first if number == first else None
             yield Encoded(values, number, provenance=own)
 
     return DataListing(name, lines)
 
 
-def of_video(video: Path, name: str, wanted: InputAttributes) -> DataListing:
+def of_video(video: Path, wanted: InputAttributes) -> DataListing:
     values: dict[str, Any] = {wanted.of_files(): video}
-    line = Encoded(values, 0, provenance=Provenance(None, "the video", name))
-    return DataListing(name, lambda _: (only for only in [line]))
+    line = Encoded(values, 0, provenance=Provenance(None, "the video", "0"))
+    return DataListing("0", lambda _: (only for only in [line]))
 
 
 def expected_rows(data: str, wanted: InputAttributes) -> int | None:
     """For a progress bar, where local listings and headers tell it. A header may be wrong."""
     location, count = located(data, None), 0
-    if location.remote or wanted.has_datasets:
+    if location.remote or wanted.datasets:
         return None
     if (location / INDEX).exists():
         stacked = any(field.holds_sequence for field in wanted.fields.values())
@@ -106,7 +104,7 @@ def _head(file: Location) -> bytes:
 
 def _file(file: Location, wanted: InputAttributes, stop: threading.Event) -> Lines:
     head, kind, name = _head(file), suffix(file.text), PurePosixPath(file.text).name
-    if kind in VIDEOS | IMAGES | _HDF5:
+    if kind in VIDEOS | IMAGES | HDF5:
         yield _whole(file, name, name, wanted)
     elif is_manifest(file):
         yield from _manifest(file, wanted)
@@ -118,14 +116,15 @@ def _file(file: Location, wanted: InputAttributes, stop: threading.Event) -> Lin
 
 def _folder(folder: Location, name: str, wanted: InputAttributes, stop: threading.Event) -> Lines:
     kinds = (suffix(path.removesuffix(".gz")) for path in folder.walk())
-    if wanted.takes_pictures and any(kind in IMAGES | VIDEOS for kind in kinds):
+    if wanted.pictures and any(kind in IMAGES | VIDEOS for kind in kinds):
         files = FootageFiles(folder, videos=wanted.takes_clips)
         for path, sequence in files.in_sequences(name):
             yield _whole(folder / path, path, sequence, wanted, video=files.videos)
         return
     paths = list(NamedFiles(folder, is_folder=True).data())
-    if wanted.job_reads_files or any(suffix(path) in _HDF5 for path in paths):
-        data = set(filter(lambda path: suffix(path) in _HDF5, paths)) or set(paths)
+    hdf5 = {path for path in paths if suffix(path) in HDF5}
+    if hdf5 or wanted.job_reads_files:
+        data = hdf5 or set(paths)
         for path in filter(data.__contains__, folder.walk()):
             yield _whole(folder / path, path, None, wanted)
     elif manifests := [path for path in paths if suffix(path) == "manifest"]:
@@ -150,14 +149,11 @@ def _manifest(file: Location, wanted: InputAttributes) -> Lines:
             line = line_of(number, row, _held(row, wanted), references)
             line.values = {n: _kept(file, wanted, n, raw) for n, raw in line.values.items()}
             naming = naming or wanted.naming(row)
-            named = (
-                row.get(name) for name in (*wanted.fields, *_PICTURES, *row) if is_reference(name)
-            )
+            named = map(row.get, filter(is_reference, (*wanted.fields, *_PICTURES, *row)))
             source = next((value for value in named if isinstance(value, str)), None)
             sequence = as_sent(row[naming]) if naming in row else None
-            line.provenance = Provenance(
-                source or f"line {number}", f"{file}, line {number}", sequence
-            )
+            place = f"line {number}"
+            line.provenance = Provenance(source or place, f"{file}, {place}", sequence)
             yield line
 
 
@@ -165,7 +161,7 @@ def _held(row: Mapping[str, Any], wanted: InputAttributes) -> dict[str, str]:
     """The attribute that fills each field."""
     held = {name: name for name in wanted.fields if name in row}
     others = [name for name in row if name in _PICTURES and name not in wanted.specs]
-    if wanted.takes_pictures and len(wanted.files) == 1 == len(others):
+    if wanted.pictures and len(wanted.files) == 1 == len(others):
         held.setdefault(wanted.files[0], others[0])
     return held
 

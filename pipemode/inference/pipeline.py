@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.errors import ConfigError, SampleError
+from pipemode.errors import SampleError
 from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.inference.runner import ModelRunner, Prediction
-from pipemode.inference.targets import SKIPPED, targets_of
+from pipemode.inference.targets import SKIPPED, Row, targets_of
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.source import ALONE, HostShare
@@ -26,7 +26,6 @@ from pipemode.stream.sources.seekable.base import located
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
 
-Row = dict[str, Any]
 Named = str | os.PathLike[str]
 
 
@@ -55,11 +54,8 @@ class Pipeline:
         self.attributes = self.reader.attributes
         self.runner = ModelRunner(self.model, self.reader)
         self.shape = self.job.window.shape if self.job.window else WindowShape()
-
-    @property
-    def ragged(self) -> bool:
+        self.ragged = any(None in spec.shape for spec in self.model.outputs.values())
         """Whether two outputs for one target may differ in shape."""
-        return any(None in spec.shape for spec in self.model.outputs.values())
 
     def rows(self, data: Named, max_bad: int | None = None) -> Generator[Row, None, None]:
         """A row for each frame. `max_bad` is by default the largest of the job's channels."""
@@ -84,12 +80,9 @@ class Pipeline:
         """For one sequence in memory. No value is ever taken for a path."""
         return self._rows_here(listing.of_values(map(self.as_stored, samples), name))
 
-    def video_rows(self, video: Path, name: str = "0") -> Iterator[Row]:
+    def video_rows(self, video: Path) -> Iterator[Row]:
         """For one video, which may be given to a model of images too."""
-        if not self.attributes.takes_pictures:
-            needs = ", ".join(map(repr, self.attributes.fields))
-            raise ConfigError(f"the model takes no images or videos, but {needs}")
-        return self._rows_here(listing.of_video(video, name, self.attributes))
+        return self._rows_here(listing.of_video(video, self.attributes))
 
     def scored(
         self, data: Named | Stream, max_bad: int | None = None

@@ -1,6 +1,5 @@
 """The model's output for windows of frames, with each frame encoded once where that can be."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from pipemode.fields.base import OBJECT_DTYPES, Spec
+from pipemode.fields.raw import raw_size
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.listings.window_shape import WindowShape
@@ -54,12 +54,9 @@ class ModelRunner:
                 shape.length, shape.shift, shape.stride, None, frozenset(), shape.offset, shape.pad
             )
             cut = cast(Iterator[Window], applied([step], frames))
-            samples = (self.window(window.frames, window.labelled) for window in cut)
-        for batch in groups_of(iter(samples), self.at_once):
+            samples = (Window(each.frames, self._job.last_names, each.labelled) for each in cut)
+        for batch in groups_of(samples, self.at_once):
             yield from self.to(batch)
-
-    def window(self, frames: Sequence[Sample], labelled: Sample) -> Window:
-        return Window(tuple(frames), self._job.last_names, labelled)
 
     def to(self, samples: Sequence[Sample]) -> Iterator[Prediction]:
         cases = [(sample, given) for sample in samples for given in self._transformed(sample)]
@@ -67,11 +64,7 @@ class ModelRunner:
             return
         inputs = _stacked([given for _, given in cases], self._others)
         if self._encoded:
-            windows = [
-                cast(Sequence[NumberedFrame], cast(Window, sample).frames) for sample, _ in cases
-            ]
-            self.encode([frame for window in windows for frame in window])
-            features = np.array([[frame.features for frame in window] for window in windows])
+            features = self._features([sample for sample, _ in cases])
             outputs = self._model.head(features, inputs)
         else:
             outputs = self._model.dense(inputs)
@@ -79,13 +72,15 @@ class ModelRunner:
             own = {name: values[row, ...] for name, values in outputs.items()}
             yield Prediction(*_ends(sample), given, own)
 
-    def encode(self, frames: Iterable[NumberedFrame]) -> None:
-        """Give their features to those frames that have none yet."""
-        new = [frame for frame in dict.fromkeys(frames) if frame.features is None]
-        for batch in groups_of(iter(new if self._encoded else ()), self._frames_at_once):
+    def _features(self, windows: Sequence[Any]) -> Any:
+        """Those of each window's frames. Only the frames that have none yet are encoded."""
+        frames = dict.fromkeys(frame for window in windows for frame in window.frames)
+        new = [frame for frame in frames if frame.features is None]
+        for batch in groups_of(new, self._frames_at_once):
             features = self._model.encode(_stacked(batch, self._encoded))
             for frame, own in zip(batch, features, strict=True):
                 frame.features = own
+        return np.array([[frame.features for frame in window.frames] for window in windows])
 
     def _transformed(self, sample: Sample) -> list[Sample]:
         after, (frame, _) = self._reader.after, _ends(sample)
@@ -98,11 +93,9 @@ class ModelRunner:
 
 def _ends(sample: Any) -> tuple[NumberedFrame, NumberedFrame]:
     """Its labelled frame and its last."""
-    return (
-        (sample, sample)
-        if isinstance(sample, NumberedFrame)
-        else (sample.labelled, sample.frames[-1])
-    )
+    if isinstance(sample, NumberedFrame):
+        return sample, sample
+    return sample.labelled, sample.frames[-1]
 
 
 def _stacked(samples: Sequence[Sample], names: Iterable[str]) -> Arrays:
@@ -113,9 +106,5 @@ def _rows_at_once(specs: Sequence[Spec]) -> int:
     """Values whose shapes may differ go one at a time."""
     if any(None in spec.shape for spec in specs):
         return 1
-    size = sum(
-        math.prod(size or 1 for size in shape) * np.dtype(dtype).itemsize
-        for shape, dtype in specs
-        if dtype not in OBJECT_DTYPES
-    )
+    size = sum(raw_size(shape, dtype) for shape, dtype in specs if dtype not in OBJECT_DTYPES)
     return max(1, min(_MOST_ROWS, _BATCH_BYTES // max(size, 1)))

@@ -9,6 +9,8 @@ from pipemode.fields.base import Spec
 from pipemode.job.saved.description import Description
 from pipemode.job.targets import TargetSpec
 
+Row = dict[str, Any]
+
 SKIPPED = "skipped"
 ROW_NAMES = ("sequence", "frame", "source")
 MOST_VALUES = 1024
@@ -31,7 +33,7 @@ class TargetColumns(TargetSpec):
     def columns(self) -> list[str]:
         return [self.column, f"{self.column}_probabilities"] if self.classes else [self.column]
 
-    def cells(self, output: NDArray[Any]) -> dict[str, Any]:
+    def cells(self, output: NDArray[Any]) -> Row:
         """For one frame's output."""
         if not self.classes:
             return {self.column: _plain(self.shaped(output))}

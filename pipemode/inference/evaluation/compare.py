@@ -118,13 +118,9 @@ def _scores(folder: Path) -> Iterator[tuple[str, str]]:
     if metrics := read_metrics(folder):
         yield "data", metrics["data"]
         for name, target in metrics["targets"].items():
-            for metric in target["model"]:
-                own, its = (
-                    _NOTHING
-                    if target[side][metric] is None
-                    else score(target[side][metric], metric)
-                    for side in ("model", "baseline")
-                )
+            for metric, value in target["model"].items():
+                values = value, target["baseline"][metric]
+                own, its = (_NOTHING if each is None else score(each, metric) for each in values)
                 yield f"{name} {metric}", f"{own} (constant {its})"
 
 

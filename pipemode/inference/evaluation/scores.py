@@ -46,9 +46,14 @@ class Scores(ABC):
     def parts(self) -> dict[str, Metrics]:
         """The scores of each class, or of each column of numbers."""
 
-    @abstractmethod
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
         """The truth and the answer as pairs of numbers to draw, by title; none if too many."""
+        if truth.size > _MAX_TRACES:
+            return {}
+        return {
+            str(number) if truth.size > 1 else "": (float(true), float(answer))
+            for number, (true, answer) in enumerate(zip(truth.flat, output.flat, strict=True))
+        }
 
     def confusion(self) -> tuple[Sequence[str], Array] | None:
         """Labels, and counts with a row for each truth and a column for each answer."""
@@ -98,9 +103,6 @@ class NumberScores(Scores):
             }
             for number, (known, squares, sizes) in enumerate(columns)
         }
-
-    def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        return _pairs(truth, output)
 
 
 class _Decisions(Scores):
@@ -160,7 +162,7 @@ class ClassScores(_Decisions):
         return self._names, self._counts
 
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        return _pairs(np.where(truth >= 0, truth, np.nan), output.argmax(axis=-1))
+        return super().traces(np.where(truth >= 0, truth, np.nan), output.argmax(axis=-1))
 
     def _outcomes(self) -> tuple[Array, Array, Array]:
         return self._counts.sum(axis=1), self._counts.sum(axis=0), self._counts.diagonal()
@@ -186,20 +188,11 @@ class FlagScores(_Decisions):
         return ("no", "yes"), self._counts.sum(axis=0)
 
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        return _pairs(np.where(truth >= 0, truth, np.nan), output)
+        return super().traces(np.where(truth >= 0, truth, np.nan), output)
 
     def _outcomes(self) -> tuple[Array, Array, Array]:
         counts = self._counts
         return counts[:, 1].sum(axis=1), counts[:, :, 1].sum(axis=1), counts[:, 1, 1]
-
-
-def _pairs(truth: Array, answer: Array) -> dict[str, tuple[float, float]]:
-    if truth.size > _MAX_TRACES:
-        return {}
-    return {
-        str(number) if truth.size > 1 else "": (float(true), float(answered))
-        for number, (true, answered) in enumerate(zip(truth.flat, answer.flat, strict=True))
-    }
 
 
 def _log_loss(given: Array) -> Array:

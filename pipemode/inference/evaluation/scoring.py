@@ -14,8 +14,8 @@ from pipemode.inference.evaluation.pages.report import report, verdict
 from pipemode.inference.evaluation.reading import Reading
 from pipemode.inference.evaluation.results import METRICS, PREDICTIONS, REPORT, VERSION
 from pipemode.inference.output.table import for_json, write_rows
-from pipemode.inference.pipeline import Named, Pipeline, Row, Scored
-from pipemode.inference.targets import MOST_VALUES, TargetColumns
+from pipemode.inference.pipeline import Named, Pipeline, Scored
+from pipemode.inference.targets import MOST_VALUES, Row, TargetColumns
 from pipemode.job.file.load import load_job
 from pipemode.job.targets import TargetSpec
 from pipemode.progress import progress

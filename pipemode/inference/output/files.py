@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pipemode.errors import ConfigError, PipeModeError, SampleError, needs_extra
 from pipemode.inference.frames import FILTERED
 from pipemode.inference.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
-from pipemode.inference.targets import SKIPPED
+from pipemode.inference.targets import SKIPPED, Row
 from pipemode.listings.suffixes import suffix
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
@@ -18,8 +18,6 @@ from pipemode.wording import plural
 
 if TYPE_CHECKING:
     from pipemode.inference.pipeline import Pipeline
-
-Row = dict[str, Any]
 
 _BAD = "the frame is bad"
 
@@ -38,7 +36,7 @@ def write_predictions(
     pipeline: "Pipeline", data: str, out: str, video: str | None, max_bad: int | None
 ) -> list[str]:
     """Returns the lines that say what was written."""
-    if video and not pipeline.attributes.takes_pictures:
+    if video and not pipeline.attributes.pictures:
         raise ConfigError("the model takes no images or videos to draw on", "leave --video out")
     total, counts = None, Counter[str]()
     with suppress(PipeModeError):  # Reading the data will say what is wrong with it.

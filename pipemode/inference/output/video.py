@@ -15,13 +15,11 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.inference.frames import FrameReader, NumberedFrame
-from pipemode.inference.targets import SKIPPED, TargetColumns
+from pipemode.inference.targets import SKIPPED, Row, TargetColumns
 from pipemode.prepare.preview.pictures import visible
 from pipemode.storage.locations import Location
 from pipemode.stream.drops import place_of
 from pipemode.wording import printable
-
-Row = dict[str, Any]
 
 _WIDTHS, _MOST_HEIGHT = (640, 1280), 720
 _LINE, _MARGIN, _TEXT = 34, 12, 18

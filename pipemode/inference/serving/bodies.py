@@ -12,7 +12,8 @@ from typing import Any
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import image_format
 from pipemode.inference.output.table import for_json
-from pipemode.inference.pipeline import Pipeline, Row
+from pipemode.inference.pipeline import Pipeline
+from pipemode.inference.targets import Row
 from pipemode.wording import excerpt, plural
 
 JSON, JSON_LINES = "application/json", "application/jsonlines"
@@ -46,7 +47,7 @@ def _file(pipeline: Pipeline, body: Path) -> Iterator[Iterator[Row]]:
         start = file.read(64)
     if start.lstrip().startswith(b"{"):
         raise SampleError("the body is JSON, but not its Content-Type", f"send it as {JSON}")
-    if pipeline.attributes.takes_pictures and not image_format(start):
+    if pipeline.attributes.pictures and not image_format(start):
         yield pipeline.video_rows(body)
     else:
         yield pipeline.sequence_rows([{pipeline.attributes.of_files(): body.read_bytes()}])
