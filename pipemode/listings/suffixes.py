@@ -5,6 +5,7 @@ from pipemode.fields.video.field import VIDEO_SUFFIXES
 
 IMAGES = frozenset(ending.removeprefix(".") for ending in IMAGE_SUFFIXES)
 VIDEOS = frozenset(ending.removeprefix(".") for ending in VIDEO_SUFFIXES)
+HDF5 = frozenset({"h5", "hdf5", "hdf", "he5", "nc", "nc4", "mat"})
 OTHER_DATA = frozenset({"h5", "hdf5", "npy", "npz", "json", "tfrecord", "tfrecords", "gz"})
 
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipemode.errors import ConfigError, StreamError
-from pipemode.stream.drops import Dropped
 from pipemode.stream.epochs import Epochs, length_after, specs_after
 from pipemode.stream.position import Position
 from pipemode.stream.sample import Sample
@@ -36,13 +35,6 @@ class Plan:
         plan = Plan(self.epochs, (*self.steps, step))
         plan.known_specs()  # Reports a wrong field name now, not in the middle of an epoch.
         return plan
-
-    def reading(
-        self, *, threads: bool = True, dropped: Callable[[Dropped], None] | None = None
-    ) -> "Plan":
-        """The same source and steps from the first epoch, read as `Epochs` says of these."""
-        epochs = Epochs(self.epochs.source, self.epochs.host, threads=threads, dropped=dropped)
-        return Plan(epochs, self.steps)
 
     def read(
         self, finish: Callable[[Sample], Any], ahead: int = 0, stop: threading.Event | None = None

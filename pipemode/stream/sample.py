@@ -116,6 +116,10 @@ class Sample:
         """A sample in the same place with other values."""
         return Sample(values, self.mark, self.segment, self.place)
 
+    def with_frames(self, made: Callable[["Sample"], "Sample"]) -> "Sample":
+        """The same with what is `made` of each frame. A sample is its own only frame."""
+        return made(self)
+
 
 class Window(Sample):
     """Frames that are stacked only on demand, so that a buffer of windows holds each once."""
@@ -137,6 +141,9 @@ class Window(Sample):
         if name in self.last:
             return self.labelled.get(name)
         return stack(self.frames[0].gather(self.frames, name), name, self.place)
+
+    def with_frames(self, made: Callable[[Sample], Sample]) -> "Window":
+        return Window(tuple(map(made, self.frames)), self.last, made(self.labelled))
 
 
 def own_copy(value: Any) -> Any:

@@ -21,6 +21,8 @@ class Step(ABC):
     """The attributes that decide its order. A saved position holds only under the same."""
     passes_on: ClassVar[bool] = False
     """Whether the windows that it is given come out as windows, which still share frames."""
+    one_for_one: ClassVar[bool] = False
+    """Whether it makes as many elements as it is given."""
 
     @abstractmethod
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
@@ -32,7 +34,7 @@ class Step(ABC):
 
     def count(self, given: int) -> int | None:
         """How many elements it makes of so many, if that is certain."""
-        return None
+        return given if self.one_for_one else None
 
 
 def applied(steps: Iterable[Step], samples: Iterable[Sample]) -> Iterator[Sample]:

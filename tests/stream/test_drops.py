@@ -7,7 +7,14 @@ import pytest
 
 import pipemode as pm
 from pipemode.stream.drops import place_of
+from pipemode.stream.epochs import Epochs
+from pipemode.stream.plan import Plan
 from pipemode.stream.stream import plan_of
+
+
+def read(stream, **options):
+    plan = plan_of(stream)
+    return Plan(Epochs(plan.epochs.source, **options), plan.steps).read(lambda sample: sample)
 
 
 @pytest.fixture
@@ -26,7 +33,7 @@ def test_dropped_samples_keep_their_places_though_maps_read_ahead(numbers, threa
     def dropped(drop):
         seen.append((drop.place.record, "bad" if drop.error else "filtered"))
 
-    for sample in plan_of(stream).reading(threads=threads, dropped=dropped).read(lambda s: s):
+    for sample in read(stream, threads=threads, dropped=dropped):
         seen.append((place_of(sample).record, "kept"))
     assert seen == [
         (n, "bad" if n % 7 == 0 else "filtered" if n % 5 == 0 else "kept") for n in range(1, 41)
@@ -38,11 +45,11 @@ def test_without_steps_a_bad_sample_is_reported_as_it_is_stored(numbers):
         raise LookupError(drop.stored.bad_field, drop.stored.values["x"])
 
     with pytest.raises(LookupError, match="'x', b'bad'"):
-        list(plan_of(numbers).reading(dropped=dropped).read(lambda s: s))
+        list(read(numbers, dropped=dropped))
 
 
 def test_without_threads_functions_run_on_the_callers_and_not_ahead(numbers):
     calls = []
     stream = numbers.map(lambda sample: calls.append(threading.get_ident()) or sample, workers=3)
-    next(plan_of(stream).reading(threads=False).read(lambda s: s))
+    next(read(stream, threads=False))
     assert calls == [threading.get_ident()]

@@ -64,13 +64,9 @@ class Augmentation:
             import pipemode.stream.augment.pixels  # noqa: F401
 
     @property
-    def flips(self) -> bool:
-        return self.flip is not None
-
-    @property
     def only_flips(self) -> bool:
         """Whether a frame has just two forms."""
-        return self.flips and not (self._needs_an_image or self.function)
+        return self.flip is not None and not (self._needs_an_image or self.function)
 
     def draw(self, rng: np.random.Generator, flip: bool | None = None) -> "Change":
         """One change. `flip` decides what is otherwise left to chance."""
@@ -78,7 +74,7 @@ class Augmentation:
 
         # Always the same numbers in the same order, so that one setting does not shift the others.
         side, size, across, down, turn, *light = rng.uniform(-1, 1, 8).tolist()
-        flipped = self.flips and (side < 0 if flip is None else flip)
+        flipped = self.flip is not None and (side < 0 if flip is None else flip)
         kept = 1 - (1 - self.crop) * abs(size)
         reaches = self.brightness, self.contrast, self.colour
         factors = (1 + reach * drawn for reach, drawn in zip(reaches, light, strict=True))
@@ -98,7 +94,7 @@ class Augmentation:
                 shape, dtype = specs[name]
                 cause = f"{name!r} is {dtype} {shape}, which is no {role}"
                 raise ConfigError(cause, "take it out of augment's `fields`")
-        if self.flips or self._needs_an_image:
+        if self.flip or self._needs_an_image:
             for name, spec in specs.items():
                 self._check_picture(name, spec)
         roles = {self.role(name, len(spec.shape)) for name, spec in specs.items()}
@@ -146,7 +142,7 @@ class Change:
         """In a few words for what moves, and a few for light."""
         movement, asked = self.movement, self.augmentation
         moves = [
-            ("flipped" if movement.flipped else "not flipped") * asked.flips,
+            ("flipped" if movement.flipped else "not flipped") * bool(asked.flip),
             f"crop {movement.kept:.2f}" * (asked.crop < 1),
             f"rotate {movement.degrees:+.1f}" * bool(asked.rotate),
         ]

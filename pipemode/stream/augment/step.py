@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,7 @@ class Augmenting(Step):
     """One draw serves `run` consecutive elements, whose windows go on sharing their frames."""
 
     name, saved, passes_on = "augment", ("seed", "run"), True
+    one_for_one = True
 
     augmentation: Augmentation
     seed: int
@@ -90,18 +92,12 @@ class Augmenting(Step):
             run, place = divmod(number, self.run)
             if place == 0:
                 seed = np.random.SeedSequence(this.seed(self.seed, run), spawn_key=_APART_FROM_MAPS)
-                view = _View(self.augmentation.draw(np.random.default_rng(seed)))
-            if isinstance(element, Window):
-                frames = tuple([view[frame] for frame in element.frames])
-                yield Window(frames, element.last, view[element.labelled])
-            else:
-                yield view[element]
+                change = self.augmentation.draw(np.random.default_rng(seed))
+                changed = cache(partial(ChangedFrame, change=change))
+            yield element.with_frames(changed)
 
     def specs(self, given: Specs) -> Specs:
         self.augmentation.check(self._of_a_frame(given))
-        return given
-
-    def count(self, given: int) -> int:
         return given
 
     def _of_a_frame(self, given: Specs) -> Mapping[str, Spec]:
@@ -114,14 +110,3 @@ class Augmenting(Step):
         """After a map that declares nothing, only a frame shows the fields."""
         if frame.mark.number > this.replayed:
             self.augmentation.check({name: spec_of(frame.get(name)) for name in frame.names()})
-
-
-class _View(dict[Sample, ChangedFrame]):
-    """A run's frames under its change, each made once."""
-
-    def __init__(self, change: Change) -> None:
-        self._change = change
-
-    def __missing__(self, frame: Sample) -> ChangedFrame:
-        changed = self[frame] = ChangedFrame(frame, self._change)
-        return changed

@@ -18,7 +18,7 @@ from pipemode.stream.augment.changes import Change
 from pipemode.stream.augment.step import Augmenting, ChangedFrame
 from pipemode.stream.cache.contents import CachedSample
 from pipemode.stream.position import Pass
-from pipemode.stream.sample import Deferred, Sample, Window
+from pipemode.stream.sample import Deferred, Sample
 from pipemode.stream.sequences import sequence_id
 from pipemode.stream.stacking import stack
 from pipemode.stream.stages.shuffle import groups_of
@@ -65,7 +65,7 @@ class Views:
 class Encoding(Step):
     """Each frame as its features and its `kept` fields. A view is encoded when it is asked for."""
 
-    name = "encode"
+    name, one_for_one = "encode", True
 
     encoder: Encoder
     kept: Sequence[str]
@@ -129,9 +129,6 @@ class Encoding(Step):
         specs = {name: given[name] for name in kept} | {self.encoder.name: self.encoder.spec}
         return {_in_view(name, view): specs[name] for view in self._views for name in specs}
 
-    def count(self, given: int) -> int:
-        return given
-
 
 def _value(columns: Deferred, name: str, row: int) -> Any:
     return columns.get()[name][row]
@@ -170,20 +167,14 @@ def _plain(names: Iterator[str] | Specs) -> list[str]:
 class PickingViews(Step):
     """Each window or sample in one of its views, which take turns."""
 
-    name, saved = "view", ("views",)
+    name, saved, one_for_one = "view", ("views",), True
 
     views: int
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         for number, element in enumerate(elements):
-            seen = partial(_ViewedFrame, view=(number // _IN_A_ROW + this.epoch) % self.views)
-            if isinstance(element, Window):
-                yield Window(tuple(map(seen, element.frames)), element.last, seen(element.labelled))
-            else:
-                yield seen(element)
+            view = (number // _IN_A_ROW + this.epoch) % self.views
+            yield element.with_frames(partial(_ViewedFrame, view=view))
 
     def specs(self, given: Specs) -> Specs:
         return {name: given[name] for name in _plain(given)}
-
-    def count(self, given: int) -> int:
-        return given

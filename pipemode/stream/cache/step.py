@@ -36,7 +36,7 @@ class Upstream(NamedTuple):
 class Caching(Step):
     """Keeps the first pass that is read to its end. Streams that are derived from it share it."""
 
-    name, passes_on = "cache", True
+    name, passes_on, one_for_one = "cache", True, True
 
     folder: Path
     order: Order | None = None
@@ -49,9 +49,6 @@ class Caching(Step):
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         """What is left of it once it has given up."""
         yield from elements
-
-    def count(self, given: int) -> int:
-        return given
 
     @property
     def settled(self) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from pipemode.errors import MissingExtraError, SampleError
+from pipemode.errors import MissingExtraError, PipeModeError, SampleError
 from pipemode.fields.base import Origin, Rows
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Mark, own_copy
@@ -102,21 +102,18 @@ class SampleDecoder:
         field, raw = self.source.fields[name], encoded.values[name]
         try:
             return field.expand(name, raw, origin) if field.expands else field.decode(raw, origin)
-        except SampleError as error:
+        except (SampleError, MissingExtraError) as error:
             raise self._located(error, encoded, name) from error.__cause__
-        except MissingExtraError as error:
-            raise error.at(self.source.place(self.this.epoch, encoded, name)) from error.__cause__
 
     def _column(self, encoded: Encoded, name: str, rows: Rows) -> Iterator[Mapping[str, Any]]:
         try:
             yield from rows.rows
-        except SampleError as error:
+        except (SampleError, MissingExtraError) as error:
             raise self._located(error, encoded, name) from error.__cause__
-        except MissingExtraError as error:
-            raise error.at(self.source.place(self.this.epoch, encoded, name)) from error.__cause__
 
-    def _located(self, error: SampleError, encoded: Encoded, name: str = "") -> SampleError:
-        encoded.bad_field = name or encoded.bad_field
-        if mistake := self.source.explain(encoded, name) if name else None:
-            error = mistake.but(details=str(error))
+    def _located(self, error: PipeModeError, encoded: Encoded, name: str = "") -> PipeModeError:
+        if name and isinstance(error, SampleError):
+            encoded.bad_field = name
+            if mistake := self.source.explain(encoded, name):
+                error = mistake.but(details=str(error))
         return error.at(self.source.place(self.this.epoch, encoded, name))

@@ -26,15 +26,22 @@ class Arrival(NamedTuple):
     file: str | None = None
 
     def place(self, index: int) -> str:
-        return (
-            "" if self.file is None else f"file {self.file!r}, "
-        ) + f"record {self.first + index}"
+        record = f"record {self.first + index}"
+        return record if self.file is None else f"file {self.file!r}, {record}"
 
 
 def arrivals(records: Records, file: str | None = None) -> Iterator[Arrival]:
     for group in records:
         if group:
             yield Arrival(group, records.count - len(group), records.format, file)
+
+
+def record_place(source: str, epoch: int, sample: Encoded, field: str) -> str:
+    place = f"{source}, epoch {epoch}"
+    place += "" if sample.file is None else f", file {sample.file!r}"
+    place += f", record {sample.record}"
+    place += "" if sample.frame is None else f", frame {sample.frame}"
+    return f"{place}, field {field!r}" if field else place
 
 
 def dtype_of(field: Field) -> str | None:

@@ -1,6 +1,6 @@
 """Records into undecoded samples, by what the records turn out to hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 
@@ -41,7 +41,8 @@ class Assembler:
                 break
         if seen:
             assemble = self._choose(seen[0].format, telling or b"")
-            source = chain(_drained(seen), source)
+            source = chain(iter(seen), source)
+            del seen  # Or the first records would be kept for the whole epoch.
             yield from filter(None, assemble(source))
 
     def _choose(self, record_format: str, record: bytes) -> Callable[[Iterator[Arrival]], Samples]:
@@ -113,10 +114,3 @@ class Assembler:
 
     def _examples(self, source: Iterator[Arrival]) -> Samples:
         return map(partial(each, self._reader.read), source)
-
-
-def _drained(held: list[Arrival]) -> Iterable[Arrival]:
-    """Yield and forget, so that the first records are not kept for the whole epoch."""
-    held.reverse()
-    while held:
-        yield held.pop()

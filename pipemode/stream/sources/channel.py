@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Generator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, Records
 from pipemode.storage.locations import locate
 from pipemode.stream.position import Meter
 from pipemode.stream.records import mistakes
-from pipemode.stream.records.arrivals import Arrival, arrivals
+from pipemode.stream.records.arrivals import Arrival, arrivals, record_place
 from pipemode.stream.records.assembler import Assembler
 from pipemode.stream.records.folder import folder_arrivals
 from pipemode.stream.source import Encoded, Groups, Source
@@ -95,14 +95,7 @@ class ChannelSource(Source):
         record = sample.record
         if field in self.fields and self._assembler and self._assembler.first_by_position:
             record += list(self.fields).index(field)
-        parts = [f"channel {self.name!r}", f"epoch {epoch}", f"record {record}"]
-        if sample.file is not None:
-            parts.insert(2, f"file {sample.file!r}")
-        if sample.frame is not None:
-            parts.append(f"frame {sample.frame}")
-        if field:
-            parts.append(f"field {field!r}")
-        return ", ".join(parts)
+        return record_place(f"channel {self.name!r}", epoch, replace(sample, record=record), field)
 
     def explain(self, sample: Encoded, field: str) -> SampleError | None:
         if mistake := mistakes.of_value(sample.values.get(field)):
@@ -143,17 +136,12 @@ class Channel(Stream):
     ) -> None:
         fields = checked_fields(fields, place := f"channel {name!r}")
         check_format(record_format, place)
-        if problem := _problem(timeout, max_bad):
-            raise ConfigError(problem, place=place)
+        if timeout is not None and not timeout > 0:
+            cause = f"timeout must be a positive number of seconds, or None, not {timeout!r}"
+            raise ConfigError(cause, place=place)
+        if max_bad < 0:
+            raise ConfigError(f"max_bad must be 0 or more, not {max_bad!r}", place=place)
         base = (layout.base_dir() if root is None else Path(root)).absolute()
         limits = Limits(max_record_bytes, max_inflation)
         source = ChannelSource(name, fields, base, record_format, timeout, max_bad, limits)
         super().__init__(source)
-
-
-def _problem(timeout: float | None, max_bad: int) -> str | None:
-    if timeout is not None and not timeout > 0:
-        return f"timeout must be a positive number of seconds, or None, not {timeout!r}"
-    if max_bad < 0:
-        return f"max_bad must be 0 or more, not {max_bad!r}"
-    return None

@@ -10,11 +10,12 @@ from pipemode.fields.base import Field
 from pipemode.fields.hdf5.cache import CachedHdf5
 from pipemode.fields.hdf5.field import MAX_SAMPLE_BYTES, LocalHdf5
 from pipemode.fields.text import Text
+from pipemode.listings.suffixes import HDF5
 from pipemode.stream.sources.files import FileSource
 from pipemode.stream.sources.listing import Paths
 from pipemode.stream.stream import Stream
 
-_SUFFIXES = frozenset({".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".mat"})
+_SUFFIXES = frozenset(f".{ending}" for ending in HDF5)
 
 
 class _Hdf5Source(FileSource):

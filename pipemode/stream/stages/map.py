@@ -75,7 +75,7 @@ class _Unmapped(Sample):
 
 @dataclass
 class Map(Step):
-    name, saved = "map", ("seed",)
+    name, saved, one_for_one = "map", ("seed",), True
 
     function: UserFunction
     outputs: Outputs
@@ -87,9 +87,6 @@ class Map(Step):
 
     def specs(self, given: Specs) -> Specs | None:
         return self.outputs.planned(given)
-
-    def count(self, given: int) -> int:
-        return given
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         seeded = self.seeds(elements, this, self.seed)
@@ -125,23 +122,18 @@ class Map(Step):
             this.history.rewritten.update(values.keys() - kept)
             return sample.replace(values)
 
-        def start_next() -> bool:
-            if (item := next(seeded, None)) is None:
-                return False
-            seed, sample = item
-            values = _editable(sample)
-            running.append((sample, _labels(values), workers.submit([values], seed)))
-            return True
-
         failure = None
         with closing(workers):
             while True:
                 try:
-                    if not start_next():
-                        break
+                    seed, sample = next(seeded)
+                    values = _editable(sample)
+                except StopIteration:
+                    break
                 except PipeModeError as error:
                     failure = error  # Raised in its turn, after the samples that came before it.
                     break
+                running.append((sample, _labels(values), workers.submit([values], seed)))
                 while running and (len(running) > ahead or running[0][2].done()):
                     yield finish()
             while running:

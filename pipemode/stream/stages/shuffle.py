@@ -32,6 +32,7 @@ class Shuffling(Step):
     """Runs of `run` consecutive elements, each drawn from a buffer of about `size`."""
 
     name, saved, passes_on = "shuffle", ("size", "seed", "run"), True
+    one_for_one = True
 
     size: int
     seed: int
@@ -55,6 +56,3 @@ class Shuffling(Step):
                 yield from take()
         while buffer:
             yield from take()
-
-    def count(self, given: int) -> int:
-        return given

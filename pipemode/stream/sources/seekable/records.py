@@ -19,7 +19,7 @@ from pipemode.framing.records import AUTO, Limits
 from pipemode.framing.tfrecord import has_header
 from pipemode.stream.decoding.shares import own_share
 from pipemode.stream.position import Meter, Pass
-from pipemode.stream.records.arrivals import Arrival, each
+from pipemode.stream.records.arrivals import Arrival, each, record_place
 from pipemode.stream.records.assembler import Assembler
 from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.folder import file_arrivals, layout_of
@@ -81,9 +81,7 @@ class RecordSource(LocatedSource):
             raise error.at(f"{self.location}, epoch {this.epoch}") from error.__cause__
 
     def place(self, epoch: int, sample: Encoded, field: str = "") -> str:
-        place = f"{self.location}, epoch {epoch}, file {sample.file!r}, record {sample.record}"
-        place += "" if sample.frame is None else f", frame {sample.frame}"
-        return f"{place}, field {field!r}" if field else place
+        return record_place(str(self.location), epoch, sample, field)
 
     def _arrivals(
         self, parts: list[Part], fetcher: Fetcher
@@ -95,11 +93,8 @@ class RecordSource(LocatedSource):
             for part in parts:
                 head: list[bytes] = []
                 own = _noting_head(iter(chunks.__next__, b""), head)
-                yield (
-                    part,
-                    file_arrivals(part.name, own, self._layout, self.limits, part.record),
-                    head,
-                )
+                arrivals = file_arrivals(part.name, own, self._layout, self.limits, part.record)
+                yield part, arrivals, head
 
     def _assembled(self, parts: list[Part], fetcher: Fetcher) -> Groups:
         """Formats in which a sample may depend on what came before, as on a CSV header."""
