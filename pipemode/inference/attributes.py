@@ -48,7 +48,9 @@ class InputAttributes:
         self.required = [name for name, f in self.fields.items() if used & f.specs(name).keys()]
         self.required = self.required or self.files[:1]
         self.takes_clips = any(isinstance(f, Video) and f.frames for f in self.fields.values())
-        self.datasets = {name: f.fields for name, f in self.fields.items() if isinstance(f, Hdf5)}
+        self.datasets: dict[str, Mapping[str, Field]] = {
+            name: field.fields for name, field in self.fields.items() if isinstance(field, Hdf5)
+        }
         """What is read of each HDF5 file."""
         self.job_reads_files = any(channel.files for channel in job.channels.values())
 
