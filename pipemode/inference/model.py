@@ -50,6 +50,11 @@ class Model:
             elif job is not None:
                 log.warning("warning: the model describes itself, so %s is not used", job)
             weakref.finalize(self, stack.pop_all().close)
+        # A concrete function spares each call the search for one.
+        self._dense = self._saved.serving_default.get_concrete_function()
+        if description.encoded:
+            self._encode = self._saved.encode.get_concrete_function()
+            self._head = self._saved.head.get_concrete_function()
         self.description, self.job = description, description.job
         code.open_model(self.code, self.job.functions.values(), has_assets=bool(self.job.assets))
         self.job.find_code_in(self.code)
@@ -57,16 +62,16 @@ class Model:
         """What it gives for one sample or window, by target."""
 
     def dense(self, inputs: Arrays) -> Arrays:
-        return _arrays(self._call(self._saved.serving_default, self._tensors(inputs)))
+        return _arrays(self._call(self._dense, self._tensors(inputs)))
 
     def encode(self, frames: Arrays) -> Any:
         """The features of each frame. `frames` holds the inputs that are `encoded`."""
-        return self._call(self._saved.encode, self._tensors(frames)).numpy()
+        return self._call(self._encode, self._tensors(frames)).numpy()
 
     def head(self, features: Any, others: Arrays) -> Arrays:
         """The outputs for windows of features, and for their inputs that are not `encoded`."""
         tensors = [tf.constant(features), *self._tensors(others)]
-        return _arrays(self._call(self._saved.head, tensors))
+        return _arrays(self._call(self._head, tensors))
 
     def _tensors(self, arrays: Arrays) -> list[Any]:
         specs = self.description.specs
