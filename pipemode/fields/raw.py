@@ -52,7 +52,6 @@ def _is_text(data: bytes, shape: Sequence[int | None], dtype: str) -> bool:
     if len(data) < _WORD_BYTES and len(shape) < 2:  # It may be a word in any encoding.
         return True
     try:
-        data.decode()
+        return len(set(data.decode())) > 1  # One byte over and over is a blank picture.
     except UnicodeDecodeError:
         return False
-    return True
