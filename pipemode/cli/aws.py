@@ -14,9 +14,7 @@ if TYPE_CHECKING:
     from pipemode.job.keys.schema import Job
     from pipemode.launch.aws.training_job import TrainingJob
 
-JobName = Annotated[
-    str, typer.Argument(metavar="NAME", help="The training job's name.", show_default=False)
-]
+JobName = Annotated[str, typer.Argument(metavar="NAME", help="The training job's name.")]
 Region = Annotated[
     str | None, typer.Option("--region", metavar="REGION", help="Default: your AWS settings.")
 ]
@@ -120,13 +118,6 @@ def telling_billing(billing: Callable[[], str]) -> Iterator[None]:
         raise PipeModeError(error, details=billing()) from error
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-def require_sagemaker(on: str, **options: object) -> None:
-    """Refuse any of these options that is given without --on sagemaker."""
-    for name, value in options.items():
-        if value and on != "sagemaker":
-            raise ConfigError(f"--{name.replace('_', '-')} needs --on sagemaker")
 
 
 def note(text: str) -> None:

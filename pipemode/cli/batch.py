@@ -36,7 +36,6 @@ def predict_on_sagemaker(
     out: str,
     job_file: Path | None,
     max_bad: int | None,
-    *,
     attach: str | None,
     dry_run: bool,
     **settings: Any,

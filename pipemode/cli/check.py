@@ -9,6 +9,7 @@ import typer
 from pipemode.cli import options
 from pipemode.errors import ConfigError, TrainingError
 from pipemode.storage.locations import locate
+from pipemode.wording import plural, printable
 
 if TYPE_CHECKING:
     from pipemode.prepare.check.report import Report
@@ -124,8 +125,6 @@ def check_manifest(
 
 
 def _outcome(fixed: "Fixed", out: str) -> str:
-    from pipemode.wording import plural, printable
-
     if not fixed.written:
         return f"{printable(out)} was not written: correct by hand what would take a guess\n"
     lines = [f"wrote {plural(fixed.lines, 'line')} to {out}"]

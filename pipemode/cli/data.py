@@ -1,6 +1,8 @@
 """The commands that prepare and check data."""
 
+import json
 import math
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +11,7 @@ import typer
 from pipemode.cli import options
 from pipemode.errors import ConfigError, StreamError
 from pipemode.storage.locations import locate
+from pipemode.wording import plural, printable, size_text, suggest
 
 if TYPE_CHECKING:
     from pipemode.job.keys.schema import Job
@@ -45,7 +48,6 @@ def preview(
     from pipemode.prepare.preview.elements import shown
     from pipemode.prepare.preview.picking import Pick, class_names
     from pipemode.prepare.preview.sheet import contact_sheet
-    from pipemode.wording import plural
 
     job, folder = _job_with(job_file, channel, settings), job_file.parent
     job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
@@ -54,24 +56,19 @@ def preview(
     pick = Pick(count or (8 if job.window else 24), seed if random else None, label)
     classes = class_names(job, channel, here)
     with serve_job(job, folder) as served:
-        elements = shown(samples(job, channel, root=Path(served.root), folder=folder))
-        try:
+        stream = samples(job, channel, root=Path(served.root), folder=folder)
+        with closing(shown(stream)) as elements:
             png, drawn = contact_sheet(job, elements, pick, size, classes)
-        finally:
-            elements.close()
     with locate(out, here.aws).created() as file:
         file.write(png)
     typer.echo(f"drew {plural(drawn, 'window' if job.window else 'sample')} in {out}")
 
 
 def inspect(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="Local or s3://.", show_default=False)
-    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Local or s3://.")],
 ) -> None:
     """Name a file's format and features, and suggest its fields."""
     from pipemode.prepare.inspect import inspect_file
-    from pipemode.wording import printable
 
     found = inspect_file(locate(file))
     lines = [f"{file}: {found.format}", f"  {found.holds}"]
@@ -90,7 +87,6 @@ def pack(
         typer.Argument(
             metavar="MANIFEST|JOB",
             help="A manifest, or a job file (.yaml) that gives the manifest, fields and window.",
-            show_default=False,
         ),
     ],
     out: Annotated[str, typer.Option(metavar="DIR", help="Gets shards/ and index.json.")],
@@ -153,10 +149,6 @@ def pack(
 
 
 def _describe_pack(index: "Index", out: str, channel: str) -> None:
-    import json
-
-    from pipemode.wording import plural, size_text
-
     size = size_text(sum(shard.bytes for shard in index.shards))
     loads = [shard.windows for shard in index.shards]
     unit = "window" if index.window else "sample"
@@ -183,7 +175,6 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
 
 def _job_with(job_file: Path, channel: str, settings: list[str] | None = None) -> "Job":
     from pipemode.job.file.load import load_job
-    from pipemode.wording import suggest
 
     job = load_job(job_file, settings or ())
     if channel not in job.channels:

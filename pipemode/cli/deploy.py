@@ -2,21 +2,19 @@
 
 import json
 import shlex
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipemode.cli import aws
+from pipemode.cli import aws, options
 from pipemode.cli.predict import Model, TrainedBy
-from pipemode.cli.run import Where
-from pipemode.errors import ConfigError
+from pipemode.cli.run import Where, until_stopped
 from pipemode.runtime.notices import importing_tensorflow
+from pipemode.storage.locations import Location, locate
 
 if TYPE_CHECKING:
     from pipemode.launch.hosting.destination import Destination
-    from pipemode.storage.locations import Location
 
 _PORT = 8080
 
@@ -55,15 +53,14 @@ def deploy(
         "region": region,
         "s3_prefix": s3_prefix,
     }
-    aws.require_sagemaker(
-        on, name=name, hosts=hosts, dry_run=dry_run, **settings, **{"async": asynchronous}
-    )
-    if on == "sagemaker" and port is not None:
-        raise ConfigError("--port needs --on local or --on docker")
-    if on == "local" and image:
-        raise ConfigError("--image needs --on docker or --on sagemaker")
+    if on == "sagemaker":
+        options.refuse("--on local or --on docker", port=port)
+    else:
+        given = {"name": name, "hosts": hosts, "dry_run": dry_run, "async": asynchronous}
+        options.refuse("--on sagemaker", **given, **settings)
     port = _PORT if port is None else port
     if on == "local":
+        options.refuse("--on docker or --on sagemaker", image=image)
         with importing_tensorflow("--on local"):
             from pipemode.inference.serving.server import serve
         return serve(model, host="127.0.0.1", port=port, job=job)
@@ -74,7 +71,6 @@ def deploy(
     from pipemode.launch.hosting.destination import Destination, read_settings
     from pipemode.launch.hosting.requests import DEFAULT_INSTANCE
     from pipemode.launch.request import name_stem
-    from pipemode.storage.locations import locate
 
     settings["instance_type"] = instance_type or DEFAULT_INSTANCE
     job_name, config = read_settings(model, job, image=image, instance_count=hosts or 1, **settings)
@@ -86,9 +82,7 @@ def deploy(
 
 
 def undeploy(
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="The endpoint's name.", show_default=False)
-    ],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The endpoint's name.")],
     region: aws.Region = None,
 ) -> None:
     """Remove a SageMaker endpoint, with its configuration and model, so that it stops billing."""
@@ -106,18 +100,13 @@ def _in_docker(model: str, job: Path | None, image: str | None, port: int) -> No
     from pipemode.launch.hosting.archive import model_archive
     from pipemode.launch.hosting.docker import serve_in_docker
     from pipemode.launch.request import Placement
-    from pipemode.storage.locations import locate
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with model_archive(locate(model), job, local=True) as archive:
-            serve_in_docker(Path(archive.text), image or Placement.image, port, typer.echo)
-    except KeyboardInterrupt:
-        typer.echo("stopped serving")
+    with until_stopped(), model_archive(locate(model), job, local=True) as archive:
+        serve_in_docker(Path(archive.text), image or Placement.image, port, typer.echo)
 
 
 def _on_sagemaker(
-    name: str, archive: "Location", destination: "Destination", asynchronous: bool, dry_run: bool
+    name: str, archive: Location, destination: "Destination", asynchronous: bool, dry_run: bool
 ) -> None:
     from pipemode.launch.hosting.endpoint import Endpoint
     from pipemode.launch.hosting.requests import endpoint_folder, endpoint_requests

@@ -8,6 +8,7 @@ import typer
 from pipemode.cli.predict import Data, MaxBad, Model, TrainedBy
 from pipemode.errors import ConfigError
 from pipemode.runtime.notices import importing_tensorflow
+from pipemode.storage.locations import locate
 from pipemode.wording import printable
 
 
@@ -15,17 +16,13 @@ def evaluate(
     model: Model,
     data: Data,
     out: Annotated[
-        str,
-        typer.Option(
-            metavar="DIR", help="For the report, metrics and predictions.", show_default=False
-        ),
+        str, typer.Option(metavar="DIR", help="For the report, metrics and predictions.")
     ],
     job: TrainedBy = None,
     max_bad: MaxBad = None,
 ) -> None:
     """Score a model on labelled data, beside a constant answer. Load only models that you trust."""
     from pipemode.inference.evaluation.results import REPORT
-    from pipemode.storage.locations import locate
 
     if not (folder := locate(out)).remote and folder.exists():
         raise ConfigError(f"--out {out!r} is a file", "name a folder")
@@ -39,10 +36,7 @@ def evaluate(
 
 def compare(
     folders: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="DIR...", help="The folders of runs or evaluations.", show_default=False
-        ),
+        list[Path], typer.Argument(metavar="DIR...", help="The folders of runs or evaluations.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page with the curves.")] = Path(
         "compare.html"
@@ -50,7 +44,6 @@ def compare(
 ) -> None:
     """Show runs side by side: the settings that differ, the best metrics and the curves."""
     from pipemode.inference.evaluation.compare import Comparison
-    from pipemode.storage.locations import locate
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"--out {str(out)!r} is not a page's name", "end it in .html")

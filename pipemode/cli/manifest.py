@@ -1,16 +1,19 @@
 """The `manifest` commands."""
 
+import json
 import re
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pipemode.cli import label_options, options
+from pipemode.cli import options
 from pipemode.errors import ConfigError
 from pipemode.storage.aws import Clients
 from pipemode.storage.locations import locate
+from pipemode.wording import plural, printable
 
 if TYPE_CHECKING:
     from pipemode.prepare.build.labels import Labels
@@ -26,21 +29,57 @@ def build(
         typer.Argument(
             metavar="SOURCE",
             help="A folder or s3:// prefix of frames, a folder to a sequence; or of videos.",
-            show_default=False,
         ),
     ],
     out: Annotated[str, typer.Option(metavar="FILE", help="The manifest to write.")],
     more_labels: Annotated[list[str] | None, typer.Argument(metavar="TABLE", hidden=True)] = None,
-    labels: label_options.Tables = None,
-    key: label_options.Key = None,
-    label: label_options.Label = None,
-    match: label_options.Match = None,
-    step: label_options.Step = None,
-    offset: label_options.Offset = None,
-    fps: label_options.Fps = None,
-    overlap: label_options.Overlap = None,
-    header: label_options.Header = None,
-    keep_missing: label_options.KeepMissing = False,
+    labels: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE...", help="Tables of labels: CSV, JSON or Parquet."),
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A[,B,C]",
+            help="The column of files or folders; or sequence,frame; or sequence,start,stop.",
+        ),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]A,B",
+            help="An attribute's columns; repeat it for more. Default: 'label', or all the others.",
+        ),
+    ] = None,
+    match: Annotated[
+        Literal["names", "position", "frame-ranges", "time-ranges"] | None,
+        typer.Option(
+            metavar="HOW", help="Rows go by names, position, frame-ranges or time-ranges."
+        ),
+    ] = None,
+    step: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="The table's rows to a frame, such as 25 or 1/5."),
+    ] = None,
+    offset: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The table's number for a sequence's first frame."),
+    ] = None,
+    fps: Annotated[
+        str | None, typer.Option(metavar="N", help="Frames a second, for ranges of time.")
+    ] = None,
+    overlap: Annotated[
+        Literal["earlier", "later"] | None,
+        typer.Option(help="Which of two overlapping ranges wins."),
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether the first row names the columns."),
+    ] = None,
+    keep_missing: Annotated[
+        bool,
+        typer.Option("--keep-missing", help='Write a blank cell as "NaN", and keep its frame.'),
+    ] = False,
     classes: Annotated[
         bool,
         typer.Option("--classes", help="Number the classes that the folders, or the table, name."),
@@ -80,7 +119,12 @@ def build(
     sequence: Annotated[
         str, typer.Option(metavar="NAME", help="The attribute that gets the sequence's name.")
     ] = "clip",
-    decimal_comma: label_options.DecimalComma = None,
+    decimal_comma: Annotated[
+        bool | None,
+        typer.Option(
+            "--decimal-comma/--decimal-point", help="Whether the table writes 1,5 or 1.5."
+        ),
+    ] = None,
     encoding: options.Encoding = None,
 ) -> None:
     """Write a manifest of frames or videos, in time order, with their labels."""
@@ -90,43 +134,37 @@ def build(
     from pipemode.prepare.build.labels.options import LabelOptions
     from pipemode.prepare.build.listing import BuildOptions, build_manifest
 
-    tables = label_options.tables(labels, more_labels)
+    # A shell turns `--labels *.csv` into one value for the option, and arguments after it.
+    if more_labels and not labels:
+        cause = f"{more_labels[0]!r} follows SOURCE"
+        raise ConfigError(cause, "name one folder that holds them all")
+    tables = dict.fromkeys([*(labels or []), *(more_labels or [])])
+    classes = classes or bool(classes_from)
     choices = LabelOptions(
         keys=options.names(key),
-        attributes=label_options.attributes(label or []),
+        attributes=_attributes(label or []),
         time=time,
         match=match,
-        step=label_options.ratio("--step", step),
+        step=_ratio("--step", step),
         offset=offset,
-        fps=label_options.ratio("--fps", fps),
+        fps=_ratio("--fps", fps),
         overlap=overlap,
         header=header,
         decimal_comma=decimal_comma,
         keep_missing=keep_missing,
-        classes=classes or bool(classes_from),
+        classes=classes,
     )
-    if (key or label) and not labels:
-        raise ConfigError("--key and --label name columns of a table", "give it with --labels FILE")
-    if (match or choices.rescaled or fps or overlap or keep_missing) and not labels:
-        cause = "--match, --step, --offset, --fps, --overlap and --keep-missing are about a table"
-        raise ConfigError(cause, "give it with --labels FILE")
-    if time and not labels:
-        raise ConfigError("--time names a column of a table", "give it with --labels FILE")
+    if not labels:
+        needed = "a table; give it with --labels FILE"
+        options.refuse(needed, key=key, label=label, time=time, match=match, step=step)
+        options.refuse(needed, offset=offset, fps=fps, overlap=overlap, keep_missing=keep_missing)
     cutter = Cutter(timed=bool(time), max_gap=max_gap, ignore_gaps=ignore_gaps)
     at = partial(locate, aws=Clients())
     folder = at(frames) if frames else None
     earlier = TextFile(at(classes_from)) if classes_from else None
-    classes = classes or bool(earlier)
+    scale = _size(size)
     chosen = BuildOptions(
-        attribute,
-        sequence,
-        videos,
-        folder,
-        _size(size),
-        classes,
-        drop_unlabelled,
-        earlier,
-        eight_bit,
+        attribute, sequence, videos, folder, scale, classes, drop_unlabelled, earlier, eight_bit
     )
     with ExitStack() as stack:
         table = None
@@ -135,6 +173,30 @@ def build(
             stack.enter_context(closing(table))
         built = build_manifest(at(source), at(out), chosen, table, cutter)
         _describe(built, out, table, cutter.summary())
+
+
+def _attributes(given: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for text in filter(str.strip, given):
+        name, equals, columns = text.partition("=")
+        name, columns = (name.strip(), columns) if equals else ("label", text)
+        if name in found:
+            remedy = "write --label A,B for one list, or --label a=A --label b=B for two attributes"
+            raise ConfigError(f"--label gives {name!r} twice", remedy)
+        found[name] = options.names(columns)
+        if not found[name]:
+            raise ConfigError(f"--label {text!r} names no column", "write NAME=COLUMN")
+    return found
+
+
+def _ratio(flag: str, text: str | None) -> Fraction | None:
+    if text is None:
+        return None
+    number = r"[0-9]{0,9}\.?[0-9]{1,18}"
+    parts = text.split("/") if re.fullmatch(f"{number}(/{number})?", text) else ["0"]
+    if not all(map(Fraction, parts)):
+        raise ConfigError(f"{flag} takes a number above 0, such as 25, 2.5 or 1/5, not {text!r}")
+    return Fraction(parts[0]) / Fraction(parts[1] if parts[1:] else 1)
 
 
 def _size(text: str | None) -> tuple[int, int] | None:
@@ -146,10 +208,6 @@ def _size(text: str | None) -> tuple[int, int] | None:
 
 
 def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: list[str]) -> None:
-    import json
-
-    from pipemode.wording import plural, printable
-
     lines = [
         f"wrote {plural(built.lines, 'line')} in {plural(built.sequences, 'sequence')} to {out}",
         f"  first line: {json.dumps(built.first, ensure_ascii=False):.300}",
@@ -212,7 +270,6 @@ def split(
     from pipemode.listings.suffixes import stem
     from pipemode.listings.text import TextFile
     from pipemode.prepare.manifest.split import split_manifest
-    from pipemode.wording import plural
 
     at = partial(locate, aws=Clients())
     held = [(at(validation or f"{stem(file)}-validation.manifest"), fraction)]

@@ -10,16 +10,14 @@ from pipemode.errors import ConfigError
 if TYPE_CHECKING:
     from pipemode.listings.window_shape import WindowShape
 
-JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.", show_default=False)]
+JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job file.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option(
         "--set", metavar="KEY=VALUE", help="Replace a key, as in train.epochs=5. Repeatable."
     ),
 ]
-Manifest = Annotated[
-    str, typer.Argument(metavar="FILE", help="A manifest, local or s3://.", show_default=False)
-]
+Manifest = Annotated[str, typer.Argument(metavar="FILE", help="A manifest, local or s3://.")]
 Attributes = Annotated[
     str | None,
     typer.Option(metavar="A,B", help="The attributes to send. Default: those the lines have."),
@@ -48,6 +46,13 @@ Encoding = Annotated[
 ]
 
 
+def refuse(needed: str, **options: object) -> None:
+    """Raise if any of these options was given, as it does nothing without what is `needed`."""
+    for name, value in options.items():
+        if value not in (None, "") and value is not False:  # A 0 was given.
+            raise ConfigError(f"--{name.replace('_', '-')} needs {needed}")
+
+
 def names(listed: str | None) -> list[str]:
     """The names in `a,b`."""
     found = [name.strip() for name in (listed or "").split(",") if name.strip()]
@@ -61,8 +66,7 @@ def windowing(
 ) -> "WindowShape | None":
     from pipemode.listings.window_shape import WindowShape
 
-    if length is None and (shift or stride):
-        raise ConfigError("--shift and --stride need --window")
-    if length is None and (offset or pad):
-        raise ConfigError("--offset and --pad need --window")
-    return None if length is None else WindowShape(length, shift or 1, stride or 1, offset, pad)
+    if length is None:
+        refuse("--window", shift=shift, stride=stride, offset=offset or None, pad=pad)
+        return None
+    return WindowShape(length, shift or 1, stride or 1, offset, pad)

@@ -5,24 +5,17 @@ from typing import Annotated, Literal
 
 import typer
 
-from pipemode.cli import aws
+from pipemode.cli import aws, options
 from pipemode.errors import ConfigError
 from pipemode.runtime.notices import importing_tensorflow
 
 Model = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        help="A run's folder or a model.tar.gz, local or s3://.",
-        show_default=False,
-    ),
+    str, typer.Argument(metavar="MODEL", help="A run's folder or a model.tar.gz, local or s3://.")
 ]
 Data = Annotated[
     str,
     typer.Argument(
-        metavar="DATA",
-        help="A manifest, a pack, a folder of frames or videos, or a video.",
-        show_default=False,
+        metavar="DATA", help="A manifest, a pack, a folder of frames or videos, or a video."
     ),
 ]
 TrainedBy = Annotated[
@@ -42,9 +35,7 @@ MaxBad = Annotated[
 def predict(
     model: Model,
     data: Data,
-    out: Annotated[
-        str, typer.Option(metavar="FILE", help="A .jsonl or .csv file.", show_default=False)
-    ],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .jsonl or .csv file.")],
     video: Annotated[
         str | None, typer.Option(metavar="OUT.mp4", help="Also draw the predictions on the frames.")
     ] = None,
@@ -83,23 +74,15 @@ def predict(
         "region": region,
         "s3_prefix": s3_prefix,
     }
-    aws.require_sagemaker(on, hosts=hosts, attach=attach, dry_run=dry_run, **settings)
-    if on == "sagemaker":
+    if on == "local":
+        options.refuse("--on sagemaker", hosts=hosts, attach=attach, dry_run=dry_run, **settings)
+        with importing_tensorflow("predict"):
+            from pipemode.inference.pipeline import Pipeline
+        for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):
+            typer.echo(line)
+    else:
         from pipemode.cli.batch import predict_on_sagemaker
 
         predict_on_sagemaker(
-            model,
-            data,
-            out,
-            job,
-            max_bad,
-            attach=attach,
-            dry_run=dry_run,
-            instance_count=hosts or 1,
-            **settings,
+            model, data, out, job, max_bad, attach, dry_run, instance_count=hosts or 1, **settings
         )
-        return
-    with importing_tensorflow("predict"):
-        from pipemode.inference.pipeline import Pipeline
-    for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):
-        typer.echo(line)

@@ -3,6 +3,8 @@
 import json
 import shlex
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -158,13 +160,19 @@ def serve(
     else:
         serving = serve_job(job, job_file.parent, root, faults)
         readers.append(f"docker run --rm -v {path}:/opt/ml {Placement.image} train")
+    with until_stopped(), serving as served:
+        heading = f"serving {', '.join(job.channels)} until Ctrl-C. In another terminal"
+        heading += ", either:" if len(readers) > 1 else ":"
+        typer.echo("\n  ".join([heading, *readers]))
+        served.wait()
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Ctrl-C or SIGTERM is how serving ends, and no failure."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with serving as served:
-            heading = f"serving {', '.join(job.channels)} until Ctrl-C. In another terminal"
-            heading += ", either:" if len(readers) > 1 else ":"
-            typer.echo("\n  ".join([heading, *readers]))
-            served.wait()
+        yield
     except KeyboardInterrupt:
         typer.echo("stopped serving")
 
