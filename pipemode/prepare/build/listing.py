@@ -14,7 +14,7 @@ from pipemode.listings.references import is_reference, route
 from pipemode.listings.text import TextFile
 from pipemode.prepare.build.extraction import Extractor
 from pipemode.prepare.build.labels import Labels
-from pipemode.prepare.manifest.classes import CLASS, Numbering, extended, read_numbering
+from pipemode.prepare.manifest.classes import CLASS, Numbering, read_numberings
 from pipemode.prepare.manifest.writing import strict_line
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
@@ -102,10 +102,16 @@ def build_manifest(
 def _number_classes(
     names: list[str], earlier: TextFile | None, label: str, built: BuildSummary
 ) -> None:
-    known = read_numbering(earlier, label) if earlier else {}
-    built.classes = extended(known, names)
-    for number, name in built.classes.items():
-        if earlier and number not in known:
+    """The classes of the `earlier` manifest keep their numbers, and the others follow them."""
+    known = read_numberings(earlier, [label]).get(label, {}) if earlier else {}
+    if earlier and not known:
+        cause = f"the lines do not give one {CLASS!r} for each {label!r}"
+        raise earlier.fault(None, cause, "name a manifest that was built with --classes")
+    numbered = set(known.values())
+    new = [name for name in names if name not in numbered]
+    built.classes = known | dict(enumerate(new, max(known, default=-1) + 1))
+    if earlier:
+        for name in new:
             built.new_classes.add(name)
 
 

@@ -110,6 +110,5 @@ def _described(error: BaseException, location: Location) -> tuple[str, str]:
         return "missing-object", str(error.but(remedy=remedy))
     if isinstance(error, _Empty):
         return "empty-object", f"{location!r} has no bytes"
-    return "unreadable" if isinstance(
-        error, StreamError
-    ) else "bad-object", f"{location!r}: {error}"
+    kind = "unreadable" if isinstance(error, StreamError) else "bad-object"
+    return kind, f"{location!r}: {error}"

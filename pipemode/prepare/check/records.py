@@ -179,15 +179,10 @@ def _add_sidecars(config: ChannelConfig, files: ChannelFiles, survey: Survey) ->
         # An empty object adds nothing to a pipe, unless it is wrapped as a record.
         if piped and (config.files or (files.folder / name).size()):
             detail = "this is not data, but SageMaker sends every object under the channel's prefix"
-            survey.problems.add(
-                "settings", RecordPlace(name), f"{detail}; {_way_round(config, files)}"
-            )
+            remedy = "move it elsewhere, or use mode: FastFile"
+            if not config.packed and (prefix := files.narrower_prefix()):
+                narrower = f"select the data by its prefix, as in {config.kind}: {prefix}"
+                remedy = f"{narrower}, or {remedy}"
+            survey.problems.add("settings", RecordPlace(name), f"{detail}; {remedy}")
         else:
             survey.problems.add("sidecar", RecordPlace(name), "passed over")
-
-
-def _way_round(config: ChannelConfig, files: ChannelFiles) -> str:
-    move = "move it elsewhere, or use mode: FastFile"
-    if prefix := None if config.packed else files.narrower_prefix():
-        return f"select the data by its prefix, as in {config.kind}: {prefix}, or {move}"
-    return move

@@ -48,18 +48,13 @@ def summarise_job(survey: Survey, job: Job, channel: str, hosts: int) -> Summary
     elements = summary["windows" if job.window else "samples"]
     if not survey.scope.one_for_one:
         elements = None
+    frame = frame_bytes(job, survey.images) if channel == "train" else None
     return summary | {
         "steps_per_epoch": elements and math.ceil(elements / (job.train.batch_size * hosts)),
         "batch_size": job.train.batch_size,
         "hosts": hosts,
-        "buffer_bytes": _buffer_bytes(survey, job) if channel == "train" else None,
+        "buffer_bytes": frame and MemoryNeed.of(job, frame, survey.frames).buffer,
     }
-
-
-def _buffer_bytes(survey: Survey, job: Job) -> int | None:
-    """The most that one host's shuffle buffer holds, where a frame is kept once."""
-    frame = frame_bytes(job, survey.images)
-    return frame and MemoryNeed.of(job, frame, survey.frames).buffer
 
 
 @dataclass(frozen=True)

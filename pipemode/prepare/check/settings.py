@@ -12,7 +12,6 @@ from pipemode.job.keys.schema import ChannelConfig, Job
 from pipemode.listings.manifest import as_sent, read_batches
 from pipemode.listings.pack import SEGMENT, SHARDS, Index, Shard, checksum, read_index
 from pipemode.listings.text import TextFile
-from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.records import DeliveredFiles
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES
@@ -144,7 +143,7 @@ def _damage(shards: Location, shard: Shard, size: int | None) -> str | None:
 
 
 def _window_faults(job: Job, name: str, index: Index) -> Iterator[tuple[str, str]]:
-    packed, repack = index.window, "run pipemode pack with this job"
+    packed, wanted, repack = index.window, windowing(job), "run pipemode pack with this job"
     again = f"{repack}, or change the job's window"
     if reshapes(job, name):
         if job.window and index.segments > index.sequences and not job.has_stored_sequences:
@@ -152,16 +151,12 @@ def _window_faults(job: Job, name: str, index: Index) -> Iterator[tuple[str, str
             yield f"{cut}, and the job filters or unbatches them first", repack
         elif packed and index.records > index.samples:
             yield f"the shards repeat frames for windows of {packed}", again
-    elif not _suits(packed, windowing(job)):
-        was, now = (f"windows of {w}" if w else "no window" for w in (packed, windowing(job)))
+    elif not (packed.cuts_like(wanted) if packed and wanted else packed == wanted):
+        was, now = (f"windows of {w}" if w else "no window" for w in (packed, wanted))
         yield f"the shards were packed for {was}, and the job has {now}", again
     if job.window and job.window.sequence not in (None, SEGMENT, index.sequence):
         was = f"the shards were packed by sequence {index.sequence!r}"
         yield f"{was}, and the job's window has sequence {job.window.sequence!r}", again
-
-
-def _suits(packed: WindowShape | None, wanted: WindowShape | None) -> bool:
-    return packed.cuts_like(wanted) if packed and wanted else packed == wanted
 
 
 def check_settings(job: Job, folder: Location, hosts: int) -> None:

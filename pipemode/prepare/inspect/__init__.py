@@ -51,10 +51,8 @@ def inspect_file(location: Location) -> Inspection:
     found = detect_inflated(head)
     if found in (TFRECORD, RECORDIO):
         return _records(location)
-    if is_hdf5(head):
-        field = suggest_field([location.read()])
-        return Inspection("an HDF5 file", "one sample", {field.config["type"]: field})
-    if (kind := binary_kind(head)) and not (kind == "gzip data" and found == TEXT):
+    kind = "an HDF5 file" if is_hdf5(head) else binary_kind(head)
+    if kind and not (kind == "gzip data" and found == TEXT):
         data = head if kind == "a video" else location.read()
         field = suggest_field([data])
         holds = "one sample"

@@ -165,10 +165,8 @@ def _feature(values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]) -> Sugg
         and found[0].shape == (1,)
         and found[0].dtype.kind == "i"
     }
-    height, width = (
-        sizes.get("height", sizes.get("rows", 0)),
-        sizes.get("width", sizes.get("cols", 0)),
-    )
+    height = sizes.get("height", sizes.get("rows", 0))
+    width = sizes.get("width", sizes.get("cols", 0))
     return (min(height, width) > 1 and raw_pixels(values, height, width)) or suggest_field(values)
 
 
@@ -192,11 +190,7 @@ def _table(lines: list[bytes]) -> Contents | None:
     if not any(numeric):
         return None
     holds = f", CSV rows of {plural(len(first), 'column')} with {'a' if headed else 'no'} header"
-    names = (
-        [cell.strip() for cell in first]
-        if headed
-        else [f"column {n + 1}" for n in range(len(first))]
-    )
+    names = [cell.strip() if headed else f"column {n}" for n, cell in enumerate(first, 1)]
     if all(numeric) and all(names) and (not headed or len(first) > _MAX_COLUMNS):
         dtype = "int64" if {one.config["dtype"] for one in found} == {"int64"} else "float32"
         config: dict[str, object] = {"type": "array", "shape": [len(first)], "dtype": dtype}

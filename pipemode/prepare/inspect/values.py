@@ -5,6 +5,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -46,23 +47,17 @@ def kind_of(raw: Raw) -> str:
         return "video"
     if is_hdf5(raw):
         return "hdf5"
-    try:
+    with suppress(SampleError):
         numbers_in(raw)
-    except SampleError:
-        pass
-    else:
         return "array"
-    try:
+    with suppress(SampleError):
         if not isinstance(Json().decode(raw, Origin()), str):
             return "json"
         return "bytes" if b"\0" in raw else "text"
-    except SampleError:
-        pass
-    try:
+    with suppress(SampleError):
         Text().decode(raw, Origin())
-    except SampleError:
-        return "bytes"
-    return "text"
+        return "text"
+    return "bytes"
 
 
 def suggest_field(values: Sequence[Raw], *, mask: bool = False) -> SuggestedField:

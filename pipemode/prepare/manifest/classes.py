@@ -71,20 +71,6 @@ def read_numberings(file: TextFile, labels: Collection[str]) -> dict[str, Number
     return meanings.numberings()
 
 
-def read_numbering(file: TextFile, attribute: str) -> Numbering:
-    if found := read_numberings(file, [attribute]).get(attribute):
-        return found
-    cause = f"the lines do not give one {CLASS!r} for each {attribute!r}"
-    raise file.fault(None, cause, "name a manifest that was built with --classes")
-
-
-def extended(numbering: Numbering, names: Iterable[str]) -> Numbering:
-    """`numbering`, and then the `names` that it lacks."""
-    known = set(numbering.values())
-    new = (name for name in names if name not in known)
-    return numbering | dict(enumerate(new, max(numbering, default=-1) + 1))
-
-
 def disagreements(ours: Numbering, here: str, theirs: Numbering, there: str) -> Iterator[str]:
     """A sentence for each of our numbers that the other side uses otherwise."""
     numbers = {name: number for number, name in theirs.items()}

@@ -17,6 +17,7 @@ class PreviewElement(Mapping[str, Any]):
         self._element = element
         frame = element.labelled if isinstance(element, Window) else element
         self.change = frame.change if isinstance(frame, ChangedFrame) else None
+        self.flipped = self.change is not None and self.change.movement.flipped
 
     @property
     def before(self) -> "PreviewElement | None":
@@ -27,10 +28,6 @@ class PreviewElement(Mapping[str, Any]):
             frames = tuple(map(_original, window.frames))
             return PreviewElement(Window(frames, window.last, _original(window.labelled)))
         return PreviewElement(_original(self._element))
-
-    @property
-    def flipped(self) -> bool:
-        return self.change is not None and self.change.movement.flipped
 
     def __getitem__(self, name: str) -> Any:
         return self._element.get(name)
