@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -51,6 +52,8 @@ for _other in (
 
 def main() -> None:
     logging.getLogger("pipemode").addHandler(logging.StreamHandler())
+    # Unwinding removes the drafts of what was being written. Dying on the spot would leave them.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="pipemode")
     except (PipeModeError, OSError) as error:

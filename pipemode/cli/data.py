@@ -42,16 +42,21 @@ def preview(
     settings: options.Settings = None,
 ) -> None:
     """Draw real windows with their labels, as the model gets them."""
+    from pipemode.job.saved.bundle import code_files
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
+    from pipemode.listings.inputs import protect_inputs
     from pipemode.prepare.check import check_settings
     from pipemode.prepare.preview.elements import shown
     from pipemode.prepare.preview.picking import Pick, class_names
     from pipemode.prepare.preview.sheet import contact_sheet
 
     job, folder = _job_with(job_file, channel, settings), job_file.parent
-    job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
     here = locate(folder)
+    own = [*code_files(job, folder), *job.assets]
+    data = [here.resolve(name) for name in (*own, *(c.location for c in job.channels.values()))]
+    protect_inputs([here.sibling(out)], [locate(job_file)], data)
+    job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
     check_settings(job, here, 1)
     pick = Pick(count or (8 if job.window else 24), seed if random else None, label)
     classes = class_names(job, channel, here)

@@ -51,7 +51,7 @@ def test_the_command_writes_a_table_and_a_video_only_when_they_are_whole(pair, f
 
 
 @pytest.mark.parametrize(
-    ("out", "said"), [("rows.txt", "jsonl or .csv"), ("m.jsonl", "the data itself")]
+    ("out", "said"), [("rows.txt", "jsonl or .csv"), ("m.jsonl", "is an input")]
 )
 def test_a_wrong_output_is_refused_before_the_model_is_looked_at(out, said, tmp_path):
     with pytest.raises(pm.ConfigError, match=said):

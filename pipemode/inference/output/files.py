@@ -10,6 +10,7 @@ from pipemode.inference.frames import FILTERED
 from pipemode.inference.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
 from pipemode.inference.targets import SKIPPED, Row
+from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.suffixes import suffix
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
@@ -27,9 +28,8 @@ def check_outputs(data: str, out: str, video: str | None) -> None:
     check_table(located(out, None))
     if video is not None and suffix(video) != "mp4":
         raise ConfigError(f"--video writes MP4, and {video!r} is not named so", "end it in .mp4")
-    for written in filter(None, [out, video]):
-        if located(written, None).same_as(located(data, None)):
-            raise ConfigError(f"{written!r} is the data itself", "name a new file to write")
+    written = [located(name, None) for name in (out, video) if name]
+    protect_inputs(written, data=[located(data, None)])
 
 
 def write_predictions(

@@ -9,6 +9,7 @@ from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.files import FootageFiles, top_folders
 from pipemode.listings.footage.frames import Frame, Labelled
 from pipemode.listings.footage.sequences import Cutter
+from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.manifest import Row, as_sent
 from pipemode.listings.references import is_reference, route
 from pipemode.listings.text import TextFile
@@ -57,6 +58,8 @@ def build_manifest(
     """List `source` in time order. Nothing is written unless every file has its label."""
     root = options.frames or source
     _check(root, out, options, labels)
+    texts = filter(None, [options.classes_from, *(labels.files if labels else ())])
+    protect_inputs([out], [text.location for text in texts], {source, root})
     files = FootageFiles(source, videos=options.videos or bool(options.frames))
     built = BuildSummary(ignored=files.ignored, stacks=files.stacks)
     if options.frames:
@@ -138,8 +141,6 @@ def _check(root: Location, out: Location, options: BuildOptions, labels: Labels 
     if out.remote and not root.remote:
         cause = f"a manifest held in S3 may not name local files such as {root!r}"
         raise ConfigError(cause, "write it locally, as pipemode run uploads both")
-    if labels and any(file.location.same_as(out) for file in labels.files):
-        raise ConfigError(f"{out} is the label table", "name a new file for the manifest")
 
 
 def _whole(source: Location) -> str:

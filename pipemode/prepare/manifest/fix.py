@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.listings.footage.holes import piece_name
+from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.text import TextFile
@@ -18,7 +19,7 @@ from pipemode.prepare.manifest.attributes import (
 )
 from pipemode.prepare.manifest.ground_truth import UNEXPANDED, frame_rows, video_labels
 from pipemode.prepare.manifest.problems import KINDS, Problems
-from pipemode.prepare.manifest.writing import moved_line, require_new
+from pipemode.prepare.manifest.writing import moved_line
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 
@@ -48,7 +49,7 @@ def fix_manifest(
     ignore_gaps: bool = False,
 ) -> Fixed:
     """Write `out`, unless some line cannot be read for certain: then nothing is written."""
-    require_new(source.location, out)
+    protect_inputs([out], data=[source.location])
     problems, references = Problems(), References(source.location, look=look)
     lines = dropped = 0
     pieces = _Pieces(source)

@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.listings.footage.holes import recording_of
+from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.manifest import Row, as_sent, read_batches, read_rows
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import absence, usual_sequence
-from pipemode.prepare.manifest.writing import moved_line, require_new
+from pipemode.prepare.manifest.writing import moved_line
 from pipemode.storage.locations import Location
 from pipemode.wording import plural
 
@@ -46,7 +47,7 @@ def split_manifest(
     """Each of `held` gets about its fraction of the lines. All keep the manifest's order."""
     outs, fractions = [train, *(out for out, _ in held)], [fraction for _, fraction in held]
     _require_shares(fractions)
-    require_new(source.location, *outs)
+    protect_inputs(outs, data=[source.location])
     first = next(read_batches(source), None)
     if first is None:
         raise ConfigError(f"{source} has no lines to split")

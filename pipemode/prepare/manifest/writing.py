@@ -36,11 +36,3 @@ def moved_line(row: Row, references: References, out: Location, used: Collection
             if name in used or not used:
                 raise
     return strict_line(row)
-
-
-def require_new(source: Location, *outs: Location) -> None:
-    for number, out in enumerate(outs):
-        if source.same_as(out):
-            raise ConfigError(f"{out} is the original, which is never changed", "name a new file")
-        if any(out.same_as(other) for other in outs[:number]):
-            raise ConfigError(f"{out} is named for two outputs", "give each its own file")

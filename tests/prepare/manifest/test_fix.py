@@ -182,7 +182,7 @@ def test_the_original_is_never_the_output(tmp_path):
     (tmp_path / "link").symlink_to(source)
     (tmp_path / "hard").hardlink_to(source)
     for name in ("in", "link", "hard"):
-        assert "is the original" in fails("manifest", "check", source, "--fix", tmp_path / name)
+        assert "is an input" in fails("manifest", "check", source, "--fix", tmp_path / name)
     assert source.read_bytes() == CLEAN.encode("utf-16")
 
 

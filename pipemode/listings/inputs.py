@@ -1,0 +1,55 @@
+"""The files that a command reads, which it may not replace with what it writes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from pipemode.errors import ConfigError
+from pipemode.listings.files import NamedFiles
+from pipemode.listings.manifest import read_batches
+from pipemode.listings.references import BadReference, References, is_reference
+from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
+from pipemode.listings.text import TextFile
+from pipemode.storage.locations import Location
+
+
+def protect_inputs(
+    outputs: Sequence[Location], files: Iterable[Location] = (), data: Iterable[Location] = ()
+) -> None:
+    """Refuse an output that is one of `files` or `data`, or is a file that `data` lists.
+
+    `data` holds manifests, folders and prefixes. They are read only if an output exists already.
+    """
+    data = list(data)
+    named = [*files, *data]
+    for number, output in enumerate(outputs):
+        if any(map(output.same_as, outputs[:number])):
+            raise ConfigError(f"{output} is named for two outputs", "give each its own file")
+        if any(map(output.same_as, named)):
+            raise ConfigError(f"{output} is an input, which is never changed", "name a new file")
+        for source in data if output.exists() else ():
+            if any(map(output.same_as, _listed(source, suffix(output.text)))):
+                cause = f"{output} is part of {source}, and an input is never changed"
+                raise ConfigError(cause, "name a new file")
+
+
+def _listed(source: Location, kind: str) -> Iterator[Location]:
+    """The files with this suffix that `source` stands for. The command reports a faulty source."""
+    with suppress(ConfigError):
+        if source.exists():
+            yield from _referred_to(source, kind)
+            return
+        named = NamedFiles(source)
+        paths = list(named.data())
+        # Beside footage, other files are not read, so a manifest or a table may be kept there.
+        footage = [path for path in paths if suffix(path) in IMAGES | VIDEOS | HDF5]
+        yield from (named.folder / path for path in footage or paths if suffix(path) == kind)
+
+
+def _referred_to(manifest: Location, kind: str) -> Iterator[Location]:
+    references = References(manifest, look=False)
+    for batch in read_batches(TextFile(manifest)):
+        for row in batch.rows:
+            for name in filter(is_reference, row):
+                if suffix(str(row[name])) == kind:
+                    with suppress(BadReference):
+                        yield references.locate(row[name])
