@@ -1,5 +1,6 @@
 """The cells that a model's output gives a row."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,20 @@ class TargetColumns(TargetSpec):
         if not self.classes:
             return {self.column: _plain(self.shaped(output))}
         chances = self.probabilities(output)
-        best = chances.argmax(-1)
-        if best.ndim:
+        if chances.ndim > 1:
+            best = chances > 0.5 if self.kind == "flags" else chances.argmax(-1)
             return dict(zip(self.columns, [_plain(best), _plain(chances)], strict=True))
         named = dict(zip(map(str, self.classes), _numbers(chances), strict=True))
-        chosen = self.classes[best] if np.isfinite(chances).all() else None
+        chosen = self.chosen(chances) if np.isfinite(chances).all() else None
         return dict(zip(self.columns, [chosen, named], strict=True))
+
+    def chosen(self, chances: NDArray[Any]) -> Any:
+        """The likeliest class or, of flags, a list of those that are more likely than not."""
+        if self.kind != "flags":
+            return self.classes[chances.argmax()]
+        likely = compress(self.names, chances > 0.5)
+        events = [name for name in likely if name != self.background]
+        return events or [name for name in self.names if name == self.background]
 
 
 def targets_of(description: Description, outputs: dict[str, Spec]) -> dict[str, TargetColumns]:

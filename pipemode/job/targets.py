@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from pipemode.fields.base import Spec
 from pipemode.job.keys.fields import FieldConfig
+from pipemode.job.keys.section import KeyProblem
 from pipemode.job.keys.train import is_own
 from pipemode.job.tally import Tally
 
@@ -24,7 +26,7 @@ _LUCK = 0.05
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """The job settles the first five, `fitted` the next three, and training the last two."""
+    """The job settles the first six, `fitted` the next three, and training the last two."""
 
     name: str
     kind: Literal["numbers", "class", "one_hot", "flags"]
@@ -32,9 +34,11 @@ class TargetSpec:
     activation: Literal["softmax", "sigmoid"] | None = None
     """What the loss expects to end the model. Without a softmax, a class is given as one number."""
     names: tuple[str, ...] = ()
-    """Of its classes, if the job names them."""
+    """Of its classes or its flags, if the job names them."""
     missing: bool = False
     """Whether some of its values may be unknown."""
+    background: str | None = None
+    """The class that is no event. Flags need not have one for it."""
 
     shape: Shape = ()
     """Of one frame's label."""
@@ -89,6 +93,8 @@ class TargetSpec:
     def probabilities(self, output: NDArray[Any]) -> NDArray[Any]:
         """For one frame's output, with an axis of classes last."""
         count = self.class_count
+        if self.kind == "flags":
+            return np.asarray(self.shaped(output).clip(0, 1))
         if self.activation != "softmax":
             # One number, as from a sigmoid: it is shared between the classes on either side.
             position = np.clip(self.shaped(output), 0, count - 1)[..., None]
@@ -101,7 +107,7 @@ class TargetSpec:
 
 def default_loss(declared: FieldConfig | None) -> str:
     if declared and declared.type == "class":
-        return "sparse_categorical_crossentropy"
+        return "binary_crossentropy" if declared.multiple else "sparse_categorical_crossentropy"
     if declared and declared.type == "array" and (declared.multi_hot or declared.dtype == "bool"):
         return "binary_crossentropy"
     return "mse"
@@ -110,15 +116,26 @@ def default_loss(declared: FieldConfig | None) -> str:
 def target_spec(name: str, declared: FieldConfig | None, loss: str) -> TargetSpec:
     """A loss of the user's is taken to need what the field's default loss needs."""
     loss = (default_loss(declared) if is_own(loss) else loss).lower()
-    names = declared.names if declared and declared.type == "class" else ()
-    missing = bool(getattr(declared, "missing", False))
+    named = declared if declared and declared.type == "class" else None
+    spec = partial(
+        TargetSpec,
+        name,
+        names=named.names if named else (),
+        missing=bool(getattr(declared, "missing", False)),
+        background=named.background if named else None,
+    )
+    if named and named.multiple:
+        if "categorical" in loss:
+            cause = f"{name!r} may have several classes at once, and {loss} chooses one"
+            raise KeyProblem(("train", "loss"), cause, "use binary_crossentropy, the default")
+        return spec("flags", "sigmoid")
     if loss.startswith("sparse"):
-        return TargetSpec(name, "class", "softmax", names, missing)
+        return spec("class", "softmax")
     if "crossentropy" not in loss and loss not in ("bce", "cce"):
-        return TargetSpec(name, "class" if names else "numbers", None, names, missing)
+        return spec("class" if named else "numbers", None)
     if loss.startswith("b"):
-        return TargetSpec(name, "class" if names else "flags", "sigmoid", names, missing)
-    return TargetSpec(name, "one_hot", "softmax", names, missing)
+        return spec("class" if named else "flags", "sigmoid")
+    return spec("one_hot", "softmax")
 
 
 def sizes(shape: Shape) -> list[int | None]:

@@ -67,3 +67,61 @@ def test_a_job_takes_numbers_as_names_and_asks_for_quotes_around_yes_and_no():
     assert read({"type": "class", "names": [30, "x"]}).build() == pm.Class(["30", "x"])
     with pytest.raises(ValidationError, match=r"yes, no.* in quotes"):
         read({"type": "class", "names": [False, True]})
+
+
+def flags(raw, **options):
+    field = pm.Class(SURFACES, multiple=True, **options)
+    value = field.decode(raw, Origin())
+    assert field.specs("x")["x"] == (value.shape, value.dtype)
+    return value.tolist()
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b'["grass","road"]',
+        b'"[\\"road\\", \\"grass\\", \\"road\\"]"',
+        b"[0, 2]",
+        [b"road", b"grass"],
+        np.array([2, 0]),
+    ],
+)
+def test_several_classes_become_a_flag_for_each_name(raw):
+    assert flags(raw) == [1, 0, 1]
+
+
+def test_one_class_is_a_list_of_one_and_an_empty_list_is_not_missing():
+    assert flags(b"kerb") == [0, 1, 0]
+    for empty in (b"[]", [], np.array([])):
+        assert flags(empty, missing=True) == [0, 0, 0]
+
+
+@pytest.mark.parametrize("raw", [b"null", b"NaN", b""])
+def test_a_missing_list_leaves_every_flag_unknown(raw):
+    assert np.isnan(flags(raw, missing=True)).all()
+    with pytest.raises(pm.SampleError, match="missing=True"):
+        flags(raw)
+
+
+@pytest.mark.parametrize("raw", [b'["road", "mud"]', b'[["road"]]', b'["road"', b"[3]"])
+def test_a_list_with_anything_else_is_refused(raw):
+    with pytest.raises(pm.SampleError, match="one of the names"):
+        flags(raw)
+
+
+def test_the_background_holds_where_no_other_class_does():
+    lists = [b"[]", b'["road"]', b'["road", "kerb"]']
+    assert [flags(raw, background="road") for raw in lists] == [[1, 0, 0], [1, 0, 0], [0, 1, 0]]
+    assert flags(b"none", background="none") == flags(b'["none"]', background="none") == [0, 0, 0]
+
+
+def test_a_single_class_needs_its_background_among_the_names():
+    assert index(SURFACES, b"road", background="road") == 0
+    with pytest.raises(pm.ConfigError, match="did you mean 'road'"):
+        pm.Class(SURFACES, background="raod")
+
+
+@pytest.mark.parametrize("raw", [b'["road", "kerb"]', [b"road", b"kerb"], np.array([0, 1])])
+def test_a_list_for_a_single_class_says_how_to_take_several(raw):
+    with pytest.raises(pm.SampleError, match="multiple=True"):
+        index(SURFACES, raw)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     NonNegativeInt,
     PositiveInt,
@@ -21,7 +22,7 @@ from pydantic import Field as Key
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
-from pipemode.fields.classes import Class
+from pipemode.fields.classes import Class, checked_name
 from pipemode.fields.hdf5.field import MAX_SAMPLE_BYTES, Hdf5
 from pipemode.fields.image.field import Image
 from pipemode.fields.image.picture import MAX_PIXELS
@@ -84,6 +85,8 @@ class ClassConfig(_FieldSection):
     type: Literal["class"]
     names: tuple[str, ...]
     missing: bool = False
+    multiple: bool = False
+    background: Annotated[str, BeforeValidator(checked_name)] | None = None
 
     @field_validator("names", mode="before")
     @classmethod

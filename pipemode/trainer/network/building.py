@@ -167,7 +167,9 @@ def _describe_the_data(
     facts = {
         "framed": frames_first(job, specs),
         "target_name": None if listed else job.target,
-        "input_classes": {n: len(f.names) for n, f in fields.items() if f and f.type == "class"},
+        "input_classes": {
+            n: len(f.names) for n, f in fields.items() if f and f.type == "class" and not f.multiple
+        },
     }
     for key in facts.keys() & takes.keys():
         if key in arguments:

@@ -137,13 +137,16 @@ class TargetObjective:
         target, weights = self.target, np.ones_like(self._class_shares())
         given = self.given.class_weight if isinstance(self.given.class_weight, dict) else {}
         for key, weight in given.items():
-            if (number := class_number(target, key) or 0) >= len(weights):
+            if (number := class_number(target, key) or 0) >= len(target.names or weights):
                 raise ConfigError(
                     f"the target {target.name!r} has no class {key}",
                     f"its classes are 0 to {len(weights) - 1}",
                     place="train.class_weight",
                 )
-            weights[number] = weight
+            # A flag's name weighs the labels that have it.
+            weights[(1, ..., number) if target.kind == "flags" and target.names else number] = (
+                weight
+            )
         return weights
 
     def _weights_by_class(self, y: Any, weights: Any) -> Any:
