@@ -6,8 +6,8 @@ import pytest
 
 import pipemode as pm
 from pipemode.fields.base import Origin
-from pipemode.fields.video import clip as video_clip
 from pipemode.fields.video import index as video_index
+from pipemode.fields.video import reader as video_reader
 from pipemode.fields.video.sampling import Draw
 from tests.support.pipes import piped, recordio
 from tests.support.videos import REAL, picture, real_video, sequential, write_audio, write_video
@@ -47,7 +47,7 @@ def numbers(clip, path):
 def assert_sequential(path, raw, frames, draws):
     every = digests(sequential(path))
     for epoch, sampling in enumerate(draws):
-        clip = pm.Video(frames, sampling=sampling).decode(raw, Origin(epoch, 0))
+        clip = pm.Video(frames, sampling=sampling, as_stored=True).decode(raw, Origin(epoch, 0))
         chosen = Draw(frames, sampling, (0, epoch, 0)).numbers(len(every))
         assert digests(clip) == [every[number] for number in chosen], (sampling, chosen)
 
@@ -71,7 +71,7 @@ def test_frame_k_is_the_kth_of_a_sequential_decode(name, tmp_path):
 
 
 def test_a_video_too_large_to_hold_is_read_twice_for_the_same_frames(video, monkeypatch):
-    monkeypatch.setattr(video_clip, "KEPT_BYTES", 100)
+    monkeypatch.setattr(video_reader, "KEPT_BYTES", 100)
     assert_sequential(video, video, 5, ["random", "uniform", "clip"])
 
 
@@ -97,11 +97,9 @@ def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
 
 def test_only_the_needed_groups_are_decoded(tmp_path, monkeypatch):
     path = write_video(tmp_path / "long.mp4", 240, options=B_FRAMES)
-    feed, decoded = video_index.PacketIndex._feed, []
+    feed, decoded = video_index._decoded, []
     monkeypatch.setattr(
-        video_index.PacketIndex,
-        "_feed",
-        staticmethod(lambda *given: (decoded.append(1) or frame for frame in feed(*given))),
+        video_index, "_decoded", lambda *given: (decoded.append(1) or f for f in feed(*given))
     )
     pm.Video(3).decode(path, Origin())
     assert 3 <= len(decoded) <= 3 * 12 + 1

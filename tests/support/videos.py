@@ -47,13 +47,61 @@ def write_video(
     return path
 
 
+_BITS = 12
+
+
+def numbered(number, height=48, width=64):
+    """A picture of four by three black or white blocks, which are the bits of `number`."""
+    blocks = (number >> np.arange(_BITS) & 1).reshape(3, 4) * 255
+    rows, columns = np.mgrid[:height, :width]
+    return np.dstack([blocks[rows * 3 // height, columns * 4 // width]] * 3).astype(np.uint8)
+
+
+def number_in(pixels):
+    """The number that a whole frame of `write_numbered` shows, at any size, with white at 255."""
+    pixels = np.atleast_3d(pixels)
+    rows, columns = (
+        (np.arange(n) + 0.5) * side / n for n, side in zip((3, 4), pixels.shape[:2], strict=True)
+    )
+    blocks = pixels[rows.astype(int)][:, columns.astype(int), 0] > 127
+    return int(blocks.ravel() @ (1 << np.arange(_BITS)))
+
+
+def write_numbered(
+    path, frames=30, codec="libx264", *, rate=25, first=0, times=None, sound=False, **settings
+):
+    """Frame k shows `first` + k. `times` has each frame's, in steps of 1 / `rate`, so that it can
+    drop a frame or start late. `sound` starts at 0. `settings` are as for `write_video`.
+    """
+    size = {side: settings.pop(side) for side in ("height", "width") if side in settings}
+    quiet = {"x265-params": "log-level=none:pools=none"} if codec == "libx265" else {}
+    options = {"g": "12", **quiet, **settings.get("options", {})}
+    with av.open(str(path), "w", options=settings.get("muxer", {})) as container:
+        stream = container.add_stream(codec, rate=Fraction(rate), options=options)
+        stream.height, stream.width = numbered(0, **size).shape[:2]
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        settings.get("prepare", id)(stream)
+        if sound:
+            _mux_silence(container)
+        for number in range(frames):
+            frame = av.VideoFrame.from_ndarray(numbered(first + number, **size), "rgb24")
+            frame.pts = number if times is None else times[number]
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def _mux_silence(container):
+    stream = container.add_stream("aac", rate=8000, layout="mono")
+    frame = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
+    frame.sample_rate, frame.pts = 8000, 0
+    container.mux(stream.encode(frame))
+    container.mux(stream.encode(None))
+
+
 def write_audio(path):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("aac", rate=8000, layout="mono")
-        frame = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
-        frame.sample_rate = 8000
-        container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+        _mux_silence(container)
     return path
 
 

@@ -1,1 +1,1 @@
-"""The `Video` field. Only `field` loads without PyAV."""
+"""The `Video` field. Only `field`, `clock` and `sampling` load without PyAV."""

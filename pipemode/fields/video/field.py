@@ -1,6 +1,9 @@
 """The `Video` field: a clip from a video file, or all its frames as a sequence."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -10,11 +13,13 @@ from numpy.typing import DTypeLike, NDArray
 from pipemode.errors import ConfigError, SampleError, is_whole, needs_extra
 from pipemode.fields.array import check_bytes, checked_dtype
 from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes
+from pipemode.fields.image.field import DTYPES, Image
+from pipemode.fields.video.clock import Clock, Numbers
 from pipemode.fields.video.sampling import Draw, Sampling, spread
 from pipemode.wording import excerpt
 
 if TYPE_CHECKING:
-    from pipemode.fields.video.clip import VideoReader
+    from pipemode.fields.video.reader import VideoReader
 
 MAX_PIXELS = 2**26
 VIDEO_SUFFIXES = frozenset({
@@ -25,20 +30,32 @@ VIDEO_SUFFIXES = frozenset({
 })  # fmt: skip
 """How the containers in `file._FORMATS` are named. GIF and animated PNG count as images."""
 
-_DTYPES = ("uint8", "uint16", "float32")
+
+class SizeChange(SampleError):
+    """A video's frames are not all of one size."""
+
+
+class VideoRow(dict[str, Any]):
+    """A frame as a sample, which knows its place in the file."""
+
+    number: int
+    time: float | None
+    """On the video's clock. A raw stream has none."""
 
 
 @dataclass(frozen=True)
 class Video(Field):
-    """`frames` frames of a video, in time order: `(frames, height, width, 3)` RGB.
+    """`frames` frames of a video, in time order: `(frames, height, width, channels)`.
 
     `sampling` is `random` (without replacement), `uniform` (evenly spaced) or `clip` (consecutive,
     from a random start). The draw depends on `seed`, the epoch and the sample's position. `size`
     is the `(height, width)` to scale to. A video with too few frames is a bad sample, unless
     `short="repeat"`. With `frames=None` each frame is a sample, and each video a sequence.
 
-    Without a `dtype` the video must be 8-bit. `uint16` and `float32` keep deeper values as they
-    are stored, and `uint8` rounds them to 8 bits.
+    Frames are as a player shows them, unless `as_stored`. `crop` is (top, left, height, width), and
+    comes before `size`. `channels` is 3 for RGB or 1 for grey. `fps` drops or repeats frames to
+    reach that rate. White is 255, or 65,535 in `uint16`, whatever the video's depth. Deep grey or
+    RGB video needs a `dtype`, and its white is 65,535 in `float32` too.
     """
 
     frames: int | None
@@ -49,10 +66,19 @@ class Video(Field):
     short: Literal["error", "repeat"] = "error"
     max_pixels: int = MAX_PIXELS
     dtype: DTypeLike | None = None
+    crop: tuple[int, int, int, int] | None = None
+    channels: Literal[1, 3] = 3
+    fps: float | None = None
+    as_stored: bool = False
 
     def __post_init__(self) -> None:
         size: Any = self.size
         sized = isinstance(size, tuple | list) and len(size) == 2 and all(map(is_whole, size))
+        crop: Any = self.crop
+        four = isinstance(crop, tuple | list) and len(crop) == 4
+        cropped = four and all(map(is_whole, crop, (0, 0, 1, 1)))
+        fps: Any = self.fps
+        rate = isinstance(fps, Real) and not isinstance(fps, bool) and 0 < float(fps) < math.inf
         for name, valid, expected in (
             ("frames", self.frames is None or is_whole(self.frames), "1 or more, or None for all"),
             ("size", size is None or sized, "(height, width) or None"),
@@ -60,25 +86,44 @@ class Video(Field):
             ("seed", is_whole(self.seed, 0), "0 or more"),
             ("short", self.short in ("error", "repeat"), "'error' or 'repeat'"),
             ("max_pixels", is_whole(self.max_pixels), "1 or more"),
+            ("crop", crop is None or cropped, "(top, left, height, width) in pixels, or None"),
+            ("channels", is_whole(self.channels) and self.channels in (1, 3), "1 or 3"),
+            ("fps", fps is None or rate, "a number above 0, or None"),
         ):
             if not valid:
                 found = excerpt(getattr(self, name))
                 raise ConfigError(f"{name} must be {expected}, not {found}", place="Video")
         if sized:
             object.__setattr__(self, "size", tuple(map(int, size)))
+        if cropped:
+            object.__setattr__(self, "crop", tuple(map(int, crop)))
+        if rate:
+            object.__setattr__(self, "fps", float(fps))
         if self.dtype is not None:
-            object.__setattr__(self, "dtype", checked_dtype(self.dtype, _DTYPES, "Video"))
+            object.__setattr__(self, "dtype", checked_dtype(self.dtype, DTYPES, "Video"))
         check_bytes(*self.specs("")[""], "Video")
 
     def specs(self, name: str) -> dict[str, Spec]:
-        frame = (*(self.size or (None, None)), 3)
+        frame = (*(self.size or (self.crop or (None,) * 4)[2:]), self.channels)
         shape = frame if self.frames is None else (self.frames, *frame)
         return {name: Spec(shape, str(self.dtype or "uint8"))}
 
+    @property
+    def frame_field(self) -> Image:
+        """The field that gives a still picture the same crop, size and channels."""
+        shape, dtype = self.specs("")[""]
+        return Image(shape[-3:], dtype, resize=bool(self.size), crop=self.crop)
+
     def decode(self, raw: Raw, origin: Origin) -> NDArray[Any]:
+        def choose(clock: Clock) -> Numbers:
+            kept = clock.kept(self.fps)
+            if self.frames is None:
+                return kept
+            return kept[Draw(self.frames, self.sampling, (self.seed, *origin)).numbers(len(kept))]
+
+        clip = np.stack([pixels for _, pixels in self.reader(raw).chosen(choose)])
         if self.frames is None:
-            return np.stack(list(self._reader(raw).every_frame()))
-        clip = self._reader(raw).clip(Draw(self.frames, self.sampling, (self.seed, *origin)))
+            return clip
         if len(clip) == self.frames:
             return clip
         if self.short == "repeat":
@@ -103,10 +148,18 @@ class Video(Field):
     def expand(self, name: str, raw: Raw, origin: Origin) -> Rows:
         if self.frames is not None:
             return super().expand(name, raw, origin)
-        return Rows(({name: frame} for frame in self._reader(raw).every_frame()), sequence=True)
+        return Rows(self.rows(name, raw), sequence=True)
 
-    def _reader(self, raw: Raw) -> "VideoReader":
+    def rows(self, name: str, raw: Raw) -> Iterator[VideoRow]:
+        """Every frame that `fps` keeps."""
+        reader = self.reader(raw)
+        for number, pixels in reader.chosen(lambda clock: clock.kept(self.fps)):
+            row, clock = VideoRow({name: pixels}), reader.clock
+            row.number, row.time = number, float(clock.times[number]) if clock.timed else None
+            yield row
+
+    def reader(self, raw: Raw) -> "VideoReader":
         with needs_extra("video", "Video"):
-            from pipemode.fields.video.clip import VideoReader
+            from pipemode.fields.video.reader import VideoReader
         stored = raw if isinstance(raw, Path) else as_bytes(raw, "a video")
         return VideoReader(stored, self)

@@ -1,10 +1,9 @@
-"""Opening a video with PyAV, and decoding it from the start."""
+"""Opening a video with PyAV."""
 
 import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -89,7 +88,7 @@ def open_video(data: bytes | Path, max_pixels: int) -> Iterator[Any]:
     with container:
         stream = _video_stream(container)
         decoder = stream.codec_context
-        check_pixels(decoder, max_pixels)
+        check_pixels(decoder.height, decoder.width, max_pixels)
         decoder.options = limit
         decoder.thread_type, decoder.thread_count = "AUTO", DECODER_THREADS
         try:
@@ -97,7 +96,7 @@ def open_video(data: bytes | Path, max_pixels: int) -> Iterator[Any]:
         except MemoryError:
             raise
         except av.FFmpegError as error:
-            raise _damaged(error.strerror) from error
+            raise damaged(error.strerror) from error
 
 
 def _check_length(data: bytes | Path) -> bytes:
@@ -131,36 +130,15 @@ def _video_stream(container: Any) -> Any:
     )
 
 
-def check_pixels(picture: Any, max_pixels: int) -> None:
-    if picture.width * picture.height > max_pixels:
+def check_pixels(height: int, width: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
         raise SampleError(
-            f"the video's frames are {picture.height}×{picture.width}, more than "
-            f"max_pixels={max_pixels:,}",
+            f"the video's frames are {height}×{width}, more than max_pixels={max_pixels:,}",
             "raise that limit if this is intended",
         )
 
 
-def _damaged(cause: str) -> SampleError:
+def damaged(cause: str) -> SampleError:
     return SampleError(
         f"the video is damaged or cut ({cause})", "encode it again, or raise max_bad to skip it"
     )
-
-
-def packets(stream: Any) -> Iterator[Any]:
-    """The stream's packets. Empty ones stand for dropped frames, and would end the decoding."""
-    return (packet for packet in stream.container.demux(stream) if packet.size)
-
-
-def decode_all(stream: Any) -> Iterator[Any]:
-    """Every frame, in order. This defines which frame is the k-th."""
-    decoder = stream.codec_context
-    number = 0
-    # None asks the decoder for the frames that it holds back.
-    for packet in chain(packets(stream), [None]):
-        for frame in decoder.decode(packet):
-            if frame.is_corrupt:
-                raise _damaged(f"part of frame {number} is missing")
-            number += 1
-            yield frame
-    if not number:
-        raise _damaged("it has no frames")

@@ -1,74 +1,102 @@
-"""Turning a video's decoded frames into arrays."""
+"""Turning a video's decoded frames into arrays, as a player shows them."""
 
 from functools import cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from av.video.format import VideoFormat
 from av.video.reformatter import VideoReformatter
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
+from pipemode.fields.image.picture import Picture
+from pipemode.fields.video.field import Video
 from pipemode.fields.video.file import check_pixels
 
-
-class FrameSettings(Protocol):
-    """What a `Video` field says of each frame."""
-
-    @property
-    def size(self) -> tuple[int, int] | None: ...
-    @property
-    def dtype(self) -> DTypeLike | None: ...
-    @property
-    def max_pixels(self) -> int: ...
+_BT709, _UNTAGGED = 1, 2
 
 
 class Converter:
-    """Turns one video's frames into upright RGB arrays of the field's size and dtype."""
+    """Turns one video's frames into upright arrays of the field's crop, size and dtype."""
 
-    def __init__(self, field: FrameSettings) -> None:
-        self._size, self._max_pixels = field.size, field.max_pixels
+    def __init__(self, field: Video, stream: Any) -> None:
+        self._field, self._aspect = field, 1 if field.as_stored else _pixel_aspect(stream)
         self._dtype = None if field.dtype is None else str(field.dtype)
+        self._finish = field.frame_field if field.crop or field.channels == 1 else None
         self._reformatter = VideoReformatter()  # Setting one up costs more than using it.
         self._turn: tuple[bool, int, int] | None = None
 
     def __call__(self, frame: Any) -> NDArray[Any]:
         """A view, which may be strided."""
-        check_pixels(frame, self._max_pixels)
+        field = self._field
         self._turn = self._turn or _orientation(frame)
         transposed, down, across = self._turn
-        height, width = self._size or (None, None)
-        if transposed:
-            height, width = width, height
-        wanted = _pixel_format(frame.format.name, self._dtype)
+        height, width = frame.height, _shown_width(frame, self._aspect)
+        check_pixels(height, max(width, frame.width), field.max_pixels)
+        if field.size and not field.crop:
+            height, width = field.size[:: -1 if transposed else 1]
+        # This is what mpv takes for HD.
+        high_definition = frame.width >= 1280 or frame.height > 576
+        if frame.colorspace == _UNTAGGED and high_definition and not field.as_stored:
+            frame.colorspace = _BT709
+        wanted, gain = _pixel_format(frame.format.name, self._dtype, field.as_stored)
         converted = self._reformatter.reformat(frame, width, height, wanted, threads=1)
-        pixels: NDArray[Any] = converted.to_ndarray().astype(self._dtype or "uint8", copy=False)
-        if pixels.ndim == 2:
-            pixels = np.broadcast_to(pixels[..., None], (*pixels.shape, 3))
-        return (pixels.transpose(1, 0, 2) if transposed else pixels)[::down, ::across]
+        pixels: NDArray[Any] = converted.to_ndarray()
+        if gain != 1:
+            pixels = pixels * np.float32(gain)
+            pixels = np.rint(pixels) if self._dtype == "uint16" else pixels
+        pixels = np.atleast_3d(pixels.astype(self._dtype or "uint8", copy=False))
+        pixels = (pixels.transpose(1, 0, 2) if transposed else pixels)[::down, ::across]
+        if self._finish:
+            return self._finish.convert(Picture(pixels))
+        return pixels if pixels.shape[2] == 3 else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+
+
+def shown_size(stream: Any, frame: Any, *, as_stored: bool) -> tuple[int, int]:
+    height, width = frame.height, _shown_width(frame, 1 if as_stored else _pixel_aspect(stream))
+    return (width, height) if _orientation(frame)[0] else (height, width)
+
+
+def _pixel_aspect(stream: Any) -> float:
+    return float(stream.sample_aspect_ratio or 1)
+
+
+def _shown_width(frame: Any, aspect: float) -> int:
+    return max(1, round(int(frame.width) * aspect))
 
 
 @cache
-def _pixel_format(stored: str, dtype: str | None) -> str:
-    """FFmpeg's name for grey or RGB of the depth that `dtype` asks of this stored format."""
-    depths = [part.bits for part in VideoFormat(stored).components if not part.is_alpha]
+def depth(stored: str) -> tuple[int, bool]:
+    """A pixel format's bits, and whether it is a picture to watch, which players show in 8 bits.
+
+    Phones and cameras record those as YUV. Deep grey, RGB and Bayer values may be measurements.
+    """
+    parts = [part for part in VideoFormat(stored).components if not part.is_alpha]
+    depths = [part.bits for part in parts]
     # A Bayer pixel's bits are shared out among its colours.
     bits = sum(depths) if stored.startswith("bayer") else max(depths)
+    return bits, bits <= 8 or (len(parts) == 3 and parts[0].is_luma)
+
+
+@cache
+def _pixel_format(stored: str, dtype: str | None, as_stored: bool) -> tuple[str, float]:
+    """FFmpeg's name for the grey or RGB to ask for, and what to multiply its values by."""
+    bits, watched = depth(stored)
     floating = "f16" in stored or "f32" in stored
-    if dtype == "uint8" or (bits <= 8 and dtype != "uint16"):
-        return "rgb24"
+    if dtype == "uint8" or (dtype is None and watched) or (bits <= 8 and dtype == "float32"):
+        return "rgb24", 1
     if bits <= 8:
-        # Among deep videos, this one would be nearly black.
-        raise SampleError(
-            "the video is 8-bit, but the field is uint16", 'remove the dtype, or use "float32"'
-        )
+        return "rgb24", 257
     if dtype is None or (floating and dtype != "float32"):
         keeps = "float32" if floating else "uint16"
         raise SampleError(
             f"the video is {bits}-bit ({stored}), but the field is {dtype or 'uint8'}",
             f'give the field dtype="{keeps}" to keep its values, or dtype="uint8" to round them',
         )
-    return f"{'gray' if len(depths) == 1 else 'gbrp'}{'f32' if floating else bits}le"
+    layout = "gray" if stored.startswith(("gray", "ya")) else "gbrp"
+    white = 255 if watched and dtype == "float32" else 65535
+    gain = 1 if floating or as_stored else white / (2**bits - 1)
+    return f"{layout}{'f32' if floating else bits}le", gain
 
 
 def _orientation(frame: Any) -> tuple[bool, int, int]:

@@ -1,167 +1,184 @@
-"""Decoding chosen frames of a video without decoding the others.
+"""Which packet holds each frame of a video, when it is shown, and how to decode it.
 
-Frame numbers come from the packets, never from a header's count or from time and frame rate.
-That is sound only where each packet is one frame whose place is known, so there is no index for
-other streams, and every frame that comes out is checked against the index.
+Frame k is the k-th of a decoding from the start. Its packet is found without decoding, and never
+from a header's count or from time and frame rate. Whatever is decoded is checked against the index.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
-from av.bitstream import BitStreamFilterContext
+import av
+import numpy as np
+from numpy.typing import NDArray
 
-from pipemode.fields.video.file import packets
+from pipemode.fields.video.clock import Clock, Numbers, Seconds, joined, usual_rate
+from pipemode.fields.video.file import damaged
+from pipemode.fields.video.packets import (
+    Table,
+    codec_of,
+    display_order,
+    has_display_times,
+    is_plain,
+    packets,
+    restarts,
+    tabled,
+)
 
-_IN_ORDER = frozenset({
-    "vp8", "vp9", "av1", "msmpeg4v2", "msmpeg4v3", "cinepak", "mjpeg", "prores", "ffv1",
-    "huffyuv", "rawvideo", "dvvideo",
-})  # fmt: skip
-_TIMED = frozenset({"h264", "hevc"})
 # These can drop a frame on which no other depends. In HEVC a higher layer may still need it.
 _SKIPS_UNREFERENCED = frozenset({"h264", "mpeg4"})
-_MPEG4_PICTURE = b"\0\0\1\xb6"
-_MPEG4_SHORTEST = 10
-"""An MPEG-4 picture of no more bytes may be a "not coded" mark, which gives no frame."""
+_REORDERING = 32
+"""No frame is shown further than this from its packet's place."""
 
 
 class Misled(Exception):
-    """The packets do not tell which frame is which, so the video must be decoded in full."""
-
-
-class Entry(NamedTuple):
-    """What the index keeps of one packet."""
-
-    time: int | None
-    key: bool
-    shown: bool
-    early: bool = False
-    """Whether it is an MPEG-4 B-frame, which is shown before the frame that precedes it."""
-
-
-def indexable(stream: Any) -> bool:
-    decoder = stream.codec_context
-    codec = decoder.codec.canonical_name
-    if codec in _TIMED:
-        # These containers' times are made up.
-        guessed = stream.container.format.name in ("avi", "h264", "hevc", "mpeg")
-        return not (guessed and decoder.has_b_frames)
-    return codec in _IN_ORDER or codec == "mpeg4"
-
-
-def single_packets(stream: Any) -> Iterator[Any]:
-    """The stream's packets, with DivX's two-frame packets taken apart."""
-    if stream.codec_context.codec.canonical_name != "mpeg4":
-        yield from packets(stream)
-        return
-    unpack = BitStreamFilterContext("mpeg4_unpack_bframes", stream)
-    for packet in packets(stream):
-        yield from unpack.filter(packet)
+    """The decoder did not give the frame that the packets promised."""
 
 
 class PacketIndex:
-    """Which packet holds each frame, and from which packet it can be decoded."""
+    def __init__(
+        self, stream: Any, source: Iterable[Any], reopen: Callable[[], AbstractContextManager[Any]]
+    ) -> None:
+        self._table = table = tabled(stream, source)
+        self._skips = codec_of(stream) in _SKIPS_UNREFERENCED
+        self._keys = np.flatnonzero(table["key"])
+        order = display_order(stream, table) if len(table) else None
+        self.ordered = order is not None
+        """Whether each frame's packet is known, and not only how many frames there are."""
+        order = np.arange(len(table)) if order is None else order
+        self._ranks = np.argsort(order)
+        if len(doubtful := np.flatnonzero(self._doubtful(stream))):
+            with reopen() as again:
+                start = islice(enumerate(packets(again)), doubtful[-1] + _REORDERING)
+                given = [frame.pts for frame in _decoded(again, start)]
+            table["shown"][doubtful] = np.isin(doubtful, given)
+        self._holders = order[table["shown"][order]]
+        if not len(self._holders):
+            raise damaged("it has no frames")
+        starts = table["key"] if self.ordered else table["fresh"]
+        self.clock = _clock(stream, table, np.union1d(0, np.flatnonzero(starts[self._holders])))
 
-    def __init__(self, stream: Any, source: Iterable[Any]) -> None:
-        decoder = stream.codec_context
-        self._codec: str = decoder.codec.canonical_name
-        entries = [self._entry(packet) for packet in source]
-        order = self._display_order(entries, decoder.has_b_frames)
-        self._holders = [number for number in order if entries[number].shown]
-        self._shown = set(self._holders)
-        self._ranks = {number: rank for rank, number in enumerate(order)}
-        self._keys = {number for number, entry in enumerate(entries) if entry.key}
+    def _doubtful(self, stream: Any) -> NDArray[np.bool_]:
+        """The packets of which only decoding tells whether they give a frame."""
+        doubtful: NDArray[np.bool_] = self._table["doubtful"] | (not is_plain(stream))
         # A stream that was cut out of a longer one may begin with frames that cannot be decoded.
-        if (
-            not self._holders
-            or 0 not in self._keys
-            or self._ranks[self._holders[0]] < self._ranks[0]
-        ):
-            raise Misled
+        whole = self._ranks[:1] == 0 if self.ordered else self._table["fresh"][:1]
+        if not (whole & self._table["key"][:1]).all():
+            doubtful[: self._keys[1] if len(self._keys) > 1 else None] = True
+        return doubtful
 
-    def __len__(self) -> int:
-        return len(self._holders)
+    def picked(self, stream: Any, source: Iterable[Any], numbers: Numbers) -> Iterator[Any]:
+        """These frames of an `ordered` stream, by decoding only what they need."""
+        holders = self._holders[numbers]
+        needed, wanted = self._needed(holders), np.zeros(len(self._table), bool)
+        wanted[holders] = True
+        skips = self._skips and not wanted[needed].all()
 
-    def _entry(self, packet: Any) -> Entry:
-        if packet.is_corrupt:
-            raise Misled
-        shown = not packet.is_discard  # An MP4 edit list hides these.
-        if self._codec == "vp8":
-            shown = shown and bool(memoryview(packet)[0] & 0x10)
-        if self._codec != "mpeg4":
-            return Entry(packet.pts, packet.is_keyframe, shown)
-        _, *pictures = bytes(packet).split(_MPEG4_PICTURE)
-        if len(pictures) != 1 or len(pictures[0]) + len(_MPEG4_PICTURE) <= _MPEG4_SHORTEST:
-            raise Misled
-        kind = "IPBS"[pictures[0][0] >> 6]
-        return Entry(None, kind == "I", shown, early=kind == "B")
+        def fed() -> Iterator[tuple[int, Any]]:
+            for number, packet in enumerate(islice(source, holders.max() + 1)):
+                if needed[number]:
+                    if skips:
+                        stream.codec_context.skip_frame = "DEFAULT" if wanted[number] else "NONREF"
+                    yield number, packet
 
-    def _display_order(self, entries: Sequence[Entry], reorders: bool) -> list[int]:
-        if self._codec in _TIMED and reorders:
-            times = [entry.time for entry in entries if entry.time is not None]
-            order = sorted(range(len(times)), key=times.__getitem__)
-            # Times that never go back, in a stream that reorders, are only decoding times. A
-            # packet far from its place means that the clock was reset.
-            moves = [abs(rank - number) for rank, number in enumerate(order)]
-            if len(set(times)) != len(entries) or not 0 < max(moves, default=0) <= 32:
+        done, previous = 0, -1
+        for frame in _decoded(stream, fed()):
+            if frame.pts is None or frame.is_corrupt or self._ranks[frame.pts] <= previous:
                 raise Misled
-            return order
-        order = []
-        for number, entry in enumerate(entries):
-            order.insert(len(order) - entry.early, number)
-        return order
-
-    def _runs(self, wanted: Iterable[int]) -> dict[int, int]:
-        """The packets to decode, each with the key packet that starts its unbroken run."""
-        # The first packet may hold settings for all the others.
-        needed = {0}
-        for holder in sorted(wanted):
-            number = holder
-            # A frame shown before the key frame that it follows also needs the group before.
-            while number not in self._keys or self._ranks[number] > self._ranks[holder]:
-                needed.add(number)
-                number -= 1
-            needed.add(number)
-        runs = {0: 0}
-        for previous, number in pairwise(sorted(needed)):
-            runs[number] = runs[previous] if number == previous + 1 else number
-        return runs
-
-    def decode(self, stream: Any, source: Iterable[Any], numbers: Iterable[int]) -> Iterator[Any]:
-        """The frames with these numbers, in order, from the packets that were indexed."""
-        wanted = {self._holders[number] for number in numbers}
-        runs = self._runs(wanted)
-        skips = self._codec in _SKIPS_UNREFERENCED
-        due = wanted | {
-            number
-            for number, start in runs.items()
-            if not skips and number in self._shown and self._ranks[number] >= self._ranks[start]
-        }
-        previous = -1
-        for frame in self._feed(stream.codec_context, source, runs, due if skips else None):
-            rank = self._ranks.get(frame.pts, -1)
-            if rank <= previous or frame.is_corrupt:
-                raise Misled
-            if frame.interlaced_frame and self._codec in _TIMED:  # It may take two packets.
-                raise Misled
-            previous = rank
-            due.discard(frame.pts)
-            if frame.pts in wanted:
+            previous = self._ranks[frame.pts]
+            if wanted[frame.pts]:
+                if frame.pts != holders[done]:
+                    raise Misled
+                done += 1
                 yield frame
-        if due:
+        if done < len(holders):
             raise Misled
 
-    @staticmethod
-    def _feed(
-        decoder: Any, source: Iterable[Any], runs: dict[int, int], only: set[int] | None
-    ) -> Iterator[Any]:
-        for number, packet in zip(range(max(runs) + 1), source, strict=False):
-            if number not in runs:
+    def _needed(self, holders: Numbers) -> NDArray[np.bool_]:
+        """The packets from the key frame before each of these up to it."""
+        keys = np.union1d(0, self._keys)
+        group = np.searchsorted(keys, holders, "right") - 1
+        # A frame shown before the key frame that it follows also needs the group before.
+        group -= (self._ranks[keys[group]] > self._ranks[holders]) & (group > 0)
+        size = len(self._table) + 1
+        edges = np.bincount(keys[group], minlength=size) - np.bincount(holders + 1, minlength=size)
+        needed = np.cumsum(edges)[:-1] > 0
+        needed[0] = True  # It may hold settings for all the others.
+        return needed
+
+    def counted(self, stream: Any, source: Iterable[Any], numbers: Numbers) -> Iterator[Any]:
+        """These frames, by decoding all from the last sure place before them to the next after."""
+        places, wanted = self._sure_places, np.zeros(len(self.clock), bool)
+        wanted[numbers] = True
+        first = max((at for at, number in places.items() if number <= numbers[0]), default=0)
+        number = places.get(first, 0)
+        fed = ((at, packet) for at, packet in enumerate(source) if at >= first or not at)
+        for frame in _decoded(stream, fed):
+            if first and not frame.pts:
                 continue
-            if only is not None:
-                decoder.skip_frame = "DEFAULT" if number in only else "NONREF"
-            packet.pts = number  # The frame inherits it, and so tells which packet it came from.
-            yield from decoder.decode(packet)
-            if number + 1 not in runs:
-                yield from decoder.decode(None)
-                decoder.flush_buffers()
+            if frame.is_corrupt:
+                raise damaged(f"part of frame {number} is missing")
+            if number >= len(wanted) or places.get(frame.pts, number) != number:
+                raise damaged(f"its packets and frames do not match before frame {number}")
+            if frame.pts in places and number > numbers[-1]:
+                return
+            if wanted[number]:
+                yield frame
+            number += 1
+        if lost := len(wanted) - number:
+            raise damaged(f"{lost:,} of its {len(wanted):,} frames cannot be decoded")
+
+    @cached_property
+    def _sure_places(self) -> dict[int, int]:
+        """The packets whose frames' numbers are known whatever the order, with those numbers."""
+        shown = self._table["shown"]
+        sure = np.flatnonzero(self._table["fresh"] & shown)
+        return dict(zip(sure.tolist(), (np.cumsum(shown)[sure] - 1).tolist(), strict=True))
+
+
+def _decoded(stream: Any, source: Iterable[tuple[int, Any]]) -> Iterator[Any]:
+    """The frames of numbered packets. Each has its packet's number for `pts`."""
+    decoder, previous = stream.codec_context, -1
+    for number, packet in source:
+        if number > previous + 1 > 0:
+            yield from decoder.decode(None)  # This asks for the frames that it holds back.
+            decoder.flush_buffers()
+        packet.pts = previous = number
+        yield from decoder.decode(packet)
+    yield from decoder.decode(None)
+
+
+def _clock(stream: Any, table: Table, keys: Numbers) -> Clock:
+    container, shown = stream.container, table["shown"]
+    flags, tick = av.format.Flags(container.format.flags), float(stream.time_base or 0)
+    stated = float(stream.guessed_rate or 0)
+    stamps = _stamps(stream, table)
+    if av.format.Flags.no_timestamps in flags or stamps is None:
+        steady = Clock.steady(int(shown.sum()), stated or 25.0)
+        return Clock(steady.times, steady.end, steady.rate, keys, timed=False)
+    again = restarts(stamps, table["key"])[shown]
+    parts = [np.sort(p) for p in np.split(stamps[shown] * tick, np.flatnonzero(np.diff(again)) + 1)]
+    rate = usual_rate(np.concatenate(parts), stated)
+    times = joined(parts, 1 / rate, leaps=av.format.Flags.ts_discont in flags)
+    # Sound before 0 only primes its decoder, and is not played.
+    times -= min(times[0], max(0, container.start_time or 0) / av.time_base)
+    if times[0] < 1e-6:  # The container's start is rounded to that.
+        times -= times[0]
+    return Clock(times, float(times[-1] + 1 / rate), rate, keys)
+
+
+def _stamps(stream: Any, table: Table) -> Seconds | None:
+    """Times which, sorted, are those of the frames, in the container's unit."""
+    if has_display_times(stream, table):
+        return table["pts"]
+    known = np.flatnonzero(~np.isnan(table["dts"]))
+    if not len(known):
+        return None
+    stamps = table["dts"][known]
+    step = np.median(np.diff(stamps) / np.diff(known)) if len(known) > 1 else 1
+    # A frame is shown when it leaves the decoder, which is some packets after its own went in.
+    leaves = np.arange(len(table)) + stream.codec_context.reorder_depth
+    times = np.interp(leaves, known, stamps) + step * (leaves - leaves.clip(known[0], known[-1]))
+    return np.asarray(times - times[0] + (stream.start_time or 0))

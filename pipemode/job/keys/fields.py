@@ -8,6 +8,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
     PrivateAttr,
     SerializeAsAny,
@@ -137,6 +138,10 @@ class VideoConfig(_FieldSection):
     short: Literal["error", "repeat"] = "error"
     max_pixels: PositiveInt = MAX_VIDEO_PIXELS
     dtype: str | None = None
+    crop: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    channels: Literal[1, 3] = 3
+    fps: PositiveFloat | None = None
+    as_stored: bool = False
 
 
 class OwnConfig(BaseModel):

@@ -1,7 +1,8 @@
-"""Writing a video's frames as PNG files, at the depth that the video has."""
+"""Writing a video's frames as PNG files."""
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError, needs_extra
-from pipemode.fields.video.field import MAX_PIXELS, Video
+from pipemode.fields.video.field import SizeChange, Video
 from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.frames import Frame
 from pipemode.prepare.objects import in_order
@@ -28,50 +29,47 @@ class Extractor:
     ) -> None:
         self._folder, self._size, self._deep, self._rounded = folder, size, deep, rounded
 
-    def frames(self, source: Location, video: str) -> Iterator[Frame]:
-        """Write `video`/000000.png and so on, and yield each once its file is there."""
+    def frames(self, source: Location, video: str, fps: float | None = None) -> Iterator[Frame]:
+        """Write `video`/000000.png and so on, and yield each once its file is there.
 
-        def write(numbered: tuple[int, tuple[NDArray[Any], float | None]]) -> Frame:
-            number, (pixels, seconds) = numbered
-            path = f"{video}/{number:06d}.png"
+        A file is named by its place among those that `fps` keeps, and a `Frame` has the source's.
+        """
+
+        def write(numbered: tuple[int, tuple[NDArray[Any], int, float | None]]) -> Frame:
+            place, (pixels, number, seconds) = numbered
+            path = f"{video}/{place:06d}.png"
             with (self._folder / path).created() as file:
                 file.write(_png(pixels))
             return Frame(path, video, number, seconds)
 
-        decoded = enumerate(self._decoded(source / video, video))
+        decoded = enumerate(self._decoded(source / video, video, fps))
         try:
             with progress(f"extracting {excerpt(video)}", "frames") as advance:
                 for frame in in_order(write, decoded, remote=self._folder.remote):
                     advance(1)
                     yield frame
+        except SizeChange:
+            raise SampleError(
+                "the video changes its size", "scale it with --size HxW", place=repr(source / video)
+            ) from None
         except SampleError as error:
             raise error.at(repr(source / video)) from None
 
-    def _decoded(self, stored: Location, name: str) -> Iterator[tuple[NDArray[Any], float | None]]:
-        """Each frame, and the seconds since the first."""
+    def _decoded(
+        self, stored: Location, name: str, fps: float | None
+    ) -> Iterator[tuple[NDArray[Any], int, float | None]]:
+        """Each frame's pixels, number and time, by way of the video field."""
         with needs_extra("video", "--frames"):
-            from pipemode.fields.video.file import decode_all, open_video
-            from pipemode.fields.video.frames import Converter
+            from pipemode.fields.video.frames import depth
 
-        with open_video(
-            stored.read() if stored.remote else Path(stored.text), MAX_PIXELS
-        ) as stream:
-            first = None
-            for frame in decode_all(stream):
-                if first is None:
-                    first, parts = frame, [p for p in frame.format.components if not p.is_alpha]
-                    deep = parts[0].bits > 8 and not self._rounded
-                    convert = Converter(
-                        Video(None, self._size, dtype="uint16" if deep else "uint8")
-                    )
-                    if deep:
-                        self._deep.add(name)
-                if not self._size and (frame.height, frame.width) != (first.height, first.width):
-                    raise SampleError("the video changes its size", "scale it with --size HxW")
-                pixels = convert(frame)[..., 0] if deep and len(parts) == 1 else convert(frame)
-                timed = None not in (frame.pts, first.pts, stream.time_base)
-                seconds = float((frame.pts - first.pts) * stream.time_base) if timed else None
-                yield np.array(pixels, order="C"), seconds
+        raw = stored.read() if stored.remote else Path(stored.text)
+        field = Video(None, self._size, dtype="uint8", fps=fps)
+        layout = field.reader(raw).first_frame(lambda _, frame: frame.format.name)
+        if not (self._rounded or depth(layout)[1]):
+            self._deep.add(name)
+            field = replace(field, dtype="uint16", channels=1 if "gray" in layout else 3)
+        for row in field.rows("", raw):
+            yield row[""].squeeze(2) if field.channels == 1 else row[""], row.number, row.time
 
 
 def _png(pixels: NDArray[Any]) -> bytes:

@@ -1,0 +1,102 @@
+"""Reading one video: its clock, and the pixels of any of its frames."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from pipemode.fields.video.clock import Clock, Numbers
+from pipemode.fields.video.field import SizeChange, Video
+from pipemode.fields.video.file import damaged, open_video
+from pipemode.fields.video.frames import Converter, shown_size
+from pipemode.fields.video.index import Misled, PacketIndex
+from pipemode.fields.video.packets import packets
+
+Pixels = NDArray[Any]
+Choice = Callable[[Clock], Sequence[int] | Numbers]
+"""Gives frames' numbers, in order. One may come several times."""
+
+KEPT_BYTES = 16 * 2**20
+"""A longer video is read a second time, so that its packets need not be held in memory."""
+
+
+class VideoReader:
+    def __init__(self, stored: bytes | Path, field: Video) -> None:
+        self._open, self._field = partial(open_video, stored, field.max_pixels), field
+        self._index: PacketIndex | None = None
+
+    @property
+    def clock(self) -> Clock:
+        if self._index is None:
+            with self._open() as stream:
+                self._index = PacketIndex(stream, packets(stream), self._open)
+        return self._index.clock
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The first frame's height and width as it is shown, before any crop or scaling."""
+        return self.first_frame(partial(shown_size, as_stored=self._field.as_stored))
+
+    def first_frame(self, look: Callable[[Any, Any], Any]) -> Any:
+        """What `look` makes of PyAV's stream and its first frame, without reading the rest."""
+        with self._open() as stream:
+            for frame in stream.container.decode(stream):
+                return look(stream, frame)
+        raise damaged("it has no frames")
+
+    def frames(self, numbers: Sequence[int] | Numbers) -> Iterator[Pixels]:
+        """The frames with these numbers. Decoding starts at the key frame before the first."""
+        return (pixels for _, pixels in self.chosen(lambda _: numbers))
+
+    def chosen(self, choose: Choice) -> Iterator[tuple[int, Pixels]]:
+        """Frames with their numbers. A short file is opened once for its clock and its frames."""
+        with self._open() as stream:
+            source: Iterable[Any] | None = packets(stream)
+            if self._index is None:
+                small = 0 < stream.container.size <= KEPT_BYTES
+                source = list(packets(stream)) if small else None
+                self._index = PacketIndex(stream, source or packets(stream), self._open)
+            numbers, repeats = np.unique(choose(self.clock), return_counts=True)
+            if not len(numbers):
+                return
+            convert, shape = Converter(self._field, stream), None
+            frames = self._decoded(self._index, stream, source, numbers)
+            for at, pixels in enumerate(map(convert, frames)):
+                shape = shape or pixels.shape
+                if (found := pixels.shape) != shape:
+                    raise SizeChange(
+                        f"the video changes from {shape[0]}×{shape[1]} to {found[0]}×{found[1]}",
+                        "give the field a size, to which every frame is scaled",
+                    )
+                for _ in range(repeats[at]):
+                    # Copies, since an RGB video's array is the decoder's own reference frame.
+                    yield int(numbers[at]), pixels.copy()
+
+    def _decoded(
+        self, index: PacketIndex, stream: Any, source: Iterable[Any] | None, numbers: Numbers
+    ) -> Iterator[Any]:
+        if source is None:
+            with self._open() as again:
+                yield from self._decoded(index, again, packets(again), numbers)
+            return
+        if not index.ordered:
+            yield from index.counted(stream, source, numbers)
+            return
+        done = 0
+        # Starting in the middle can upset a decoder, so this does not judge the video.
+        with suppress(Misled, av.FFmpegError):
+            for frame in index.picked(stream, source, numbers):
+                done += 1
+                yield frame
+        if done < len(numbers):
+            # A lost frame shifts those after it, so none is given until all have been counted.
+            with self._open() as again:
+                deque(index.counted(again, packets(again), numbers[done:]), maxlen=0)
+            with self._open() as again:
+                yield from index.counted(again, packets(again), numbers[done:])
