@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -41,6 +41,7 @@ class Scored(NamedTuple):
     """As the model gave them. `Pipeline.targets` says what they mean."""
     last: NumberedFrame
     """Its last frame, whose `get(name)` gives an input's pixels."""
+    labelled: NumberedFrame
 
 
 class Pipeline:
@@ -85,9 +86,16 @@ class Pipeline:
         return self._rows_here(listing.of_video(video, self.attributes))
 
     def scored(
-        self, data: Named | Stream, max_bad: int | None = None
+        self,
+        data: Named | Stream,
+        max_bad: int | None = None,
+        skipped: Callable[[NumberedFrame], None] = lambda frame: None,
     ) -> Generator[Scored, None, None]:
-        """Of a stream only the source is read, since the model's own transforms are applied."""
+        """Of a stream only the source is read, since the model's own transforms are applied.
+
+        `max_bad` is by default a stream's own, or else 0. `skipped` is told of each frame that is
+        bad or filtered out.
+        """
         reader, runner = self._labelled
         if isinstance(data, Stream):
             source = plan_of(data).epochs.source
@@ -95,12 +103,17 @@ class Pipeline:
             max_bad = source.max_bad if max_bad is None else max_bad
         else:
             listed = listing.of_path(data, reader.attributes)
-        with self._read(listed, reader, max_bad, ALONE) as frames:
-            kept = (frame for frame in frames if not frame.skipped)
-            for frame, last, given, outputs in runner.over(kept, self.shape):
+        with self._read(listed, reader, max_bad or 0, ALONE) as frames:
+            for frame, last, given, outputs in runner.over(_kept(frames, skipped), self.shape):
                 truth = {name: given.get(name) for name in self.targets}
                 yield Scored(
-                    frame.sequence, frame.number, frame.provenance.source, truth, outputs, last
+                    frame.sequence,
+                    frame.number,
+                    frame.provenance.source,
+                    truth,
+                    outputs,
+                    last,
+                    frame,
                 )
 
     def cells(self, answer: Prediction | None, of_frames: Prediction | None = None) -> Row:
@@ -175,6 +188,16 @@ class Pipeline:
         row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.provenance.source}
         row |= cells
         return row | {SKIPPED: frame.skipped} if frame.skipped else row
+
+
+def _kept(
+    frames: Iterable[NumberedFrame], skipped: Callable[[NumberedFrame], None]
+) -> Iterator[NumberedFrame]:
+    for frame in frames:
+        if frame.skipped:
+            skipped(frame)
+        else:
+            yield frame
 
 
 def _as_stored(name: str, value: Any) -> Any:

@@ -13,6 +13,7 @@ from pipemode.channels.layout import manifest_channel
 from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.job.keys.schema import ChannelConfig, Job
 from pipemode.job.saved import bundle
+from pipemode.job.saved.footage import Footage
 from pipemode.job.saved.rerun import Fingerprints
 from pipemode.launch.staging.manifests import lists_objects
 from pipemode.launch.staging.sources import source_uri
@@ -42,6 +43,7 @@ def build_request(
     folder: Path,
     placement: Placement | None = None,
     fingerprints: Fingerprints | None = None,
+    footage: Mapping[str, Footage] | None = None,
 ) -> Request:
     """Build the request and check it against the service's limits."""
     placement, config = placement or Placement(), job.sagemaker
@@ -65,7 +67,7 @@ def build_request(
         "TrainingInputMode": "Pipe",
         "MetricDefinitions": _metric_definitions(job),
     }
-    request["HyperParameters"] = bundle.pack(job, folder, fingerprints)
+    request["HyperParameters"] = bundle.pack(job, folder, fingerprints, footage)
     request["InputDataConfig"] = channels
     request["CheckpointConfig"] = {
         # Without the slash, the service restores every key that starts with these letters.

@@ -1,8 +1,8 @@
 """How a job and its Python files travel to the container: packed into hyperparameters.
 
 `pipemode_format` holds the version. `pipemode_job_00` and onwards hold slices of one base64 text,
-which is zlib-compressed JSON: {"job": the job's keys, "files": {path: source as Latin-1}}, and
-the fingerprints under `rerun.METHOD`.
+which is zlib-compressed JSON: {"job": the job's keys, "files": {path: source as Latin-1}}, with
+the fingerprints under `rerun.METHOD`, and the training data's sizes and rates under "footage".
 Base64 passes unharmed through every launcher's encoding of hyperparameters.
 """
 
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
+from pipemode.job.saved.footage import Footage
 from pipemode.job.saved.rerun import METHOD, Fingerprints
 
 ASSETS_CHANNEL = "assets"
@@ -33,13 +34,19 @@ class Bundle(NamedTuple):
     files: dict[str, bytes]
 
 
-def pack(job: Job, folder: Path, fingerprints: Fingerprints | None = None) -> dict[str, str]:
+def pack(
+    job: Job,
+    folder: Path,
+    fingerprints: Fingerprints | None = None,
+    footage: Mapping[str, Footage] | None = None,
+) -> dict[str, str]:
     files = {
         name: (folder / name).read_bytes().decode("latin-1") for name in code_files(job, folder)
     }
     # Leaving out what was not written lets an older image run jobs that use no newer key.
     keys = job.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"sagemaker"})
-    content = {"job": keys, "files": files, METHOD: fingerprints or {}}
+    seen = {name: one.model_dump() for name, one in (footage or {}).items()}
+    content = {"job": keys, "files": files, METHOD: fingerprints or {}, "footage": seen}
     packed = zlib.compress(json.dumps(content).encode(), level=9)
     text = base64.b64encode(packed).decode()
     slices = [text[start : start + _SLICE] for start in range(0, len(text), _SLICE)]
@@ -81,6 +88,12 @@ def unpack(hyperparameters: Mapping[str, str]) -> Bundle:
 def read_fingerprints(hyperparameters: Mapping[str, str]) -> Fingerprints:
     """Of a job that `unpack` has taken. An older launcher sends none."""
     return dict(_content(hyperparameters).get(METHOD, {})) if is_packed(hyperparameters) else {}
+
+
+def read_footage(hyperparameters: Mapping[str, str]) -> dict[str, Footage]:
+    """By field, of a job that `unpack` has taken. An older launcher sends none."""
+    seen = _content(hyperparameters).get("footage", {}) if is_packed(hyperparameters) else {}
+    return {name: Footage.model_validate(one) for name, one in seen.items()}
 
 
 def _content(hyperparameters: Mapping[str, str]) -> Any:

@@ -14,6 +14,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.job.keys.schema import LOCATIONS, Job
 from pipemode.job.saved.bundle import code_files
+from pipemode.job.saved.footage import Footage
 from pipemode.job.targets import Shape, TargetSpec
 
 DESCRIPTION, CODE = "pipemode.json", "code"
@@ -37,6 +38,10 @@ class Description(BaseModel):
     """For each target, the training labels' `mean`, or the `counts` of their classes."""
     examples: dict[str, Any] = {}
     """Small stored values of one sample, which transforms are given in place of absent ones."""
+    footage: dict[str, Footage] | None = None
+    """What each field of images or videos was trained on. None if the release did not record it."""
+    recordings: str = ""
+    """Marks of the training data, by which `evaluate` knows it again."""
 
     def target_specs(self, outputs: Mapping[str, Shape]) -> dict[str, TargetSpec]:
         """Each with its baseline. The model's `outputs` serve one that has no `targets`."""

@@ -18,6 +18,7 @@ from pipemode.errors import TrainingError
 from pipemode.fields.base import Spec
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.description import Description
+from pipemode.job.saved.footage import Footage
 from pipemode.job.targets import TargetSpec, are_probabilities
 from pipemode.models.network import ENCODED, Network, one_or_all
 from pipemode.storage.model_folder import KERAS_MODEL, SAVED_MODEL
@@ -37,6 +38,8 @@ def export(
     *,
     job_folder: Path,
     out: Path,
+    footage: Mapping[str, Footage] | None = None,
+    recordings: str = "",
 ) -> None:
     """Write all of the model's files into `out`, or none."""
     # Without a window no frame is seen twice, so nothing is saved by going in two steps.
@@ -48,6 +51,8 @@ def export(
         targets=_with_logits_known(network, job, targets),
         baseline={name: dict(t.baseline) for name, t in targets.items() if t.baseline},
         examples=dict(examples),
+        footage=dict(footage or {}),
+        recordings=recordings,
     )
     draft = out / ".exporting"
     try:
