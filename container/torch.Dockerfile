@@ -9,12 +9,18 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends \
         gcc libc6-dev libdeflate-dev libjpeg-dev libpython3-dev \
     && rm -rf /var/lib/apt/lists/*
-# Anything that pip takes. The default brings CUDA; for CPUs only, give the URL of such a wheel.
+# PyTorch's default build is for CUDA 13, which needs driver 580. CUDA 12 runs from 525 on.
+ARG TORCH_BACKEND=cu126
+# A version, or the URL of a wheel.
 ARG TORCH=torch==2.13.0
 # What this shares with the CPU image is pinned as it is there.
-COPY container/requirements-cpu.txt container/requirements-script.txt /src/
-RUN python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir -c /src/requirements-cpu.txt \
+COPY container/requirements-cpu.txt container/requirements-script.txt \
+    container/requirements-build.txt /src/
+RUN python3 -m venv /tools \
+    && /tools/bin/pip install --no-cache-dir -r /src/requirements-build.txt \
+    && python3 -m venv /opt/venv \
+    && /tools/bin/uv pip install --no-cache --compile-bytecode --python /opt/venv \
+        --torch-backend "${TORCH_BACKEND}" -c /src/requirements-cpu.txt \
         "${TORCH}" -r /src/requirements-script.txt
 COPY pyproject.toml hatch_build.py README.md LICENSE /src/
 COPY local_pipe_emulator /src/local_pipe_emulator
@@ -25,10 +31,8 @@ FROM ${BASE_IMAGE}
 COPY --from=build /opt/venv /opt/venv
 COPY --from=build /usr/lib/*/libdeflate.so.0 /usr/lib/*/libjpeg.so.*.*.* /usr/local/lib/
 RUN ldconfig && /opt/venv/bin/python -c "from pipemode.native import _core, _libdeflate, _libjpeg"
-# The entrypoint's check for a GPU needs TensorFlow, so PIPEMODE_ALLOW_CPU leaves it to the script.
 # PyTorch looks up the user's name for its cache, and a container that runs as its caller has none.
 ENV PATH=/opt/venv/bin:$PATH \
-    PIPEMODE_ALLOW_CPU=1 \
     TORCHINDUCTOR_CACHE_DIR=/tmp/torchinductor \
     NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \

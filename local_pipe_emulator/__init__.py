@@ -17,6 +17,7 @@ from local_pipe_emulator.pipes.faults import (
     SlowPipe,
     SpotInterruption,
     StalledPipe,
+    WholeKeys,
     parse_fault,
 )
 from local_pipe_emulator.requests.builders import channel, request
@@ -46,6 +47,7 @@ __all__ = [
     "SpotInterruption",
     "StalledPipe",
     "Store",
+    "WholeKeys",
     "channel",
     "default_store",
     "parse_fault",

@@ -11,6 +11,7 @@ from pathlib import Path
 from local_pipe_emulator.errors import DataError, EmulatorError, located
 from local_pipe_emulator.jobs.scratch import Scratch
 from local_pipe_emulator.pipes.channels import InputChannel
+from local_pipe_emulator.pipes.faults import WholeKeys
 from local_pipe_emulator.pipes.feeder import PipeFeeder
 from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.runners.janitor import Janitor
@@ -77,10 +78,11 @@ class Host:
     def _download(self, channel: InputChannel) -> None:
         hosts, folder = self._scenario.hosts, self._data / channel.name
         items = [channel.items[n] for n in channel.order(0, hosts.index(self.name), len(hosts))]
+        objects = [(str(item.parts[0]), item.name) for item in items]
+        if channel.listed and WholeKeys() in self._scenario.faults:
+            objects = [(u, u.split("/", 3)[3] if u.startswith("s3://") else n) for u, n in objects]
         with located(channel.place):
-            download(
-                [(str(item.parts[0]), item.name) for item in items], folder, self._scenario.store
-            )
+            download(objects, folder, self._scenario.store)
         if channel.mode == "FastFile":
             for path in [*folder.rglob("*"), folder]:
                 path.chmod(0o555 if path.is_dir() else 0o444)

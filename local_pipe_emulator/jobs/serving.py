@@ -10,7 +10,7 @@ from pathlib import Path
 from local_pipe_emulator.errors import EmulatorError
 from local_pipe_emulator.jobs.folders import Host, claim
 from local_pipe_emulator.jobs.scratch import Scratch
-from local_pipe_emulator.pipes.faults import Fault, PipeFault
+from local_pipe_emulator.pipes.faults import Fault, PipeFault, WholeKeys
 from local_pipe_emulator.pipes.scenario import Scenario
 from local_pipe_emulator.requests.validation import Request
 from local_pipe_emulator.runners.janitor import remove_folder
@@ -68,7 +68,7 @@ def serve(
         raise EmulatorError(
             f"there is no host {host!r}", f"the job has {', '.join(scenario.hosts)}"
         )
-    if unplayable := [fault for fault in faults if not isinstance(fault, PipeFault)]:
+    if unplayable := [fault for fault in faults if not isinstance(fault, PipeFault | WholeKeys)]:
         raise EmulatorError(f"{unplayable[0]} needs run_job, as serve runs no program")
     with ExitStack() as stack:
         if root is None:

@@ -51,6 +51,7 @@ class InputChannel:
         self.gzip = entry.get("CompressionType") == "Gzip"
         self.sharded = source.get("S3DataDistributionType") == "ShardedByS3Key"
         self.seed = entry.get("ShuffleConfig", {}).get("Seed")
+        self.listed = source.get("S3DataType") == "ManifestFile"
         self.content_type = entry.get("ContentType")
         with located(self.place):
             if source.get("S3DataType") not in _KINDS:

@@ -119,6 +119,14 @@ class NoCapacity(Fault):
     """A spot job never gets an instance. It ends at once, as if it had waited its time."""
 
 
+@dataclass(frozen=True)
+class WholeKeys(Fault):
+    """File mode puts a ManifestFile's S3 objects under their whole keys.
+
+    Otherwise they are at their paths from its prefix. AWS does not say which of the two it does.
+    """
+
+
 _TEXT_KEYS = ("channel", "host", "on_log")
 _KINDS: dict[str, type[Fault]] = {
     "slow": SlowPipe,
@@ -129,6 +137,7 @@ _KINDS: dict[str, type[Fault]] = {
     "dead": DeadHost,
     "lost": LostWrites,
     "unavailable": NoCapacity,
+    "whole-keys": WholeKeys,
 }
 
 

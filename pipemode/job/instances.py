@@ -1,5 +1,6 @@
 """What the name of a SageMaker instance type says about the machine."""
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -91,6 +92,30 @@ def is_gpu_instance(instance_type: str) -> bool:
     """Whether the type has NVIDIA GPUs."""
     known = instance(instance_type)
     return bool(known and known.gpus)
+
+
+def more_disk() -> str:
+    """What would give the running job a larger disk."""
+    if os.environ.get("LOCAL_PIPE_EMULATOR"):
+        return "use a larger disk"
+    known = instance(os.environ.get("PIPEMODE_INSTANCE_TYPE", ""))
+    if known and known.local_storage:
+        return "choose a sagemaker.instance_type with a larger local disk"
+    return "raise sagemaker.volume_gb"
+
+
+def gpu_doubt(instance_type: str) -> str | None:
+    """What is known against a type on which the images are not sure to fail."""
+    name = _NAME.fullmatch(instance_type)
+    if not name or name["family"].partition("-")[0] not in ("g7", "g7e", "p6"):
+        return None
+    known = "TensorFlow 2.20 is reported to fail on such cards"
+    if name["family"].startswith("p6"):
+        known = "whether they run on such cards is not known"
+    return (
+        f"{instance_type} has Blackwell GPUs, and the images are built for earlier ones; {known}. "
+        "The job tries each GPU first, and stops if that fails. ml.g5 and ml.g6 are safer choices."
+    )
 
 
 def _obstacle(name: re.Match[str], *, other_accelerator: bool) -> str:

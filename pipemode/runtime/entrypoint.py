@@ -17,7 +17,7 @@ from pipemode.runtime.failure import failure_file, report
 from pipemode.runtime.gpu import require_gpu
 from pipemode.runtime.notices import importing_tensorflow
 from pipemode.runtime.stop import STOPPED, StopSignal
-from pipemode.runtime.sync import Sync
+from pipemode.runtime.sync import CheckpointSync
 
 
 def main(arguments: Sequence[str], stop: StopSignal) -> int:
@@ -51,7 +51,7 @@ def _train(stop: StopSignal) -> int:
         (root / folder).mkdir(parents=True, exist_ok=True)
     failure_file().unlink(missing_ok=True)
     hyperparameters = layout.hyperparameters(root)
-    sync = Sync(root / "checkpoints")
+    sync = CheckpointSync(root / "checkpoints")
     require_gpu(layout.resources(root))
     programs: Iterable[Program]
     if "sagemaker_program" in hyperparameters or os.environ.get("SAGEMAKER_PROGRAM"):
@@ -62,9 +62,7 @@ def _train(stop: StopSignal) -> int:
         programs = _job_programs(root, started)
     code = _run(programs, stop)
     for_peers = code != 0 and len(layout.resources(root).get("hosts", ())) > 1
-    if stay := sync.seconds_to_stay(for_peers=for_peers, since_stop=stop.seconds_ago):
-        print(f"waiting {stay:.0f} s, for the last checkpoint to reach S3", flush=True)
-        time.sleep(stay)
+    sync.stay(for_peers=for_peers, since_stop=stop.seconds_ago)
     return code
 
 

@@ -5,23 +5,41 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from pipemode.errors import TrainingError
 from pipemode.job.instances import is_gpu_instance
 from pipemode.wording import plural
 
-# In a process of its own, so that this one holds no GPU memory and TensorFlow's reasons are kept.
-_PROBE = """
+# In a process of its own, so that this one holds no GPU memory and the reasons are kept.
+# The convolution and the product come from NVIDIA's libraries. The cast, the root and the compiled
+# call are TensorFlow's own kernels, which a new card's driver has to compile.
+_TENSORFLOW = """
 import sys
 import tensorflow as tf
 cards = tf.config.list_physical_devices(sys.argv[1])
 print("probe:", int(tf.test.is_built_with_cuda()), len(cards), flush=True)
 tf.config.set_soft_device_placement(False)
+def work(pixels):
+    sums = tf.nn.conv2d(tf.cast(pixels, tf.float32), tf.ones((3, 3, 8, 8)), 1, "VALID")
+    return tf.sqrt(tf.matmul(sums * sums, tf.eye(8)))
 for number in range(len(cards)):
     with tf.device(f"{sys.argv[1]}:{number}"):
-        sums = tf.nn.conv2d(tf.ones((2, 16, 16, 8)), tf.ones((3, 3, 8, 8)), 1, "VALID").numpy()
-    assert abs(sums - 72).max() < 0.1, f"the convolution gave {sums.mean()}, not 72"
+        for run in work, tf.function(work, jit_compile=True, autograph=False):
+            found = run(tf.ones((2, 16, 16, 8), tf.uint8)).numpy()
+            assert abs(found - 72).max() < 0.1, f"the result was {found.mean()}, not 72"
+"""
+_PYTORCH = """
+import sys
+import torch
+cards = ["cpu"] if sys.argv[1] == "CPU" else range(torch.cuda.device_count())
+print("probe:", int(bool(torch.version.cuda)), len(cards), flush=True)
+for card in cards:
+    pixels = torch.ones((2, 8, 16, 16), dtype=torch.uint8, device=card)
+    sums = torch.conv2d(pixels.float(), torch.ones((8, 8, 3, 3), device=card))
+    found = ((sums * sums) @ torch.eye(14, device=card)).sqrt()
+    assert (found - 72).abs().max() < 0.1, f"the result was {found.mean()}, not 72"
 """
 _PROBE_SECONDS = 300
 _CPU_ANYWAY = "To train on its CPU all the same, set PIPEMODE_ALLOW_CPU=1 in the job's environment"
@@ -35,11 +53,13 @@ def require_gpu(resources: Mapping[str, Any]) -> None:
 
 
 def probe(instance: str, kind: str = "GPU") -> None:
-    """Run a convolution on every device: TensorFlow also lists cards that cuDNN cannot use."""
+    """Compute on every device, since a framework also lists cards that it cannot use."""
+    in_torch = find_spec("torch") and not find_spec("tensorflow")
+    framework, program = ("PyTorch", _PYTORCH) if in_torch else ("TensorFlow", _TENSORFLOW)
     cards = _cards()
     try:
         run = subprocess.run(
-            [sys.executable, "-c", _PROBE, kind],
+            [sys.executable, "-c", program, kind],
             env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"},
             capture_output=True,
             text=True,
@@ -47,25 +67,25 @@ def probe(instance: str, kind: str = "GPU") -> None:
             timeout=_PROBE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        cause = f"a convolution did not end within {_PROBE_SECONDS} s on {instance} ({cards})"
+        cause = f"a trial computation did not end within {_PROBE_SECONDS} s on {instance} ({cards})"
         raise TrainingError(cause, "run the job again, or use another instance type") from None
     said = re.search(r"^probe: (\d) (\d+)$", run.stdout, re.MULTILINE)
     with_cuda, count = said.groups() if said else (None, "0")
     last_lines = "\n".join(run.stderr.splitlines()[-8:])
     if count == "0":
-        cause, remedy = _reason(with_cuda, run.stderr)
+        cause, remedy = _reason(with_cuda, run.stderr, "image-torch" if in_torch else "image-gpu")
         raise TrainingError(
-            f"TensorFlow sees no GPU on {instance}: {cause}",
+            f"{framework} sees no GPU on {instance}: {cause}",
             remedy,
             details=f"{_CPU_ANYWAY}.\n{last_lines if with_cuda != '0' else ''}",
         )
     if run.returncode:
         raise TrainingError(
-            f"a convolution fails on {instance} ({cards})",
-            "use a type whose GPUs have compute capability 7.5 or later, such as ml.g4dn or ml.g5",
+            f"a trial computation fails on {instance} ({cards})",
+            "use a type such as ml.g4dn, ml.g5 or ml.g6, whose GPUs the image is built for",
             details=f"{_CPU_ANYWAY}, with CUDA_VISIBLE_DEVICES=-1.\n{last_lines}",
         )
-    print(f"a convolution runs on {plural(int(count), kind)} of {instance}: {cards}", flush=True)
+    print(f"{framework} runs on {plural(int(count), kind)} of {instance}: {cards}", flush=True)
 
 
 def _cards() -> str:
@@ -78,13 +98,13 @@ def _cards() -> str:
     return "; ".join(", driver ".join(line.rsplit(", ", 1)) for line in dict.fromkeys(lines))
 
 
-def _reason(with_cuda: str | None, log: str) -> tuple[str, str]:
+def _reason(with_cuda: str | None, log: str, target: str) -> tuple[str, str]:
     if with_cuda is None:
         return "it fails to load", "build the image again"
     if with_cuda == "0":
-        return "this is the CPU image", "use the GPU image (make image-gpu), or a CPU instance type"
+        return "this is the CPU image", f"use the GPU image (make {target}), or a CPU instance type"
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
         return f"CUDA_VISIBLE_DEVICES={visible!r} hides them", "remove it"
     if "Cannot dlopen some GPU libraries" in log:
-        return "some CUDA libraries do not load", "build the image again with make image-gpu"
+        return "some CUDA libraries do not load", f"build the image again with make {target}"
     return "the NVIDIA driver is missing, or too old for CUDA 12", "under Docker, pass --gpus all"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipemode.errors import ConfigError
+from pipemode.storage.markers import is_marker, is_uploading
 
 _SECONDS = 30
 _SECONDS_PER_BYTE = 1 / 20e6
@@ -19,7 +20,7 @@ def _lags() -> bool:
     return "TRAINING_JOB_ARN" in os.environ
 
 
-class Sync:
+class CheckpointSync:
     """How long a file in `checkpoints` is taken to need. On a local disk it needs no time."""
 
     def __init__(self, checkpoints: Path) -> None:
@@ -41,7 +42,18 @@ class Sync:
         synced = [now + self._lag if for_peers else now]
         for path in self._checkpoints.rglob("*"):
             with suppress(OSError):
-                if path.is_file():
+                if path.is_file() and not is_marker(path.name):
                     stat = path.stat()
                     synced.append(stat.st_mtime + self._lag + stat.st_size * self._per_byte)
         return max(0, min(max(synced) - now, _LONGEST_SECONDS - since_stop))
+
+    def stay(self, *, for_peers: bool, since_stop: float) -> None:
+        """Wait that long, and then, within the same limit, while a file is marked as uploading."""
+        limit = time.monotonic() + _LONGEST_SECONDS - since_stop
+        if seconds := self.seconds_to_stay(for_peers=for_peers, since_stop=since_stop):
+            print(f"waiting {seconds:.0f} s, for the last checkpoint to reach S3", flush=True)
+            time.sleep(seconds)
+        while self._lag and time.monotonic() < limit:
+            if not any(map(is_uploading, self._checkpoints.rglob("*"))):
+                return
+            time.sleep(0.2)

@@ -16,13 +16,14 @@ from typing import Any
 import numpy as np
 
 from pipemode.errors import ConfigError, TrainingError
+from pipemode.job.instances import more_disk
 from pipemode.storage.atomic import replacing
+from pipemode.storage.markers import DRAFT, is_uploading, remove_marked
 from pipemode.storage.scratch import is_full
 
 log = logging.getLogger("pipemode")
 
 VERSION = 1
-PARTIAL = ".writing"
 _KEPT = 3
 _NAME = re.compile(r"step-(\d+)-epoch-(\d+)\.npz")
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
@@ -86,18 +87,19 @@ class Checkpoints:
         for group, arrays in checkpoint.arrays.items():
             members |= {f"{group}/{number}": array for number, array in enumerate(arrays)}
         try:
-            with replacing(self.folder / name, draft=PARTIAL, durable=True) as file:
+            with replacing(self.folder / name, draft=DRAFT, durable=True) as file:
                 np.savez(file, **members)
         except OSError as error:
             raise self._unwritten(error, step) from error
         self._last_good = name
         for old in [other for other in self.names() if order(other) <= order(name)][_KEPT:]:
-            (self.folder / old).unlink(missing_ok=True)
+            if not is_uploading(self.folder / old):  # If it is, a later checkpoint removes it.
+                remove_marked(self.folder / old)
 
     def _unwritten(self, error: OSError, step: int) -> TrainingError:
         full = is_full(error)
         cause = "the disk is full" if full else error.strerror
-        advice = "free some space or raise sagemaker.volume_gb" if full else "make it writable"
+        advice = f"free some space or {more_disk()}" if full else "make it writable"
         kept = f"the last good one, {self._last_good}, is kept; " if self._last_good else ""
         return TrainingError(
             f"cannot write the checkpoint of step {step} in {self.folder}: {cause}",

@@ -2,7 +2,7 @@ import botocore.session
 import pytest
 from moto.ec2.models.instance_types import INSTANCE_TYPES
 
-from pipemode.job.instances import Instance, instance
+from pipemode.job.instances import Instance, gpu_doubt, instance, more_disk
 
 
 def test_every_training_type_agrees_with_what_ec2_says_of_it():
@@ -36,3 +36,18 @@ def test_types_that_the_images_cannot_use_say_why(name, why):
 @pytest.mark.parametrize("name", ["local", "ml.z9.xlarge", "ml.g5.huge", ""])
 def test_nothing_is_guessed_of_an_unknown_name(name):
     assert instance(name) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "advised"), [("ml.g5.xlarge", False), ("ml.m5d.large", False), ("ml.c5.xlarge", True)]
+)
+def test_a_larger_volume_is_advised_only_where_there_is_one(kind, advised, monkeypatch):
+    monkeypatch.setenv("PIPEMODE_INSTANCE_TYPE", kind)
+    assert ("volume_gb" in more_disk()) == advised
+    monkeypatch.setenv("LOCAL_PIPE_EMULATOR", "1")
+    assert "volume_gb" not in more_disk()
+
+
+def test_only_blackwell_cards_are_doubted():
+    kinds = ["ml.g7.2xlarge", "ml.g7e.2xlarge", "ml.p6-b200.48xlarge", "ml.g6e.xlarge", "local"]
+    assert [bool(gpu_doubt(kind)) for kind in kinds] == [True, True, True, False, False]

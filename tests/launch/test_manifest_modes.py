@@ -61,8 +61,9 @@ def test_the_request_for_sagemaker_brings_the_same_windows(tmp_path, manifest, m
         }
     kind = "ManifestFile" if mode == "File" else "S3Prefix"
     assert sent == {"train": (mode, kind), "train-manifest": ("File", "S3Prefix")}
-    with emulator.serve(request) as served:
-        assert plain(stream_of(path, served)) == expected
+    for faults in [], [emulator.parse_fault("whole-keys")]:
+        with emulator.serve(request, faults=faults) as served:
+            assert plain(stream_of(path, served)) == expected
 
 
 def test_a_channel_of_ones_own_reads_it_too(tmp_path):

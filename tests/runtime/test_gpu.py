@@ -15,12 +15,12 @@ def _nvidia_smi(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
 
 
-def test_a_convolution_runs_and_the_card_and_driver_are_logged(capsys):
+def test_the_probe_runs_and_the_card_and_driver_are_logged(capsys):
     gpu.probe("ml.g5.xlarge", "CPU")
     assert "1 CPU of ml.g5.xlarge: NVIDIA A10G, driver 550.54.15" in capsys.readouterr().out
 
 
 def test_a_card_that_is_listed_and_cannot_convolve_fails_the_job(monkeypatch):
-    monkeypatch.setattr(gpu, "_PROBE", gpu._PROBE.replace("(3, 3, 8, 8)", "(3, 3, 5, 8)"))
-    with pytest.raises(pm.TrainingError, match=r"convolution fails on ml.g5.xlarge \(NVIDIA A10G"):
+    monkeypatch.setattr(gpu, "_TENSORFLOW", gpu._TENSORFLOW.replace("(3, 3, 8, 8)", "(3, 3, 5, 8)"))
+    with pytest.raises(pm.TrainingError, match=r"computation fails on ml.g5.xlarge \(NVIDIA A10G"):
         gpu.probe("ml.g5.xlarge", "CPU")

@@ -115,7 +115,7 @@ def test_changes_that_break_resume_are_named(job, tmp_path):
 
 def test_a_full_disk_keeps_the_last_good_checkpoint(job, tmp_path):
     train_here(job, tmp_path)
-    (tmp_path / "checkpoints" / checkpoints.PARTIAL).symlink_to("/dev/full")
+    (tmp_path / "checkpoints" / checkpoints.DRAFT).symlink_to("/dev/full")
     with pytest.raises(
         pm.TrainingError, match=r"disk is full.*step-000000010-epoch-0002.npz, is kept"
     ):

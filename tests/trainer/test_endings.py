@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from local_pipe_emulator import parse_fault
-from pipemode.runtime.sync import Sync
+from pipemode.runtime.sync import CheckpointSync
 from pipemode.trainer.loop.time_limit import TimeLimit
 from tests.support.jobs import LINEAR, change_rows, edit, last_checkpoint, rows_job, train_here
 from tests.support.kills import same_outcome
@@ -118,15 +118,15 @@ def test_the_time_limit_counts_every_start_of_the_same_job(tmp_path, monkeypatch
 
 def test_only_a_job_on_aws_waits_for_its_sync_and_within_the_grace_period(tmp_path, monkeypatch):
     monkeypatch.setenv("TRAINING_JOB_ARN", "arn")
-    assert Sync(tmp_path).seconds_to_stay(for_peers=False) == 0
-    assert Sync(tmp_path).seconds_to_stay(for_peers=True) == pytest.approx(30)
+    assert CheckpointSync(tmp_path).seconds_to_stay(for_peers=False) == 0
+    assert CheckpointSync(tmp_path).seconds_to_stay(for_peers=True) == pytest.approx(30)
     with (tmp_path / "large.npz").open("wb") as file:
         file.truncate(10**10)
-    assert Sync(tmp_path).seconds_to_stay(for_peers=False, since_stop=20) == 70
+    assert CheckpointSync(tmp_path).seconds_to_stay(for_peers=False, since_stop=20) == 70
     monkeypatch.setenv("LOCAL_PIPE_EMULATOR", "1")
-    assert Sync(tmp_path).seconds_to_stay(for_peers=True) == 0
+    assert CheckpointSync(tmp_path).seconds_to_stay(for_peers=True) == 0
     monkeypatch.setenv("LOCAL_PIPE_SYNC_LAGS", "1")
-    assert Sync(tmp_path).seconds_to_stay(for_peers=False) == 90
+    assert CheckpointSync(tmp_path).seconds_to_stay(for_peers=False) == 90
 
 
 NOISY = """

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError
+from pipemode.job.instances import gpu_doubt
 from pipemode.job.keys.schema import Job
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.placement import check_account, check_buckets, place, stand_ins
@@ -47,6 +48,8 @@ class DryRun(JobLaunch):
         """Whether SageMaker could run the job at all. This comes before the data is read."""
         if self.obstacles:
             raise self.obstacles[0]
+        if doubt := gpu_doubt(self.job.sagemaker.instance_type):
+            self.log(f"warning: {doubt}")
 
     def stage(self, scratch: Path) -> Placement:
         root = f"{self.placement.output}/data/{name_stem(self.job.name)}"

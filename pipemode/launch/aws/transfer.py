@@ -14,6 +14,7 @@ from boto3.s3.transfer import TransferConfig, create_transfer_manager
 from pipemode.progress import Log, progress
 from pipemode.storage.aws import CONNECTIONS, calling
 from pipemode.storage.locations import Denied, Missing, S3Location, split_uri
+from pipemode.storage.markers import is_marker
 from pipemode.wording import plural
 
 
@@ -81,7 +82,7 @@ class Mirror:
             name: entry
             for name, entry in self._remote.objects()
             # A key is any text, and this one must not lead out of the folder.
-            if not {"", ".", ".."} & set(name.split("/"))
+            if not {"", ".", ".."} & set(name.split("/")) and not is_marker(name)
         }
         for name, entry in entries.items():
             path, changed = self._folder / name, int(entry["LastModified"].timestamp())

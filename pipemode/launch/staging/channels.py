@@ -14,7 +14,7 @@ from pipemode.launch.staging.manifests import ChannelManifest, lists_objects
 from pipemode.launch.staging.sources import asset_files, source_uri
 from pipemode.launch.staging.weights import StartingWeights
 from pipemode.listings import weights
-from pipemode.storage.locations import Location, is_s3
+from pipemode.storage.locations import S3, Location, is_s3, split_uri
 
 
 class Staging(ABC):
@@ -61,6 +61,9 @@ class Staging(ABC):
         """
         uris = manifest.objects(config.mode, partial(self._add_object, channel=name))
         prefix = commonprefix(list(uris.values())).rpartition("/")[0] + "/"  # noqa: RUF071 (URIs)
+        if listed and is_s3(prefix):
+            # File mode may put an object under its whole key, or at its path from the prefix.
+            prefix = f"{S3}{split_uri(prefix)[0]}/"
         paths = {file: uri.removeprefix(prefix) for file, uri in uris.items()}
         lines = manifest_file(self._scratch, name)
         manifest.write(lines, {file: f"./{path}" for file, path in paths.items()})

@@ -14,13 +14,13 @@ from typing import Any
 import keras
 
 from pipemode.storage.atomic import replacing
+from pipemode.storage.markers import DRAFT, is_marker, remove_marked
 from pipemode.trainer.network.export import unwritten
 
 log = logging.getLogger("pipemode")
 
 _PATH_ATTRIBUTES = ("filename", "filepath", "log_dir")
 """Of CSVLogger, ModelCheckpoint and TensorBoard."""
-_DRAFT = ".copying"
 
 
 class CallbackFiles:
@@ -40,11 +40,11 @@ class CallbackFiles:
         now = _stamps(self._folder, self._checkpoints)
         try:
             for name in self._seen.keys() - now.keys():
-                (self.kept / name).unlink(missing_ok=True)
+                remove_marked(self.kept / name)
             for name, _ in now.items() - self._seen.items():
                 with (
                     (self._folder / name).open("rb") as file,
-                    replacing(self.kept / name, draft=_DRAFT) as copy,
+                    replacing(self.kept / name, draft=DRAFT) as copy,
                 ):
                     shutil.copyfileobj(file, copy)
         except OSError as error:
@@ -87,7 +87,7 @@ def _stamps(folder: Path, left_out: Path | None = None) -> dict[Path, tuple[int,
     stamps = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [n for n in folders if n != "__pycache__" and Path(parent, n) != left_out]
-        for path in (Path(parent, name) for name in names if name != _DRAFT):
+        for path in (Path(parent, name) for name in names if not is_marker(name)):
             if path.is_file():
                 stat = path.stat()
                 stamps[path.relative_to(folder)] = stat.st_size, stat.st_mtime_ns

@@ -15,6 +15,7 @@ import tensorflow as tf
 from pipemode.adapters.tfdata.tensors import tensor_spec, to_tensor
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
+from pipemode.job.instances import more_disk
 from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
 from pipemode.models.network import ENCODED, Network
 from pipemode.progress import Display
@@ -101,7 +102,7 @@ class JobCache:
             Path(tempfile.gettempdir()),
             order if channel == "train" and train.shuffle else None,
             f"the {self.kind} of channel {channel!r}",
-            "raise sagemaker.volume_gb, or set TMPDIR to a folder on a larger disk",
+            f"{more_disk()}, or set TMPDIR to a folder on a larger disk",
             given_up=train.epochs == 1,  # Nothing would read it, and unused views go unencoded.
         )
 

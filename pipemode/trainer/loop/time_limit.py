@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipemode.storage.atomic import replacing
+from pipemode.storage.markers import DRAFT
 
 _NAME, _VERSION = ".clock.json", 1
 _START_UP_SECONDS = 20 * 60
@@ -40,7 +41,7 @@ class TimeLimit:
         if self._job and self.seconds < float("inf"):
             noted = {"version": _VERSION, "job": self._job, "seconds": self._used}
             # If the disk is full, the checkpoint that follows says so.
-            with suppress(OSError), replacing(self._path, draft=f"{_NAME}.partial") as file:
+            with suppress(OSError), replacing(self._path, draft=_NAME + DRAFT) as file:
                 file.write(json.dumps(noted).encode())
 
     @property

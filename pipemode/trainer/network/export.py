@@ -16,6 +16,7 @@ import tensorflow as tf
 from pipemode.adapters.tfdata.tensors import tensor_spec
 from pipemode.errors import TrainingError
 from pipemode.fields.base import Spec
+from pipemode.job.instances import more_disk
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.description import Description
 from pipemode.job.saved.footage import Footage
@@ -76,8 +77,8 @@ def unwritten(what: str, folder: Path, error: Exception) -> TrainingError:
     reason = "the disk is full" if full else f"{said.strip().splitlines()[0]:.200}"
     return TrainingError(
         f"cannot write {what}: {reason}",
-        "free some space there or raise sagemaker.volume_gb, and run the job again, which goes on "
-        "from its last checkpoint",
+        f"free some space there or {more_disk()}, and run the job again, which goes on from its "
+        "last checkpoint",
         place=str(folder),
     )
 

@@ -9,6 +9,7 @@ from local_pipe_emulator import (
     InvalidRequest,
     LocalStore,
     ProcessRunner,
+    WholeKeys,
     channel,
     request,
     run_job,
@@ -151,3 +152,13 @@ def test_the_lazy_emulator_names_a_bad_line_when_it_comes_to_it(tmp_path):
     result = run_job(job, runner, out=tmp_path / "out", lazy=True)
     assert (result.status, result.fifos_opened) == ("Failed", {"train": 1})
     assert result.failure_reason.startswith(f"channel 'train', {manifest}, line 41: not JSON")
+
+
+@pytest.mark.parametrize(("faults", "path"), [([], "a"), ([WholeKeys()], "data/a")])
+def test_file_mode_plays_both_places_of_a_listed_object(tmp_path, faults, path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a").write_bytes(b"first")
+    (tmp_path / "list").write_text('[{"prefix": "s3://bucket/data/"}, "a"]')
+    job = request(channel("train", "s3://bucket/list", manifest=True, mode="File"))
+    with serve(job, store=LocalStore({"s3://bucket": tmp_path}), faults=faults) as served:
+        assert (served.root / "input/data/train" / path).read_bytes() == b"first"
