@@ -10,6 +10,7 @@ from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
+from pipemode.launch.footage import training_footage
 from pipemode.launch.out import begin_run, require_same_run
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.staging.sources import s3_prefixes
@@ -52,7 +53,9 @@ class JobLaunch(ABC):
                 digests |= fingerprints.of_channels(self.job, self.location)
             if self.weights.digests:
                 digests["weights"] = self.weights.digests
-            request = build_request(self.job, self.folder, replace(placement, uris=uris), digests)
+            footage = training_footage(self.job, self.location) if checked else {}
+            placement = replace(placement, uris=uris)
+            request = build_request(self.job, self.folder, placement, digests, footage)
             if earlier:
                 hosts = self.job.sagemaker.instance_count
                 require_same_run(earlier, Recipe(self.job, digests, hosts))
