@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from pipemode import __version__
-from pipemode.cli import aws, check, data, deploy, evaluate, manifest, predict, run
+from pipemode.cli import aws, check, data, deploy, evaluate, manifest, predict, run, split
 from pipemode.errors import PipeModeError
 
 # Without markup, which would take a [bracket] in a user's text for a style.
@@ -40,7 +40,7 @@ manifests = typer.Typer(
     help="Build, check and split augmented manifests.", no_args_is_help=True, rich_markup_mode=None
 )
 app.add_typer(manifests, name="manifest")
-for _command in (manifest.build, check.check_manifest, manifest.split):
+for _command in (manifest.build, check.check_manifest, split.split):
     manifests.command(_command.__name__.removesuffix("_manifest"))(_command)
 for _other in (
     *(run.demo, run.run, run.serve, check.check_job, data.preview, data.inspect, data.pack),

@@ -14,6 +14,8 @@ MAX_ATTRIBUTES = 16
 """The most that a channel can send."""
 METADATA = "-metadata"
 """Ground Truth describes a label in an attribute with this ending."""
+RECORDING = "recording"
+"""Lines with the same value of this attribute show the same moments, as two cameras do."""
 
 _SEQUENCE_NAMES = ("clip", "sequence")
 
@@ -33,7 +35,8 @@ def usual_sequence(attributes: Collection[str]) -> str | None:
 def usual_labels(attributes: Sequence[str], sequence: str | None = None) -> list[str]:
     """All but the sequence and the data itself: the first reference, or the first attribute."""
     data = next(filter(is_reference, attributes), next(iter(attributes), None))
-    return [name for name in attributes if name not in (data, sequence, usual_sequence(attributes))]
+    others = data, sequence, usual_sequence(attributes), RECORDING
+    return [name for name in attributes if name not in others]
 
 
 def is_multi_label(rows: Sequence[Row], name: str) -> bool:

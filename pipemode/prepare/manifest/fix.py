@@ -19,7 +19,7 @@ from pipemode.prepare.manifest.attributes import (
 )
 from pipemode.prepare.manifest.ground_truth import UNEXPANDED, frame_rows, video_labels
 from pipemode.prepare.manifest.problems import KINDS, Problems
-from pipemode.prepare.manifest.writing import moved_line
+from pipemode.prepare.manifest.writing import moved_row, strict_line
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 
@@ -69,7 +69,7 @@ def fix_manifest(
                         if row.get(name) not in (None, ""):
                             strict = references.strict(row[name])
                             row[name] = problems.respelt(row[name], strict, line, name)
-                    file.write(moved_line(row, references, out, attributes))
+                    file.write(strict_line(moved_row(row, references, out, attributes)))
                 except ConfigError as error:
                     problems.add("reference", line, error)
                 lines += 1

@@ -23,7 +23,7 @@ def strict_line(row: Row) -> bytes:
     return text.encode(errors="backslashreplace") + b"\n"
 
 
-def moved_line(row: Row, references: References, out: Location, used: Collection[str]) -> bytes:
+def moved_row(row: Row, references: References, out: Location, used: Collection[str]) -> Row:
     """`row` for the manifest `out`, naming the same objects.
 
     A faulty reference is an error if its attribute is in `used`, or if none are named.
@@ -35,4 +35,4 @@ def moved_line(row: Row, references: References, out: Location, used: Collection
         except BadReference:
             if name in used or not used:
                 raise
-    return strict_line(row)
+    return row
