@@ -10,10 +10,17 @@ from pipemode.fields.video import index as video_index
 from pipemode.fields.video import reader as video_reader
 from pipemode.fields.video.sampling import Draw
 from tests.support.pipes import piped, recordio
-from tests.support.videos import REAL, picture, real_video, sequential, write_audio, write_video
+from tests.support.videos import (
+    B_FRAMES,
+    REAL,
+    picture,
+    real_video,
+    sequential,
+    write_audio,
+    write_video,
+)
 
 UNEVEN = np.cumsum([10 + 97 * (number % 7 == 3) + number % 5 for number in range(60)]).tolist()
-B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
 MADE = {
     "b-frames.mp4": {"options": B_FRAMES},
     "open-groups.mp4": {"options": {"x264-params": "bframes=3:b-adapt=0:open-gop=1:scenecut=0"}},

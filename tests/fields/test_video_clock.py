@@ -10,29 +10,8 @@ import pipemode as pm
 from pipemode.fields.base import Origin
 from pipemode.fields.video import index as video_index
 from pipemode.fields.video.clock import Clock
-from tests.support.videos import REAL, number_in, real_video, sequential, write_numbered
+from tests.support.videos import KINDS, REAL, number_in, real_video, sequential, write_numbered
 
-B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
-OPEN_GROUPS = {"x264-params": "bframes=3:b-adapt=0:scenecut=0:open-gop=1:keyint=10"}
-KINDS = {
-    **{
-        f"h264.{suffix}": {"options": B_FRAMES}
-        for suffix in ("mp4", "mov", "mkv", "avi", "ts", "flv", "nut")
-    },
-    **{f"open.{suffix}": {"options": OPEN_GROUPS} for suffix in ("mp4", "avi", "ts")},
-    "fragments.mp4": {"options": B_FRAMES, "muxer": {"movflags": "frag_keyframe+empty_moov"}},
-    "interlaced.ts": {"options": {"x264-params": "interlaced=1"}},
-    "hevc.mp4": {"codec": "libx265"},
-    "vp8.webm": {"codec": "libvpx"},
-    "vp9.webm": {"codec": "libvpx-vp9", "options": {"cpu-used": "8"}},
-    "mpeg4.avi": {"codec": "mpeg4", "options": {"bf": "2"}},
-    "mpeg4.mp4": {"codec": "mpeg4", "options": {"bf": "2"}},
-    "mpeg2.mpg": {"codec": "mpeg2video", "options": {"bf": "2"}},
-    "mpeg2.ts": {"codec": "mpeg2video", "options": {"bf": "2"}},
-    "mjpeg.avi": {"codec": "mjpeg"},
-    "ffv1.mkv": {"codec": "ffv1"},
-    "wmv2.wmv": {"codec": "wmv2"},
-}
 RATES = [10, 24, 25, Fraction(30000, 1001), 30, 60]
 
 

@@ -24,7 +24,7 @@ from pipemode.fields.base import Origin
 from pipemode.fields.classes import Class
 from pipemode.fields.image.field import Image
 from pipemode.fields.text import Json, Text
-from pipemode.fields.video.file import declared_length
+from pipemode.fields.video.structure import declared_length, first_hole
 from pipemode.framing import example, recordio, tfrecord
 from pipemode.framing.records import AUTO, Limits, Records
 from pipemode.job.file.load import load_job
@@ -243,6 +243,8 @@ def embeddings(data):
 )
 def video_lengths(data):
     declared_length(io.BytesIO(data), len(data))
+    for container in ("mov", "matroska,webm", "avi", "flv", "asf"):
+        first_hole(io.BytesIO(data), len(data), container)
 
 
 @target(LINES, '[{"prefix": "s3://b/"}, "a", "b"]')

@@ -57,9 +57,17 @@ class Clock:
         """
         if fps is None or not self.timed:
             return np.arange(len(self))
-        first = self.times[0] + _JITTER / max(fps, self.rate)
-        ticks = first + np.arange(max(1, math.ceil((self.end - first) * fps))) / fps
-        return np.searchsorted(self.times, ticks, "right") - 1
+        ticks = ticks_before(np.append(self.times, self.end) - self.times[0], fps, self.rate)
+        ticks[-1] = max(ticks[-1], 1)
+        return np.repeat(np.arange(len(self)), np.diff(ticks))
+
+
+def ticks_before(seconds: ArrayLike, fps: float, rate: float) -> Any:
+    """How many ticks of `fps` pass in the seconds since the first frame of a video at `rate`.
+
+    A frame is kept once for each tick between its own time and the next frame's.
+    """
+    return np.ceil(np.subtract(seconds, _JITTER / max(fps, rate)) * fps).astype(np.intp)
 
 
 def usual_rate(times: Seconds, stated: float | None) -> float:

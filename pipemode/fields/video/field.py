@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, get_args
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -148,18 +147,18 @@ class Video(Field):
     def expand(self, name: str, raw: Raw, origin: Origin) -> Rows:
         if self.frames is not None:
             return super().expand(name, raw, origin)
-        return Rows(self.rows(name, raw), sequence=True)
+        return Rows(self._rows(name, raw), sequence=True)
 
-    def rows(self, name: str, raw: Raw) -> Iterator[VideoRow]:
-        """Every frame that `fps` keeps."""
+    def _rows(self, name: str, raw: Raw) -> Iterator[VideoRow]:
         reader = self.reader(raw)
         for number, pixels in reader.chosen(lambda clock: clock.kept(self.fps)):
             row, clock = VideoRow({name: pixels}), reader.clock
             row.number, row.time = number, float(clock.times[number]) if clock.timed else None
             yield row
 
-    def reader(self, raw: Raw) -> "VideoReader":
+    def reader(self, raw: Raw | BinaryIO) -> "VideoReader":
         with needs_extra("video", "Video"):
             from pipemode.fields.video.reader import VideoReader
-        stored = raw if isinstance(raw, Path) else as_bytes(raw, "a video")
-        return VideoReader(stored, self)
+        if isinstance(raw, list | np.ndarray | memoryview | bytearray):
+            return VideoReader(as_bytes(raw, "a video"), self)
+        return VideoReader(raw, self)

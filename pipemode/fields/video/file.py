@@ -11,49 +11,10 @@ import av
 
 from pipemode.errors import MissingExtraError, SampleError
 from pipemode.fields.base import describe
+from pipemode.fields.video.structure import declared_length, first_hole
 
-# Anything else at the top of an MP4 may be a camera's trailer, whose "length" means nothing.
-_BOXES = frozenset(
-    {b"ftyp", b"styp", b"moov", b"moof", b"mdat", b"sidx", b"free", b"skip", b"wide", b"uuid"}
-)
-_EBML_HEADER, _EBML_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
-
-
-def declared_length(file: BinaryIO, size: int) -> int:
-    """The fewest bytes that an MP4, AVI or Matroska file must have; 0 if it does not say.
-
-    FFmpeg reads a cut file up to the cut and reports a normal end, and a header's frame count is
-    too often wrong to expose that. The byte lengths in the container's outer layer are reliable.
-    """
-    end = 0
-    while end < size:
-        file.seek(end)
-        length = _element_length(file.read(16))
-        if length is None:
-            break
-        end += length
-    return end
-
-
-def _element_length(head: bytes) -> int | None:
-    """The length of the element that starts with `head`. A live recording leaves it open."""
-    if len(head) < 8:
-        return None
-    if head.startswith(b"RIFF"):
-        length = int.from_bytes(head[4:8], "little")
-        return None if length in (0, 2**32 - 1) else 8 + length
-    if head.startswith((_EBML_HEADER, _EBML_SEGMENT)) and head[4]:
-        width = 9 - head[4].bit_length()
-        unknown = 2 ** (7 * width) - 1
-        length = int.from_bytes(head[4 : 4 + width], "big") & unknown
-        return None if length == unknown else 4 + width + length
-    if head[4:8] in _BOXES:
-        length = int.from_bytes(head[:4], "big")
-        if length == 1:
-            length = int.from_bytes(head[8:16], "big")
-        return length if length >= 8 else None
-    return None
-
+Stored = bytes | Path | BinaryIO
+"""A video. An open file must be able to seek."""
 
 # Playlists are left out, since they make FFmpeg open the files and URLs that they name. The audio
 # formats are here so that the message can say what such a file is.
@@ -70,13 +31,14 @@ DECODER_THREADS = 3
 
 
 @contextmanager
-def open_video(data: bytes | Path, max_pixels: int) -> Iterator[Any]:
+def open_video(data: Stored, max_pixels: int) -> Iterator[Any]:
     """The file's video stream. FFmpeg's errors in the block become `SampleError`."""
     start = _check_length(data)
-    source = io.BytesIO(data) if isinstance(data, bytes) else f"file:{data.absolute()}"
+    source = io.BytesIO(data) if isinstance(data, bytes) else data
+    name = f"file:{source.absolute()}" if isinstance(source, Path) else source
     limit = {"max_pixels": str(min(4 * max_pixels + 2**16, 2**31 - 1))}  # FFmpeg counts padding.
     try:
-        container = av.open(source, options={"format_whitelist": _FORMATS, **limit}, **_LENIENT)
+        container = av.open(name, "r", options={"format_whitelist": _FORMATS, **limit}, **_LENIENT)
     except MemoryError:  # FFmpeg's is an FFmpegError too, but not the file's fault.
         raise
     except (av.FFmpegError, OSError) as error:
@@ -99,15 +61,37 @@ def open_video(data: bytes | Path, max_pixels: int) -> Iterator[Any]:
             raise damaged(error.strerror) from error
 
 
-def _check_length(data: bytes | Path) -> bytes:
-    """Refuse a cut file, and return the first bytes of any other."""
+@contextmanager
+def _file(data: Stored) -> Iterator[BinaryIO]:
     try:
-        with io.BytesIO(data) if isinstance(data, bytes) else data.open("rb") as file:
-            start = file.read(64)
-            size = file.seek(0, os.SEEK_END)
-            declared = declared_length(file, size)
+        if isinstance(data, Path):
+            with data.open("rb") as file:
+                yield file
+        else:
+            yield io.BytesIO(data) if isinstance(data, bytes) else data
     except OSError as error:
         raise SampleError(f"cannot read the file ({error.strerror})", "check its path") from error
+
+
+def check_whole(data: Stored, stream: Any, count: int) -> None:
+    """Refuse a file with a hole, after `count` packets have been read from it."""
+    container = stream.container.format.name
+    if container == "avi" and count == stream.frames:  # Some cameras pad it as they please.
+        return
+    with _file(data) as file:
+        hole = first_hole(file, file.seek(0, os.SEEK_END), container)
+    if hole is not None:
+        raise damaged(f"part of the file is missing at byte {hole:,}")
+
+
+def _check_length(data: Stored) -> bytes:
+    """Refuse a cut file, and return the first bytes of any other."""
+    with _file(data) as file:
+        size = file.seek(0, os.SEEK_END)
+        declared = declared_length(file, size)
+        file.seek(0)
+        start = file.read(64)
+        file.seek(0)
     if declared > size:
         raise SampleError(
             f"the video is cut: it has {size:,} bytes of at least {declared:,}", "copy it again"

@@ -6,6 +6,7 @@ from a header's count or from time and frame rate. Whatever is decoded is checke
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -24,7 +25,6 @@ from pipemode.fields.video.packets import (
     is_plain,
     packets,
     restarts,
-    tabled,
 )
 
 # These can drop a frame on which no other depends. In HEVC a higher layer may still need it.
@@ -39,9 +39,9 @@ class Misled(Exception):
 
 class PacketIndex:
     def __init__(
-        self, stream: Any, source: Iterable[Any], reopen: Callable[[], AbstractContextManager[Any]]
+        self, stream: Any, table: Table, reopen: Callable[[], AbstractContextManager[Any]]
     ) -> None:
-        self._table = table = tabled(stream, source)
+        self._table = table
         self._skips = codec_of(stream) in _SKIPS_UNREFERENCED
         self._keys = np.flatnonzero(table["key"])
         order = display_order(stream, table) if len(table) else None
@@ -150,14 +150,18 @@ def _decoded(stream: Any, source: Iterable[tuple[int, Any]]) -> Iterator[Any]:
     yield from decoder.decode(None)
 
 
+def stated_rate(stream: Any) -> float | None:
+    """The header's. For a raw stream FFmpeg makes one up."""
+    raw = av.format.Flags.no_timestamps in av.format.Flags(stream.container.format.flags)
+    return None if raw or not stream.guessed_rate else float(stream.guessed_rate)
+
+
 def _clock(stream: Any, table: Table, keys: Numbers) -> Clock:
     container, shown = stream.container, table["shown"]
     flags, tick = av.format.Flags(container.format.flags), float(stream.time_base or 0)
-    stated = float(stream.guessed_rate or 0)
-    stamps = _stamps(stream, table)
+    stated, stamps = stated_rate(stream), _stamps(stream, table)
     if av.format.Flags.no_timestamps in flags or stamps is None:
-        steady = Clock.steady(int(shown.sum()), stated or 25.0)
-        return Clock(steady.times, steady.end, steady.rate, keys, timed=False)
+        return replace(Clock.steady(int(shown.sum()), stated or 25.0), keys=keys, timed=False)
     again = restarts(stamps, table["key"])[shown]
     parts = [np.sort(p) for p in np.split(stamps[shown] * tick, np.flatnonzero(np.diff(again)) + 1)]
     rate = usual_rate(np.concatenate(parts), stated)

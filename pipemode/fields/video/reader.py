@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import av
@@ -13,10 +12,10 @@ from numpy.typing import NDArray
 
 from pipemode.fields.video.clock import Clock, Numbers
 from pipemode.fields.video.field import SizeChange, Video
-from pipemode.fields.video.file import damaged, open_video
+from pipemode.fields.video.file import Stored, check_whole, damaged, open_video
 from pipemode.fields.video.frames import Converter, shown_size
-from pipemode.fields.video.index import Misled, PacketIndex
-from pipemode.fields.video.packets import packets
+from pipemode.fields.video.index import Misled, PacketIndex, stated_rate
+from pipemode.fields.video.packets import packets, tabled
 
 Pixels = NDArray[Any]
 Choice = Callable[[Clock], Sequence[int] | Numbers]
@@ -27,21 +26,28 @@ KEPT_BYTES = 16 * 2**20
 
 
 class VideoReader:
-    def __init__(self, stored: bytes | Path, field: Video) -> None:
-        self._open, self._field = partial(open_video, stored, field.max_pixels), field
+    def __init__(self, stored: Stored, field: Video) -> None:
+        self._stored, self._field = stored, field
+        self._open = partial(open_video, stored, field.max_pixels)
         self._index: PacketIndex | None = None
 
     @property
     def clock(self) -> Clock:
         if self._index is None:
             with self._open() as stream:
-                self._index = PacketIndex(stream, packets(stream), self._open)
+                self._index = self._indexed(stream, packets(stream))
         return self._index.clock
 
     @property
     def size(self) -> tuple[int, int]:
         """The first frame's height and width as it is shown, before any crop or scaling."""
         return self.first_frame(partial(shown_size, as_stored=self._field.as_stored))
+
+    @property
+    def stated_rate(self) -> float | None:
+        """The header's, for which no more of the file is read. A raw stream has none."""
+        with self._open() as stream:
+            return stated_rate(stream)
 
     def first_frame(self, look: Callable[[Any, Any], Any]) -> Any:
         """What `look` makes of PyAV's stream and its first frame, without reading the rest."""
@@ -61,7 +67,7 @@ class VideoReader:
             if self._index is None:
                 small = 0 < stream.container.size <= KEPT_BYTES
                 source = list(packets(stream)) if small else None
-                self._index = PacketIndex(stream, source or packets(stream), self._open)
+                self._index = self._indexed(stream, packets(stream) if source is None else source)
             numbers, repeats = np.unique(choose(self.clock), return_counts=True)
             if not len(numbers):
                 return
@@ -77,6 +83,11 @@ class VideoReader:
                 for _ in range(repeats[at]):
                     # Copies, since an RGB video's array is the decoder's own reference frame.
                     yield int(numbers[at]), pixels.copy()
+
+    def _indexed(self, stream: Any, source: Iterable[Any]) -> PacketIndex:
+        table = tabled(stream, source)
+        check_whole(self._stored, stream, len(table))
+        return PacketIndex(stream, table, self._open)
 
     def _decoded(
         self, index: PacketIndex, stream: Any, source: Iterable[Any] | None, numbers: Numbers

@@ -12,6 +12,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError, needs_extra
+from pipemode.fields.image.stamp import Stamp
 from pipemode.fields.video.field import SizeChange, Video
 from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.frames import Frame
@@ -19,6 +20,9 @@ from pipemode.prepare.objects import in_order
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 from pipemode.wording import excerpt
+
+Extracted = tuple[NDArray[Any], int, Stamp]
+"""A frame's pixels, its number in the video, and what its file will say of it."""
 
 
 class Extractor:
@@ -35,12 +39,12 @@ class Extractor:
         A file is named by its place among those that `fps` keeps, and a `Frame` has the source's.
         """
 
-        def write(numbered: tuple[int, tuple[NDArray[Any], int, float | None]]) -> Frame:
-            place, (pixels, number, seconds) = numbered
+        def write(numbered: tuple[int, Extracted]) -> Frame:
+            place, (pixels, number, stamp) = numbered
             path = f"{video}/{place:06d}.png"
             with (self._folder / path).created() as file:
-                file.write(_png(pixels))
-            return Frame(path, video, number, seconds)
+                file.write(stamp.put_on(_png(pixels)))
+            return Frame(path, video, number, stamp.time)
 
         decoded = enumerate(self._decoded(source / video, video, fps))
         try:
@@ -55,21 +59,22 @@ class Extractor:
         except SampleError as error:
             raise error.at(repr(source / video)) from None
 
-    def _decoded(
-        self, stored: Location, name: str, fps: float | None
-    ) -> Iterator[tuple[NDArray[Any], int, float | None]]:
-        """Each frame's pixels, number and time, by way of the video field."""
+    def _decoded(self, stored: Location, name: str, fps: float | None) -> Iterator[Extracted]:
         with needs_extra("video", "--frames"):
             from pipemode.fields.video.frames import depth
 
         raw = stored.read() if stored.remote else Path(stored.text)
-        field = Video(None, self._size, dtype="uint8", fps=fps)
+        field = Video(None, self._size, dtype="uint8")
         layout = field.reader(raw).first_frame(lambda _, frame: frame.format.name)
         if not (self._rounded or depth(layout)[1]):
             self._deep.add(name)
             field = replace(field, dtype="uint16", channels=1 if "gray" in layout else 3)
-        for row in field.rows("", raw):
-            yield row[""].squeeze(2) if field.channels == 1 else row[""], row.number, row.time
+        reader = field.reader(raw)
+        clock, size = reader.clock.or_rate(fps), reader.size
+        rate = fps or (clock.rate if clock.timed else None)
+        for number, pixels in reader.chosen(lambda _: clock.kept(fps)):
+            stamp = Stamp(time=clock.times[number] if rate else None, fps=rate, source=size)
+            yield pixels.squeeze(2) if field.channels == 1 else pixels, number, stamp
 
 
 def _png(pixels: NDArray[Any]) -> bytes:

@@ -1,0 +1,100 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import pipemode as pm
+from pipemode.fields.base import Origin
+from pipemode.fields.image.stamp import read_stamp
+from pipemode.job.keys.fields import VideoConfig
+from pipemode.listings.footage.counting import NameCount
+from pipemode.prepare.build.extraction import Extractor
+from pipemode.storage.locations import locate
+from tests.support.videos import number_in, sequential, write_numbered, write_video
+
+ORANGE = 200, 100, 30
+
+
+def frames(path, **options):
+    return pm.Video(None, **options).decode(path, Origin())
+
+
+def extracted(path, size=None, fps=None):
+    folder = path.parent / "frames"
+    extractor = Extractor(locate(folder), size, NameCount(), rounded=False)
+    written = extractor.frames(locate(path.parent), path.name, fps)
+    return [(folder / frame.path).read_bytes() for frame in written]
+
+
+def setting(**values):
+    return lambda stream: [setattr(stream.codec_context, *item) for item in values.items()]
+
+
+def test_the_crop_is_of_the_upright_picture(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 3, prepare=lambda s: s.set_display_rotation(90))
+    expected = frames(path)[:, 40:60, 4:14]
+    np.testing.assert_array_equal(frames(path, crop=[40, 4, 20, 10]), expected, strict=True)
+    with pytest.raises(pm.SampleError, match="reaches outside an image 64 high and 48 wide"):
+        frames(path, crop=[0, 0, 48, 64])
+
+
+@pytest.mark.parametrize("stored", ["yuv420p", "yuv420p10le"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("size", [None, (16, 20)])
+@pytest.mark.parametrize("crop", [None, (4, 6, 30, 41)])
+def test_written_frames_give_the_fields_very_pixels(tmp_path, crop, size, channels, stored):
+    path = write_video(tmp_path / "a.mkv", 6, "ffv1", prepare=setting(pix_fmt=stored))
+    field = VideoConfig(type="video", crop=crop, size=size, channels=channels, fps=10).build()
+    image = pm.Image((*(size or (None, None)), channels), crop=crop, resize=bool(crop and size))
+    files = extracted(path, None if crop else size, fps=10)
+    expected = np.stack([image.decode(file, Origin()) for file in files])
+    np.testing.assert_array_equal(field.decode(path, Origin()), expected, strict=True)
+    declared = field.specs("")[""].shape
+    assert declared == (expected.shape[1:] if crop or size else (None, None, channels))
+    stamps = [(stamp.time, stamp.fps, stamp.source) for stamp in map(read_stamp, files)]
+    assert stamps == [(time, 10, (48, 64)) for time in (0, 0.08, 0.2)]
+
+
+def test_deep_grey_is_written_with_the_fields_white(tmp_path):
+    path = write_numbered(tmp_path / "a.mkv", 2, "ffv1", prepare=setting(pix_fmt="gray12le"))
+    image = pm.Image((48, 64, 1), "uint16")
+    written = np.stack([image.decode(file, Origin()) for file in extracted(path)])
+    np.testing.assert_array_equal(written, frames(path, dtype="uint16", channels=1), strict=True)
+    assert written.max() > 65_000
+
+
+@pytest.mark.parametrize(("degrees", "shown"), [(0, (48, 96)), (90, (96, 48))])
+def test_pixels_are_made_square(tmp_path, degrees, shown):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
+        stream.set_display_rotation(degrees)
+
+    path = write_numbered(tmp_path / "dvd.mp4", 2, first=1234, prepare=prepare)
+    assert frames(path).shape[1:3] == pm.Video(None).reader(path).size == shown
+    assert number_in(np.rot90(frames(path)[0], -degrees // 90)) == 1234
+    stored = np.rot90(list(sequential(path)), degrees // 90, (1, 2))
+    np.testing.assert_array_equal(frames(path, as_stored=True), stored)
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "matrix", "tag"),
+    [(720, 1280, "ITU709", 2), (480, 640, "ITU601", 2), (720, 1280, "ITU601", 6)],
+)
+def test_untagged_colour_is_read_by_the_pictures_size(tmp_path, height, width, matrix, tag):
+    frame = av.VideoFrame.from_ndarray(np.full((height, width, 3), ORANGE, np.uint8), "rgb24")
+    frame = frame.reformat(format="yuv420p", dst_colorspace=matrix)
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=25, height=height, width=width)
+        stream.codec_context.colorspace = frame.colorspace = tag
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    np.testing.assert_allclose(frames(path)[0, 9, 9], ORANGE, atol=3)
+    np.testing.assert_array_equal(frames(path, as_stored=True), list(sequential(path)))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"crop": (0, 0, 0, 4)}, {"channels": 4}, {"fps": 0}, {"fps": "25"}]
+)
+def test_a_wrong_setting_is_named(settings):
+    with pytest.raises(pm.ConfigError, match=f"Video: {next(iter(settings))} must be"):
+        pm.Video(None, **settings)
