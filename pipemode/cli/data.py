@@ -42,6 +42,7 @@ def preview(
     settings: options.Settings = None,
 ) -> None:
     """Draw real windows with their labels, as the model gets them."""
+    from pipemode.job.classes import with_class_names
     from pipemode.job.saved.bundle import code_files
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
@@ -57,6 +58,7 @@ def preview(
     data = [here.resolve(name) for name in (*own, *(c.location for c in job.channels.values()))]
     protect_inputs([here.sibling(out)], [locate(job_file)], data)
     job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
+    job = with_class_names(job, here)
     check_settings(job, here, 1)
     pick = Pick(count or (8 if job.window else 24), seed if random else None, label)
     classes = class_names(job, channel, here)

@@ -1,9 +1,10 @@
 """The `Class` field: a class's name or number, as its index among the names."""
 
+import copy
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,6 +22,9 @@ from pipemode.wording import excerpt, suggest
 
 NO_CLASS = -1
 """What a missing value becomes."""
+
+Numbering = dict[int, str]
+"""The name that each class number stands for."""
 
 _SEVERAL = "for several classes at once, set multiple=True"
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,4})?")
@@ -91,6 +95,21 @@ class Class(Field):
             return super().decode_together(raws)
         return [index if index is None else index.copy() for index in decode_distinct(self, raws)]
 
+    def place_of(self, name: str) -> int | None:
+        """Among the names, in any spelling."""
+        return self._places.get(name, self._places.get(_meaning(name)))
+
+    def index_of(self, number: int) -> int | None:
+        """What a stored number is decoded to."""
+        return self._indices.get(number)
+
+    def renumbered(self, indices: Mapping[int, int]) -> "Class":
+        """This field, for data in which each of these numbers stands for the index beside it."""
+        field = copy.copy(self)
+        stored = {key: index for n, index in indices.items() for key in (n, str(n))}
+        vars(field)["_indices"] = {**self._indices, **stored}
+        return field
+
     def _labels(self, raw: Raw) -> list[str]:
         """The items of a list. Any other value stands for a list of one."""
         if isinstance(raw, np.ndarray):
@@ -135,13 +154,16 @@ class Class(Field):
         return all(meaning == index or meaning not in numbers for index, meaning in meanings)
 
     @cached_property
+    def _places(self) -> dict[object, int]:
+        """By each name and by its meaning. A name as it is written wins."""
+        found: dict[object, int] = {_meaning(name): at for at, name in enumerate(self.names)}
+        return found | {name: at for at, name in enumerate(self.names)}
+
+    @cached_property
     def _indices(self) -> dict[object, int]:
-        """Each way in which a class may be stored. The later ones win."""
-        found: dict[object, int] = {}
-        if self._takes_indices:
-            found |= {index: index for index in range(len(self.names))}
-        found |= {_meaning(name): index for index, name in enumerate(self.names)}
-        return found | {name: index for index, name in enumerate(self.names)}
+        """Each way in which a class may be stored. A name wins over an index."""
+        numbers = range(len(self.names) if self._takes_indices else 0)
+        return {**{number: number for number in numbers}, **self._places}
 
 
 def checked_name(name: object) -> str:

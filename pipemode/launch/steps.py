@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from pipemode.job.classes import with_class_names
 from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.rerun import Recipe
@@ -40,11 +41,12 @@ class JobLaunch(ABC):
         if checked:
             self.check()
         earlier = None if self.restart else self.out
+        job = with_class_names(self.job, self.location)
         with ExitStack() as stack:
             with needing_scratch_space():
                 scratch = stack.enter_context(scratch_folder())
                 channel = scratch / weights.CHANNEL
-                self.weights = StartingWeights(self.job, self.location, channel, earlier)
+                self.weights = StartingWeights(job, self.location, channel, earlier)
                 placement = self.stage(scratch)
             uris = {**s3_prefixes(self.job, self.location), **placement.uris}
             digests: dict[str, Mapping[str, str]] = {}
@@ -55,10 +57,10 @@ class JobLaunch(ABC):
                 digests["weights"] = self.weights.digests
             footage = training_footage(self.job, self.location) if checked else {}
             placement = replace(placement, uris=uris)
-            request = build_request(self.job, self.folder, placement, digests, footage)
+            request = build_request(job, self.folder, placement, digests, footage)
             if earlier:
                 hosts = self.job.sagemaker.instance_count
-                require_same_run(earlier, Recipe(self.job, digests, hosts))
+                require_same_run(earlier, Recipe(job, digests, hosts))
             self.upload(request)
             yield request
 

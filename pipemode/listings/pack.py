@@ -45,6 +45,8 @@ class Index(BaseModel):
     segments: int
     windows: int
     shards: list[Shard]
+    classes: dict[str, dict[int, str]] = {}
+    """By feature, the names that the manifest gave its class numbers. Older packs have none."""
 
     @field_serializer("window")
     def _window(self, window: WindowShape | None) -> dict[str, int] | None:

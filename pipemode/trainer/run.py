@@ -100,7 +100,17 @@ def train(
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
             targets = steps.statistics.exported()
-            export(network, job, specs, targets, examples, job_folder=folder, out=root / "model")
+            export(
+                network,
+                job,
+                specs,
+                targets,
+                examples,
+                job_folder=folder,
+                out=root / "model",
+                footage=bundle.read_footage(layout.hyperparameters(root)),
+                recordings=fingerprints.get("recordings", {}).get("marks", ""),
+            )
             write_history(root / "model", results.rows)
             log.info("exported 1/saved_model.pb and model.keras")
         replicas.vote([0])  # No host leaves before the first has finished writing.

@@ -17,6 +17,7 @@ from pydantic import (
 
 from pipemode.errors import ConfigError
 from pipemode.fields import base
+from pipemode.fields.renumbering import Numberings, by_name
 from pipemode.fields.text import Text
 from pipemode.job.keys.augment import AugmentConfig
 from pipemode.job.keys.fields import FieldConfig, OwnConfig
@@ -68,6 +69,8 @@ class ChannelConfig(Section):
     max_bad: NonNegativeInt = 0
     timeout: PositiveFloat = 600
     max_record_bytes: PositiveInt | None = None
+    classes: dict[str, dict[NonNegativeInt, str]] = Field(default_factory=dict)
+    """By field, what its stored numbers stand for. The launcher adds what the data says."""
 
     @model_validator(mode="after")
     def _check(self) -> "ChannelConfig":
@@ -356,7 +359,14 @@ class Job(Section):
         fields: dict[str, base.Field] = {name: field.build() for name, field in self.fields.items()}
         if self.window and self.channels[channel].packed:
             fields[SEGMENT] = Text()
-        return fields
+        return self.matching(fields, self.channels[channel].classes)
+
+    def matching(
+        self, fields: Mapping[str, base.Field], classes: Numberings
+    ) -> dict[str, base.Field]:
+        """Its `fields`, for data whose class numbers stand for `classes`."""
+        train = self.channels.get("train")
+        return by_name(fields, classes, train.classes if train else {})
 
     def sequence_name(self, channel: str) -> str | None:
         """The field whose value is the same for all frames of one of the channel's windows."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from pipemode.errors import ConfigError, MissingExtraError
 from pipemode.framing.records import Limits
+from pipemode.job.classes import with_class_names
 from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
 from pipemode.listings.pack import read_index
@@ -14,7 +15,7 @@ from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check.lines import check_lines
 from pipemode.prepare.check.memory import Machine, frame_bytes, instance_of, shortage, this_machine
 from pipemode.prepare.check.records import check_records
-from pipemode.prepare.check.report import Report, compare_classes, summarise, summarise_job
+from pipemode.prepare.check.report import Report, summarise, summarise_job
 from pipemode.prepare.check.settings import check_settings, idle_hosts, setting_faults
 from pipemode.prepare.check.survey import Objects, Scope, Survey
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES, usual_sequence
@@ -56,8 +57,14 @@ def check_job(
 ) -> list[Report]:
     """A report for each channel, and one more if SageMaker could not run the job."""
     hosts = hosts or job.sagemaker.instance_count
+    unmatched = Problems(allow)
+    try:
+        job = with_class_names(job, folder)
+    except ConfigError as error:
+        unmatched.add("class-numbers", None, error)
     reports = [_check_channel(job, n, folder, hosts, objects, allow) for n in job.channels]
-    reports = [compare_classes(report, reports[:at]) for at, report in enumerate(reports)]
+    if list(unmatched):
+        reports.append(Report(folder, unmatched, {}, heading="the job's classes"))
     on_aws = Problems(allow)
     for obstacle in job.sagemaker.obstacles():
         on_aws.add("sagemaker", None, obstacle)
@@ -68,7 +75,7 @@ def check_job(
 
 def quick_check(job: Job, folder: Location) -> None:
     """Check all of the manifests' text and a sample of the data; raise if the job would fail."""
-    reports: list[Report] = []
+    job = with_class_names(job, folder)
     for name in job.channels:
         try:
             report = _check_channel(job, name, folder, None, "some", _NO_OBSTACLE)
@@ -76,7 +83,6 @@ def quick_check(job: Job, folder: Location) -> None:
             if not job.channels[name].manifest:
                 continue
             report = _check_channel(job, name, folder, None, "none", _NO_OBSTACLE)
-        reports.append(compare_classes(report, reports))
         for group in report.problems:
             if group.kind in _NO_OBSTACLE:
                 log.warning("warning: channel %r: %s (%d)", name, group.title, group.count)

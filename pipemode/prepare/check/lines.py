@@ -10,6 +10,7 @@ from typing import Any
 from pipemode.fields.array import Array
 from pipemode.fields.classes import Class
 from pipemode.fields.text import Bytes, Json, Text
+from pipemode.listings.classes import CLASS
 from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
@@ -19,7 +20,6 @@ from pipemode.prepare.check.outcomes import RecordOutcome
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
 from pipemode.prepare.check.values import Check, against_field, like
 from pipemode.prepare.manifest import attributes
-from pipemode.prepare.manifest.classes import CLASS, disagreements
 from pipemode.prepare.manifest.ground_truth import SOURCE, UNEXPANDED, video_labels
 from pipemode.prepare.manifest.problems import KINDS
 from pipemode.progress import progress
@@ -41,11 +41,6 @@ def check_lines(file: TextFile, survey: Survey) -> None:
             checker = checker or _LineChecker(file.location, survey, batch.rows)
             checker.add(batch)
             advance(len(batch.rows))
-    for name, numbering in survey.meanings.numberings().items():
-        if isinstance(field := survey.scope.fields.get(name), Class):
-            listed = dict(enumerate(field.names))
-            for detail in disagreements(numbering, "the manifest", listed, "the job's names"):
-                survey.problems.add("class-numbers", None, detail, name)
     survey.finish()
 
 

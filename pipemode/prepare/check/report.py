@@ -11,7 +11,6 @@ from typing import Any
 from pipemode.job.keys.schema import Job
 from pipemode.prepare.check.memory import MemoryNeed, frame_bytes
 from pipemode.prepare.check.survey import Survey
-from pipemode.prepare.manifest.classes import disagreements
 from pipemode.prepare.manifest.problems import KINDS, Group, Problems, RecordPlace, spell
 from pipemode.storage.locations import Location
 from pipemode.wording import plural, printable, size_text
@@ -69,19 +68,6 @@ class Report:
     @property
     def ok(self) -> bool:
         return not self.problems.errors
-
-
-def compare_classes(report: Report, earlier: Sequence[Report]) -> Report:
-    """`report`, with a problem for each class number that an earlier channel uses otherwise."""
-    for name, ours in report.summary.get("class_names", {}).items():
-        for other in earlier:
-            theirs = other.summary.get("class_names", {}).get(name, {})
-            found = list(disagreements(ours, str(report.channel), theirs, str(other.channel)))
-            for detail in found:
-                report.problems.add("class-numbers", None, detail, name)
-            if found:
-                break
-    return report
 
 
 def as_text(report: Report, *, everything: bool = False) -> Iterator[str]:

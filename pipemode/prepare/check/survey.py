@@ -8,10 +8,10 @@ from typing import Literal
 
 from pipemode.fields.base import Field
 from pipemode.framing.records import DEFAULT_LIMITS, Limits
+from pipemode.listings.classes import Meanings
 from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.outcomes import ImageTraits
-from pipemode.prepare.manifest.classes import Meanings
 from pipemode.prepare.manifest.problems import Problems, Where, spell
 from pipemode.wording import excerpt
 

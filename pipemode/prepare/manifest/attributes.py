@@ -6,13 +6,13 @@ from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain
 
+from pipemode.listings.classes import METADATA as METADATA
 from pipemode.listings.manifest import Row
 from pipemode.listings.references import is_reference
 from pipemode.wording import excerpt
 
 MAX_ATTRIBUTES = 16
 """The most that a channel can send."""
-METADATA = "-metadata"
 """Ground Truth describes a label in an attribute with this ending."""
 RECORDING = "recording"
 """Lines with the same value of this attribute show the same moments, as two cameras do."""

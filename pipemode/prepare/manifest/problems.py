@@ -71,11 +71,7 @@ KINDS = {
     "mixed-labels": Kind(
         "label of the wrong shape", "If lengths are meant to differ, add --allow mixed-labels."
     ),
-    "class-numbers": Kind(
-        "class numbers disagree",
-        "Build every manifest but the first with --classes-from FIRST, and list a class field's "
-        "names in that order.",
-    ),
+    "class-numbers": Kind("classes that cannot be matched by name"),
     "interleaved": Kind("interleaved sequence", "Keep each sequence's frames together, in order."),
     "short-sequence": Kind(
         "sequence shorter than the window",

@@ -12,6 +12,7 @@ from pipemode.fields.base import Field
 from pipemode.framing import example, tfrecord
 from pipemode.framing.gzip import inflated
 from pipemode.job.keys.schema import Job
+from pipemode.listings.classes import numberings_for
 from pipemode.listings.manifest import Row, read_batches, read_rows
 from pipemode.listings.pack import SEGMENT, FeatureType, Index, Shard, checksum
 from pipemode.listings.references import References, is_reference
@@ -97,6 +98,7 @@ def write_pack(
         raise ConfigError(f"{shards} shards do not divide among {hosts} hosts", "give a multiple")
     old = old_shards(out, overwrite=overwrite)
     contents = read_contents(source, packing.fields, packing.sequence)
+    classes = numberings_for(source, packing.fields)
     segments = _plan(source, contents, packing, sharding)
     with staging_folder(out) as staging:
         frames = _frames(source, contents, packing.gzip)
@@ -117,6 +119,7 @@ def write_pack(
             segments=len(segments),
             windows=sum(shard.windows for shard in written),
             shards=written,
+            classes=classes,
         )
         publish(staging, out, index, old_shards(out, overwrite=overwrite))
     return index

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pipemode.errors import ConfigError
-from pipemode.fields.classes import NO_CLASS, Class
+from pipemode.fields.classes import NO_CLASS, Class, Numbering
 from pipemode.job.keys.schema import Job
+from pipemode.listings.classes import read_numberings
 from pipemode.listings.text import TextFile
-from pipemode.prepare.manifest.classes import Numbering, read_numberings
 from pipemode.prepare.preview.elements import PreviewElement
 from pipemode.progress import progress
 from pipemode.storage.locations import Location

@@ -8,12 +8,12 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from pipemode.errors import ConfigError
+from pipemode.listings.classes import CLASS
 from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.manifest import read_batches
 from pipemode.listings.references import References
 from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import with_tracks_stored
-from pipemode.prepare.manifest.classes import CLASS
 from pipemode.prepare.manifest.writing import moved_row, strict_line
 from pipemode.prepare.split import dealing
 from pipemode.prepare.split.pieces import By, Label, Line, Piece, SplitReader

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.base import MISSING
+from pipemode.listings.classes import CLASS
 from pipemode.listings.footage.holes import recording_of
 from pipemode.listings.manifest import Row, as_sent, read_rows
 from pipemode.listings.references import References, is_reference
@@ -21,7 +22,6 @@ from pipemode.prepare.manifest.attributes import (
     usual_labels,
     usual_sequence,
 )
-from pipemode.prepare.manifest.classes import CLASS
 from pipemode.prepare.manifest.videos import is_track, runs_within, track_names, tracks_of
 
 By = Literal["sequence", "piece", "folder", "time", "line"]

@@ -180,6 +180,8 @@ class Loop:
         begin = hooks.on_train_batch_begin if training else hooks.on_test_batch_begin
         end = hooks.on_train_batch_end if training else hooks.on_test_batch_end
         if self.progress.epoch:
+            if training and self._position:  # It says whether videos were mixed to fill the cache.
+                stream.load_state_dict(self._position)
             self._settle_cache(stream)
         if training and self._position:
             stream.load_state_dict(self._position)

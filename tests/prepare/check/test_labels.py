@@ -33,14 +33,11 @@ def alone(folder, labels):
     return "manifest", "check", put(folder / "m", jsonl(lines(labels))), "--skip-objects"
 
 
-def test_class_numbers_must_agree_between_channels(tmp_path):
+def test_channels_may_number_their_classes_differently(tmp_path):
     build(tmp_path, "train", ["cat", "dog", "fox"])
     build(tmp_path, "val", ["cat", "fox"])
     file = job_of(tmp_path, NUMBER, channels=CHANNELS)
-    both = "label 1 is 'dog' in train and 'fox' in validation"
-    assert both in fails("check", file)
-    with pytest.raises(ConfigError, match=both):
-        quick_check(load_job(file), locate(tmp_path))
+    assert "1 fox" in succeeds("check", file)
 
     earlier = "--classes-from", tmp_path / "train.manifest"
     assert build(tmp_path, "val", [], *earlier)[0] == {"cat": 0, "fox": 2}
@@ -50,11 +47,13 @@ def test_class_numbers_must_agree_between_channels(tmp_path):
     assert "lacks 'ant'" in text
 
 
-def test_a_class_field_must_name_the_numbers_as_the_manifest_does(tmp_path):
+def test_a_class_field_must_have_the_manifests_names_in_any_order(tmp_path):
     build(tmp_path, "train", ["cat", "dog"])
-    succeeds("check", job_of(tmp_path, {"type": "class", "names": ["cat", "dog", "fox"]}))
-    text = fails("check", job_of(tmp_path, {"type": "class", "names": ["dog", "cat"]}))
-    assert "label 0 is 'dog' in the job's names and 'cat' in the manifest" in text
+    succeeds("check", job_of(tmp_path, {"type": "class", "names": ["fox", "dog", "cat"]}))
+    file = job_of(tmp_path, {"type": "class", "names": ["dog", "cats"]})
+    assert "the class 'cat', which is not among the names" in fails("check", file)
+    with pytest.raises(ConfigError, match="the class 'cat'"):
+        quick_check(load_job(file), locate(tmp_path))
 
 
 def test_a_class_that_is_not_the_label_is_not_compared(tmp_path):
@@ -114,5 +113,6 @@ def test_ground_truths_class_names_are_compared_too(tmp_path):
         notes = ({"label-metadata": {"class-name": name}} for name in names)
         rows = [row | note for row, note in zip(lines(["0", "1"]), notes, strict=True)]
         put(tmp_path / f"{part}.manifest", jsonl(rows))
-    text = fails("check", job_of(tmp_path, NUMBER, channels=CHANNELS), "--skip-objects")
-    assert "label 0 is 'cat' in train and 'dog' in validation" in text
+    succeeds("check", job_of(tmp_path, NUMBER, channels=CHANNELS), "--skip-objects")
+    file = job_of(tmp_path, {"type": "class", "names": ["cat", "fox"]}, channels=CHANNELS)
+    assert "the class 'dog'" in fails("check", file, "--skip-objects")
