@@ -71,6 +71,8 @@ class ChannelConfig(Section):
     max_record_bytes: PositiveInt | None = None
     classes: dict[str, dict[NonNegativeInt, str]] = Field(default_factory=dict)
     """By field, what its stored numbers stand for. The launcher adds what the data says."""
+    clips: Literal["clip", "sequence"] | None = None
+    """The attribute at which a window with no `sequence` stops. The launcher finds it."""
 
     @model_validator(mode="after")
     def _check(self) -> "ChannelConfig":
@@ -359,7 +361,13 @@ class Job(Section):
         fields: dict[str, base.Field] = {name: field.build() for name, field in self.fields.items()}
         if self.window and self.channels[channel].packed:
             fields[SEGMENT] = Text()
+        if clips := self.channels[channel].clips:
+            fields.setdefault(clips, Text())
         return self.matching(fields, self.channels[channel].classes)
+
+    def attributes(self, channel: str) -> list[str]:
+        """What is sent of each of a manifest's lines."""
+        return list(dict.fromkeys([*self.fields, *filter(None, [self.channels[channel].clips])]))
 
     def matching(
         self, fields: Mapping[str, base.Field], classes: Numberings

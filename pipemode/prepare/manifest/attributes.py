@@ -7,17 +7,15 @@ from functools import lru_cache
 from itertools import chain
 
 from pipemode.listings.classes import METADATA as METADATA
+from pipemode.listings.clips import SEQUENCE_NAMES
 from pipemode.listings.manifest import Row
 from pipemode.listings.references import is_reference
 from pipemode.wording import excerpt
 
 MAX_ATTRIBUTES = 16
 """The most that a channel can send."""
-"""Ground Truth describes a label in an attribute with this ending."""
 RECORDING = "recording"
 """Lines with the same value of this attribute show the same moments, as two cameras do."""
-
-_SEQUENCE_NAMES = ("clip", "sequence")
 
 
 def usual_attributes(rows: Sequence[Row]) -> list[str]:
@@ -29,7 +27,7 @@ def usual_attributes(rows: Sequence[Row]) -> list[str]:
 
 
 def usual_sequence(attributes: Collection[str]) -> str | None:
-    return next((name for name in _SEQUENCE_NAMES if name in attributes), None)
+    return next((name for name in SEQUENCE_NAMES if name in attributes), None)
 
 
 def usual_labels(attributes: Sequence[str], sequence: str | None = None) -> list[str]:
