@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from pipemode.prepare.build.listing import BuildSummary
 
 
-By = Literal["sequence", "piece", "folder", "time", "line"]
-
-
 def build(
     source: Annotated[
         str,
@@ -35,7 +32,7 @@ def build(
     more_labels: Annotated[list[str] | None, typer.Argument(metavar="TABLE", hidden=True)] = None,
     labels: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE...", help="Tables of labels: CSV, JSON or Parquet."),
+        typer.Option(metavar="FILE...", help="Tables of labels, or a labelling tool's exports."),
     ] = None,
     key: Annotated[
         str | None,
@@ -66,11 +63,25 @@ def build(
         typer.Option(metavar="N", help="The table's number for a sequence's first frame."),
     ] = None,
     fps: Annotated[
-        str | None, typer.Option(metavar="N", help="Frames a second, for ranges of time.")
+        str | None,
+        typer.Option(
+            metavar="N", help="The rate to bring videos to, or that of frames with no times."
+        ),
+    ] = None,
+    unit: Annotated[
+        Literal["s", "ms", "frames"] | None,
+        typer.Option(help="What the table's times are in, where it does not say."),
     ] = None,
     overlap: Annotated[
-        Literal["earlier", "later"] | None,
-        typer.Option(help="Which of two overlapping ranges wins."),
+        Literal["earlier", "later", "all"] | None,
+        typer.Option(help="Which of two overlapping ranges wins. all: a list of every label."),
+    ] = None,
+    background: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The label of frames between ranges.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="A value, such as -1, that means no label."),
     ] = None,
     header: Annotated[
         bool | None,
@@ -78,7 +89,7 @@ def build(
     ] = None,
     keep_missing: Annotated[
         bool,
-        typer.Option("--keep-missing", help='Write a blank cell as "NaN", and keep its frame.'),
+        typer.Option("--keep-missing", help='Keep frames with no label, as "NaN": unknown.'),
     ] = False,
     classes: Annotated[
         bool,
@@ -93,7 +104,10 @@ def build(
     ] = False,
     time: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Order and cut frames by this, not by their names."),
+        typer.Option(
+            metavar="COLUMN",
+            help="The rows' times. Frames take the nearest row, or are ordered by their own row's.",
+        ),
     ] = None,
     max_gap: Annotated[
         float | None,
@@ -148,23 +162,37 @@ def build(
         step=_ratio("--step", step),
         offset=offset,
         fps=_ratio("--fps", fps),
+        unit=unit,
         overlap=overlap,
+        background=background,
+        missing=missing or (),
         header=header,
         decimal_comma=decimal_comma,
         keep_missing=keep_missing,
+        drop_unlabelled=drop_unlabelled,
         classes=classes,
     )
     if not labels:
         needed = "a table; give it with --labels FILE"
         options.refuse(needed, key=key, label=label, time=time, match=match, step=step)
-        options.refuse(needed, offset=offset, fps=fps, overlap=overlap, keep_missing=keep_missing)
-    cutter = Cutter(timed=bool(time), max_gap=max_gap, ignore_gaps=ignore_gaps)
+        options.refuse(needed, offset=offset, overlap=overlap, keep_missing=keep_missing)
+        options.refuse(needed, unit=unit, background=background, missing=missing)
+    cutter = Cutter(max_gap=max_gap, ignore_gaps=ignore_gaps)
     at = partial(locate, aws=Clients())
     folder = at(frames) if frames else None
     earlier = TextFile(at(classes_from)) if classes_from else None
-    scale = _size(size)
+    scale, rate = _size(size), float(choices.fps) if choices.fps else None
     chosen = BuildOptions(
-        attribute, sequence, videos, folder, scale, classes, drop_unlabelled, earlier, eight_bit
+        attribute,
+        sequence,
+        videos,
+        folder,
+        scale,
+        classes,
+        drop_unlabelled,
+        earlier,
+        eight_bit,
+        rate,
     )
     with ExitStack() as stack:
         table = None
@@ -215,6 +243,7 @@ def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: lis
     ]
     if table:
         lines += table.summary()
+    lines += built.counts.lines()
     if built.classes:
         shown = ", ".join(f"{number} {name}" for number, name in list(built.classes.items())[:20])
         lines.append(
@@ -227,67 +256,18 @@ def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: lis
         )
     if built.deep.count:
         lines.append(f"  16-bit frames, for dtype: uint16, from {built.deep}; --8-bit rounds them")
+    if len(built.rates) > 1:
+        rates = ", ".join(list(built.rates.values())[:5])
+        lines.append(
+            f"warning: the videos' frames a second differ: {rates}; --fps N brings them to one"
+        )
     if built.new_classes.count:
         lines.append(f"warning: --classes-from lacks {built.new_classes}, which got new numbers")
     if built.ignored.count:
         lines.append(f"  passed over {plural(built.ignored.count, 'other file')}: {built.ignored}")
     if built.unlabelled.count:
-        dropped = plural(built.unlabelled.count, "unlabelled file")
+        dropped = plural(built.unlabelled.count, f"unlabelled {built.unit}")
         lines.append(f"warning: left out {dropped}: {built.unlabelled}")
-    if isinstance(label := built.first.get("label"), str) and label != "NaN":
-        lines.append("The labels are text; to train on them, number them with --classes.")
-    elif not table and "label" not in built.first:
+    if not table and "label" not in built.first:
         lines.append("There are no labels; add --labels FILE, or --classes if folders are classes.")
     typer.echo("\n".join(map(printable, lines)))
-
-
-def split(
-    file: options.Manifest,
-    train: Annotated[
-        str | None, typer.Option(metavar="OUT", help="Default: NAME-train.manifest, beside FILE.")
-    ] = None,
-    validation: Annotated[
-        str | None, typer.Option(metavar="OUT", help="Default: NAME-validation.manifest.")
-    ] = None,
-    fraction: Annotated[
-        float, typer.Option(metavar="F", help="The share of lines for validation.")
-    ] = 0.2,
-    test: Annotated[
-        str | None, typer.Option(metavar="OUT", help="Make a test part too, in this file.")
-    ] = None,
-    test_fraction: Annotated[
-        float | None,
-        typer.Option(metavar="F", help="Its share, 0.1 by default. Alone, writes NAME-test."),
-    ] = None,
-    sequence: options.SequenceName = None,
-    by: Annotated[
-        By, typer.Option(help="What stays together. time: cut once. line: unrelated samples.")
-    ] = "sequence",
-    seed: Annotated[int, typer.Option(metavar="N", help="Chooses the sequences.")] = 0,
-    encoding: options.Encoding = None,
-) -> None:
-    """Divide a manifest by sequence, so that no window leaks into validation."""
-    from pipemode.listings.suffixes import stem
-    from pipemode.listings.text import TextFile
-    from pipemode.prepare.manifest.split import split_manifest
-
-    at = partial(locate, aws=Clients())
-    held = [(at(validation or f"{stem(file)}-validation.manifest"), fraction)]
-    if test or test_fraction is not None:
-        out = at(test or f"{stem(file)}-test.manifest")
-        held.append((out, 0.1 if test_fraction is None else test_fraction))
-    parts, warning = split_manifest(
-        TextFile(at(file), encoding),
-        at(train or f"{stem(file)}-train.manifest"),
-        held,
-        by=by,
-        sequence=sequence,
-        seed=seed,
-    )
-    total = sum(part.lines for part in parts)
-    for name, part in zip(("train", "validation", "test"), parts, strict=False):
-        groups = "" if part.sequences is None else f" in {plural(part.sequences, by)}"
-        share = f"{part.lines / total:.0%}"
-        typer.echo(f"{name}: {plural(part.lines, 'line')} ({share}){groups}, {part.location}")
-    if warning:
-        typer.echo(f"warning: {warning}")

@@ -200,8 +200,9 @@ def tables(data):
     options = [{}, {"classes": True}, {"step": Fraction(2), "keep_missing": True}, {"time": "x"}]
     choices = LabelOptions(**options[len(data) % 4])
     with closing(Labels([TextFile(locate(saved(data)))], choices)) as labels:
-        for found in labels.match(frames, "/frames"):
-            strict_line(found.attributes or {})
+        labels.match(frames, "/frames")
+        for at, frame in enumerate(frames):
+            strict_line(labels.of(at, frame).attributes or {})
         labels.unlabelled("some have no label")
         labels.summary()
         if choices.classes:

@@ -12,10 +12,10 @@ class NameCount:
         self.count = 0
         self._first: list[str] = []
 
-    def add(self, name: str) -> None:
+    def add(self, name: object, *, example: bool = True) -> None:
         self.count += 1
-        if self.count <= _EXAMPLES:
-            self._first.append(excerpt(name, 120))
+        if example and len(self._first) <= _EXAMPLES:
+            self._first.append(excerpt(str(name), 120))
 
     def __str__(self) -> str:
-        return ", ".join(self._first) + ", ..." * (self.count > _EXAMPLES)
+        return ", ".join(self._first[:_EXAMPLES]) + ", ..." * (len(self._first) > _EXAMPLES)

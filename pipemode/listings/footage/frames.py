@@ -4,16 +4,21 @@ from typing import Any, NamedTuple
 
 
 class Frame(NamedTuple):
-    """A file that the manifest lists: a frame, or a whole video."""
+    """A file that the manifest lists, or a frame inside a video."""
 
     path: str
-    """From the source, or from the folder of extracted frames."""
+    """From the source. A frame inside a video is called as if the video were a folder."""
     sequence: str
     """Its sequence, before any cut at a hole."""
     position: int
-    """In that sequence, from 0."""
+    """In its folder's sequence or in its video, from 0."""
     seconds: float | None = None
-    """When it is shown, if it was extracted from a video."""
+    """When it is shown, if its video or its name says."""
+    video: str | None = None
+    """The one that it is inside."""
+
+    def __str__(self) -> str:
+        return f"{self.video}, frame {self.position}" if self.video else self.path
 
 
 class Labelled(NamedTuple):
@@ -21,4 +26,6 @@ class Labelled(NamedTuple):
     attributes: dict[str, Any] | None
     """By name, ready for the manifest; None if the frame has no label."""
     time: float | None = None
-    """The time column's value, if one was asked for and the frame has a label."""
+    """The time column's value, if that orders the frames and this one has a label."""
+    episode: Any = None
+    """What changes where a new sequence starts inside a video."""

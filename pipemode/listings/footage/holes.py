@@ -26,6 +26,10 @@ def recording_of(sequence: str) -> str:
     return sequence.partition(_FROM)[0] if sequence.endswith("]") else sequence
 
 
+def is_time(reading: Reading) -> bool:
+    return isinstance(reading, Decimal) or reading >= _LEAST_TIME
+
+
 def steady_gap(clock: Sequence[Reading]) -> Reading | None:
     """The longest step that is no hole. None if most steps differ, as those between ids do."""
     steps = [after - before for before, after in pairwise(clock) if after > before]
@@ -33,7 +37,7 @@ def steady_gap(clock: Sequence[Reading]) -> Reading | None:
         return None
     usual = median_low(steps)
     # A few steps between ids are often alike by chance, so they must be more so than times.
-    times = isinstance(usual, Decimal) or clock[0] >= _LEAST_TIME
+    times = is_time(usual) or is_time(clock[0])
     factor = Decimal("1.5" if times or len(steps) > _FEW_STEPS else "1.1")
     least, most = usual / factor, usual * factor
     regular = sum(least <= step <= most for step in steps)

@@ -170,7 +170,7 @@ def test_rows_find_their_frames(build, frames, tables, options, wanted):
     "some other names": (THREE, "file,y\n0.png,1\n1.png,1\nb.png,2\n", "", "'b.png' on line 4"),
     "another take's table": (TWO_TAKES[:3], "file,y\n" + "".join(f"/x/take2/{n},1\n" for n in THREE), "", "no row of"),
     "an ending that fits two": (TWO_TAKES, "file,y\n" + "".join(f"/x/y/{n},1\n" for n in THREE), "", "no row of"),
-    "frames or seconds": (TAKE, "start,end,y\n0,1,7\n1,2,4\n", "", "--match frame-ranges, or time-ranges"),
+    "frames or seconds": (TAKE, "start,end,y\n0,1,7\n1,2,4\n", "", "--unit frames, --unit s"),
     "seconds without a rate": (TAKE, "start,end,y\n0,0.5,7\n", "", "--fps"),
     "ranges from 0, frames from 1": (TAKE, "start_frame,end_frame,y\n0,2,7\n3,4,4\n", "", "--offset 0"),
     "ranges without a header": (TAKE, "take1,1,3,7\ntake1,4,5,4\n", "", "--match"),

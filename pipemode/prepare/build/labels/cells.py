@@ -19,6 +19,8 @@ _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]+)?")
 _FORMULA = re.compile(r'="(.*)"')
 _NO_VALUE = {"nan", "n/a", "#n/a", "null", "#value!", "#ref!", "#div/0!", "#name?", "inf", "-inf"}
 _CLOCK = re.compile(r"(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{1,2}(?:[.,][0-9]+)?)")
+_TIMECODE = re.compile(r"([0-9]{1,2})[:;]([0-9]{2})[:;]([0-9]{2})([:;])([0-9]{2,3})")
+_CLASS_LIST = re.compile(r"[0-9]{1,9}(?:,[0-9]{1,9}){2,}")
 _SPELT = re.compile(r"[+-]?[0-9]{1,40}(?:[.,][0-9]{0,40})?(?:[eE][+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,'\u2019\s][0-9]{3}){1,9}")
 _MEDIA = IMAGES | VIDEOS
@@ -59,6 +61,32 @@ def unquoted(cell: Any) -> Any:
         if _DECIMAL.fullmatch(text := cell.strip()) and math.isfinite(float(text)):
             return cell_value(text)
     return cell
+
+
+def is_timecode(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_TIMECODE.fullmatch(cell))
+
+
+def timecode_frame(cell: str, rate: float) -> int:
+    """The number of the frame at 01:02:03:04. A semicolon marks a drop-frame timecode."""
+    hours, minutes, seconds, mark, frame = _TIMECODE.findall(cell)[0]
+    if int(frame) >= (nominal := round(rate)):
+        cause = f"the timecode {cell} counts more frames than the {nominal} in a second"
+        raise ConfigError(cause, "if it ends in milliseconds, put a point before them")
+    minutes = 60 * int(hours) + int(minutes)
+    dropped = (minutes - minutes // 10) * (nominal // 15) if mark == ";" else 0
+    return int((60 * minutes + int(seconds)) * nominal + int(frame) - dropped)
+
+
+def is_class_list(cell: Any) -> bool:
+    """Whether it is like 3,12,7, which no way of writing one number gives."""
+    return isinstance(cell, str) and bool(_CLASS_LIST.fullmatch(cell)) and not frame_number(cell)
+
+
+def listed_in(cell: str) -> list[str]:
+    """The classes in a cell such as `walk; sniff`, `3,12` or `3 12`."""
+    items = re.split(r"[,;| ]" if re.fullmatch(r"[0-9,;| ]+", cell) else r"[,;|]", cell)
+    return list(filter(None, map(str.strip, items)))
 
 
 def moment(cell: Any, *, decimal_comma: bool | None = False) -> float:
@@ -112,6 +140,7 @@ def cell_value(cell: str, *, decimal_comma: bool | None = False) -> Any:
     if len(cell) < 200 and (_NUMBERLIKE.fullmatch(cell) or _DECIMAL.fullmatch(number)):
         mark = "without --decimal-comma" if decimal_comma else "or add --decimal-comma for 1,5"
         remedy = f"write a list as [0, 2, 1], and a number as 1234.5, {mark}"
+        remedy += "; if a cell lists classes, add --overlap all" * ("," in cell)
         raise ConfigError(f"{excerpt(cell)} is not a plain number", remedy)
     return cell
 

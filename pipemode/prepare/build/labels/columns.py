@@ -6,9 +6,18 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
-from pipemode.prepare.build.labels.cells import folded, frame_number, is_file, is_numeric
-from pipemode.prepare.build.labels.lookup import FrameLookup, as_path
+from pipemode.listings.suffixes import IMAGES, suffix
+from pipemode.prepare.build.labels.cells import (
+    folded,
+    frame_number,
+    is_file,
+    is_numeric,
+    is_timecode,
+    moment,
+)
+from pipemode.prepare.build.labels.lookup import FrameLookup, VideoLookup, as_path
 from pipemode.prepare.build.labels.options import LabelOptions, Match
+from pipemode.prepare.build.labels.timing import SINCE_1970
 from pipemode.wording import suggest
 
 _FILE = (
@@ -23,7 +32,15 @@ _INDEX = re.compile(r"|unnamed[0-9]+|indexlevel[0-9]+")
 _COUNTER = re.compile(r"index|idx|frame(idx|num|nr)")
 _TIME = re.compile(r"(t|time|timestamp|seconds?)(s|sec|ms|us|ns)?")
 _START, _STOP = "start|begin|onset|from|first", "stop|end|offset|to|last"
-_UNIT = r"(frame(?:s|no|number|idx|index|id)?|t|time(?:stamp)?(?:s|sec|ms)?|s|secs?|seconds?|ms)?"
+_LENGTH = "duration|dur"
+_SECONDS, _MILLISECONDS = "s|secs?|seconds?", "ms|msecs?|millis|milliseconds?"
+_UNIT = (
+    "(frame(?:s|no|number|idx|index|id)?|timecode|tc|"
+    f"(?:t|time|timestamp)?(?:{_SECONDS}|{_MILLISECONDS}|hhmmssms|ssmsec)?)"
+)
+_SCALES = {f"(?<!ss)({_MILLISECONDS})$|^ms": 1e-3, "us$": 1e-6, "ns$": 1e-9}
+_EPISODE = ("episodeindex", "episodeid", "episode")
+_MARKS = {"START", "STOP", "POINT"}
 
 
 class Keys(NamedTuple):
@@ -34,14 +51,36 @@ class Keys(NamedTuple):
     frame: int | None = None
     """A file's name or a frame's number."""
     span: tuple[int, int] | None = None
+    """A start, and a stop or a duration. A row at one moment has the same column twice."""
     guessed: bool = False
     """Whether nothing said that the span is in frames."""
     trimmed: bool = False
     """Whether a start and a stop were taken to say where each clip was cut from."""
+    mark: int | None = None
+    """Says whether a row is an event's START, its STOP or a POINT."""
+    episode: int | None = None
+    tool: str = ""
+    """The labelling tool, whose reader has settled all this."""
 
     @property
     def columns(self) -> list[int]:
-        return [at for at in (self.sequence, self.frame, *(self.span or ())) if at is not None]
+        found = self.sequence, self.frame, *(self.span or ()), self.mark, self.episode
+        return [at for at in dict.fromkeys(found) if at is not None]
+
+
+def is_duration(name: str) -> bool:
+    return bool(re.fullmatch(f"{_UNIT}(?:{_LENGTH}){_UNIT}", folded(name)))
+
+
+def seconds_in(name: str, unit: str | None) -> float:
+    """How many seconds make a column's unit: by its name, or else by `--unit`."""
+    name = folded(name)
+    scale = next((scale for ending, scale in _SCALES.items() if re.search(ending, name)), None)
+    return scale or (1e-3 if unit == "ms" and not _says_time(name) else 1)
+
+
+def _says_time(name: str) -> bool:
+    return bool(re.search(f"({_SECONDS}|{_MILLISECONDS})$", name)) and "frame" not in name
 
 
 def is_key(name: str, given: Sequence[str] = ()) -> bool:
@@ -56,6 +95,7 @@ class Columns:
             raise ConfigError("the rows have no named columns", "give each a 'file' and a 'label'")
         self.names, self._rows, self._listed = names, rows, listed
         self._folded = list(map(folded, names))
+        self._in_videos = isinstance(listed, VideoLookup)
 
     def find(self, name: str) -> int:
         found = [at for at, column in enumerate(self._folded) if column == folded(name)]
@@ -78,18 +118,56 @@ class Columns:
     def has(self, name: str) -> bool:
         return folded(name) in self._folded
 
-    def keys(self, options: LabelOptions) -> Keys:
-        given = [self.find(name) for name in options.keys]
+    def go_along(self, options: LabelOptions, *, own: bool) -> bool | None:
+        """Whether the rows are of moments inside the listed videos, and not of whole ones.
+
+        None if only their number can tell. An `own` table is named after its video.
+        """
+        given, free = self._given(options)
+        span = None if given or options.match else self._span(free, options)
+        if (span and self._says_more(self._sequence_of(span, free), span)) or self._mark(free):
+            return True
+        keys = self.keys(options)
+        if keys.match == "position":
+            return len(self._rows) > 1 if own else None
+        if keys.frame is None:
+            distinct = len(set(map(repr, self._rows)))
+            return bool(keys.span) or len(set(self._cells(keys.sequence or 0))) < distinct
+        name, cells = self._folded[keys.frame], self._cells(keys.frame)
+        if any(frame_number(cell) is None for cell in cells):
+            return any(suffix(cell) in IMAGES - {"gif", "apng"} for cell in cells)
+        if is_key(name):
+            return "frame" in name or name.startswith("im")
+        inside = keys.sequence is not None and self._fits(keys.sequence, files=True)
+        return own or inside or len(self._listed.frames) == 1 or not self._fits(keys.frame)
+
+    def _given(self, options: LabelOptions) -> tuple[list[int], list[int]]:
+        """The columns that `--key` names, and those that `--label` does not."""
         wanted = [name for names in options.attributes.values() for name in names]
         labels = {self.find(name) for name in wanted if self.has(name)}
         free = [at for at in range(len(self.names)) if at not in labels]
-        sequence = self._first(_SEQUENCE)
-        if options.match == "position":
+        return [self.find(name) for name in options.keys], free
+
+    def keys(self, options: LabelOptions) -> Keys:
+        given, free = self._given(options)
+        episode = self._first(_EPISODE) if self._in_videos else None
+        # Each episode numbers its frames and its times anew.
+        if options.match == "position" or not (
+            episode is None or given or self._span(free, options)
+        ):
             if len(given) > 1:
                 raise ConfigError("by position, --key names only the column of sequences")
-            return Keys("position", given[0] if given else sequence)
+            return Keys("position", given[0] if given else self._first(_SEQUENCE), episode=episode)
         if ranges := self._ranges(options, given, free):
             return ranges
+        keys = self._names(given, free)._replace(episode=episode)
+        if options.match != "names" and (moments := self._moments(options, keys, given, free)):
+            return moments
+        unnamed = keys.frame is not None and not re.search("frame|^im", self._folded[keys.frame])
+        return keys._replace(guessed=self._in_videos and unnamed and not options.unit)
+
+    def _names(self, given: list[int], free: list[int]) -> Keys:
+        sequence = self._first(_SEQUENCE)
         if len(given) > 2:
             raise ConfigError("--key takes a file's column, sequence,frame or sequence,start,stop")
         if len(given) == 2:
@@ -120,7 +198,7 @@ class Columns:
             name, cells = self._folded[at], self._cells(at)
             clock = name == folded(time or "") or (not keys.columns and _TIME.fullmatch(name))
             counter = _COUNTER.fullmatch(name) and self._counts(at)
-            bound = keys.span and re.fullmatch(f"{_UNIT}({_START}|{_STOP}){_UNIT}", name)
+            bound = keys.span and re.fullmatch(f"{_UNIT}({_START}|{_STOP}|{_LENGTH}){_UNIT}", name)
             path = keys.frame is not None and at < keys.frame and not self.names[keys.frame]
             return bool(clock or counter or bound or path or (cells and all(map(is_file, cells))))
 
@@ -204,14 +282,71 @@ class Columns:
             return count == len(self._rows)
         return 2 * count >= len(self._rows) and count == len(set(map(repr, self._rows)))
 
-    def _fits(self, at: int) -> bool:
-        cells = self._cells(at)
-        found = sum(bool(self._listed.file(cell) or self._listed.folder(cell)) for cell in cells)
+    def _fits(self, at: int, *, files: bool = False) -> bool:
+        cells, listed = self._cells(at), self._listed
+        found = sum(
+            bool(listed.file(cell) or (not files and listed.folder(cell))) for cell in cells
+        )
         return 2 * found > len(cells) or found == len(self._listed.frames)
+
+    def _mark(self, free: list[int]) -> list[int]:
+        marks = ({cell.upper() for cell in self._cells(at)} for at in free)
+        found = [at for at, words in zip(free, marks, strict=True) if "STOP" in words <= _MARKS]
+        # Where nothing else could be the label, those words are.
+        others = [at for at in range(len(self.names)) if at not in found]
+        worded = (
+            not is_key(self.names[at]) and not _TIME.fullmatch(self._folded[at]) for at in others
+        )
+        return [at for at in found[:1] if self._folded[at] not in _LABEL and any(worded)]
+
+    def _moments(
+        self, options: LabelOptions, keys: Keys, given: list[int], free: list[int]
+    ) -> Keys | None:
+        """Rows that each have one time: a log's readings, point events, or STARTs and STOPs."""
+        frame, sequence = keys.frame, keys.sequence
+        named = frame is not None and (
+            bool(given) or self._folded[frame] in _FILE or self._lists_files(frame)
+        )
+        if frame is not None and named and not all(map(_is_moment, self._cells(frame))):
+            return None
+        told = self.find(options.time) if options.time and self.has(options.time) else None
+        clocks = [at for at in free if _TIME.fullmatch(self._folded[at])]
+        [mark] = self._mark(free) or [None]
+        if told is not None:
+            if options.rescaled or (named and frame != told) or not self._on_clock(told, options):
+                return None
+            time = told
+        elif mark is not None and (clocks or named):
+            time = frame if frame is not None and (given or not clocks) else clocks[0]
+        elif options.unit or (options.background is not None and clocks and not named):
+            beside = [at for at in free if sequence is not None and at == sequence + 1]
+            found = [at for at in [*[frame] * named, *clocks, frame, *beside] if at is not None]
+            if not found or (found[0] == frame and options.unit == "frames"):
+                return None
+            time = found[0]
+        else:
+            return None
+        events = options.background is not None and len(options.attributes) < 2
+        if self._in_frames(time, options):
+            return Keys("frame-ranges", sequence, span=(time, time), mark=mark)
+        log = told is not None and mark is None and not events
+        return Keys("nearest" if log else "time-ranges", sequence, span=(time, time), mark=mark)
+
+    def _on_clock(self, at: int, options: LabelOptions) -> bool:
+        """Whether the frames have times, which like the column's are dates or are not."""
+        own = 0 if options.fps or options.unit == "frames" else self._listed.frames[0].seconds
+        times = [moment(c, decimal_comma="," in c) for c in self._cells(at) if _is_moment(c)]
+        return own is not None and all((t >= SINCE_1970) == (own >= SINCE_1970) for t in times[:1])
+
+    def _in_frames(self, at: int, options: LabelOptions) -> bool:
+        name = self._folded[at]
+        readings = any(":" in cell for cell in self._cells(at)) or _says_time(name)
+        return not readings and ("frame" in name or options.unit == "frames")
 
     def _ranges(self, options: LabelOptions, given: list[int], free: list[int]) -> Keys | None:
         asked = options.match in ("frame-ranges", "time-ranges")
-        if len(given) == 3 or (asked and len(given) == 2):
+        paired = len(given) == 2 and (asked or self._span(given, options) == tuple(given))
+        if len(given) == 3 or paired:
             sequence, span = given[0] if len(given) == 3 else None, (given[-2], given[-1])
         elif asked or not (given or options.match):
             found = self._span(free, options)
@@ -227,17 +362,31 @@ class Columns:
             return None
         if options.match and asked:
             return Keys(options.match, sequence, span=span)
-        name = self._folded[span[0]]
-        if "frame" in name:
+        if self._in_frames(span[0], options):
             return Keys("frame-ranges", sequence, span=span)
-        # Kinetics has one row for each clip, which says where in its video the clip began.
-        rated = options.fps or self._listed.frames[0].seconds is not None
-        if sequence is not None and not (given or rated) and self._once_each(sequence):
+        if sequence is not None and not given and self._are_trims(sequence, span, options):
             return Keys("names", sequence, trimmed=True)
-        timed = not re.fullmatch(f"{_START}|column[0-9]+", name) or options.fps
-        if timed or not all(map(self._whole, span)):
+        bare = re.fullmatch(f"{_START}|column[0-9]+", self._folded[span[0]])
+        if options.unit or options.fps or not (bare and all(map(self._whole, span))):
             return Keys("time-ranges", sequence, span=span)
         return Keys("frame-ranges", sequence, span=span, guessed=not options.rescaled)
+
+    def _are_trims(self, sequence: int, span: tuple[int, int], options: LabelOptions) -> bool:
+        """Kinetics has one row for each clip, which says where in a longer video the clip lay."""
+        if options.unit or options.background is not None or not self._once_each(sequence):
+            return False
+        if not self._in_videos:  # With no clock to hold them to, they are all of one length.
+            ends = [[frame_number(as_path(row[at])) or 0 for at in span] for row in self._rows]
+            lengths = {stop - start for start, stop in ends}
+            return not options.fps and len(ends) > len(lengths) == 1 and any(lengths)
+        fits = []
+        for row in self._rows:
+            scope = self._listed.within(as_path(row[sequence]))
+            start, stop = (frame_number(as_path(row[at])) for at in span)
+            if isinstance(scope, VideoLookup) and start is not None and stop is not None:
+                end = scope.videos.clocks[scope.paths[0]].end
+                fits.append(stop > 1.1 * end > stop - start > 0.9 * end)
+        return 2 * sum(fits) > len(fits)
 
     def _span(self, free: list[int], options: LabelOptions) -> tuple[int, int] | None:
         """A start and a stop in one unit. Frames are preferred, as they need no rate."""
@@ -248,8 +397,11 @@ class Columns:
             }
             return {"".join(match.groups("")): at for at, match in found.items() if match}
 
-        starts, stops = by_unit(_START), by_unit(_STOP)
-        timed = options.match == "time-ranges" or bool(options.fps and not options.match)
+        starts, stops = by_unit(_START), {**by_unit(_LENGTH), **by_unit(_STOP)}
+        if len(starts) == 1 and not starts.keys() & stops.keys():  # As in start_time, duration.
+            stops = dict.fromkeys(starts, by_unit(_LENGTH)[""]) if "" in by_unit(_LENGTH) else {}
+        rated = options.unit in ("s", "ms") or (options.fps and not options.unit)
+        timed = options.match == "time-ranges" or bool(rated and not options.match)
         units = sorted((u for u in starts if u in stops), key=lambda u: ("frame" in u) == timed)
         return (starts[units[0]], stops[units[0]]) if units else None
 
@@ -272,4 +424,14 @@ class Columns:
         files = [c for at in range(len(self.names)) for c in self._cells(at) if is_file(c)]
         if first.sequence == first.path or any(map(self._listed.file, numbers + files)):
             return False
+        return self._says_more(sequence, span)
+
+    def _says_more(self, sequence: int | None, span: tuple[int, int]) -> bool:
         return any(name and at not in (*span, sequence) for at, name in enumerate(self.names))
+
+
+def _is_moment(cell: str) -> bool:
+    try:
+        return is_timecode(cell) or moment(cell, decimal_comma="," in cell) is not None
+    except ConfigError:
+        return False

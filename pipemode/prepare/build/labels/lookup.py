@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pipemode.listings.footage.frames import Frame
+from pipemode.listings.footage.videos import VideoFrames, frame_path
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.suffixes import stem, suffix
 from pipemode.prepare.build.labels.cells import frame_number, is_file, unguarded
@@ -107,7 +110,9 @@ class FrameLookup:
     Letter case, a suffix and leading zeros matter only where paths differ in nothing else.
     """
 
-    def __init__(self, frames: list[Frame], root: str, among: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, frames: list[Frame] | VideoFrames, root: str, among: Sequence[int] | None = None
+    ) -> None:
         self.frames, self._root = frames, root.removeprefix(S3).rstrip("/")
         self.among = range(len(frames)) if among is None else among
         self._scopes: dict[str, FrameLookup | None] = {}
@@ -236,6 +241,48 @@ class FrameLookup:
             if items:
                 break
         return None
+
+
+class VideoLookup(FrameLookup):
+    """The frames inside videos, which are found by their video and number with no index of them."""
+
+    def __init__(self, videos: VideoFrames, files: FrameLookup, paths: list[str]) -> None:
+        spans = [videos.spans[path] for path in paths]
+        among: Sequence[int] = range(spans[0].start, spans[-1].stop)
+        if any(span.stop != after.start for span, after in pairwise(spans)):
+            among = array("q", chain.from_iterable(spans))
+        super().__init__(videos, files._root, among)
+        self.videos, self._whole, self.paths = videos, files, paths
+
+    def playing(self, paths: list[str]) -> "VideoLookup":
+        return VideoLookup(self.videos, self._whole, paths)
+
+    def _inside(self, found: Found | None) -> Found | None:
+        if not (found and found.frames) or found.rivals:
+            return found and found._replace(frames=())
+        first, last = (self.videos.spans[self.videos.paths[found.frames[at]]] for at in (0, -1))
+        return Found(range(first.start, last.stop), min(found.rank, NUMBER - 1))
+
+    def folder(self, key: str, *, loose: bool = False) -> Found | None:
+        found = self._whole.folder(key, loose=loose)
+        return self._inside(found or (self._whole.moved(key) if loose else None))
+
+    def only(self, frames: Sequence[int]) -> FrameLookup:
+        return self.playing(self.videos.holding(range(frames[0], frames[-1] + 1)))
+
+    def file(self, key: str) -> Found | None:
+        above, _, last = key.rpartition("/")
+        if not isinstance(number := frame_number(last.removesuffix(".png")), int):
+            return None
+        scope = self.within(above) if above else self
+        paths = scope.paths if isinstance(scope, VideoLookup) else []
+        spans = self.videos.spans
+        fitting = list(islice((path for path in paths if 0 <= number < len(spans[path])), 2))
+        rivals = [frame_path(path, number) for path in fitting] if fitting[1:] else ()
+        return Found([spans[path][number] for path in fitting], NAME, rivals) if fitting else None
+
+    def moved(self, key: str, *, trusted: bool = False) -> Found | None:
+        return self._inside(self._whole.moved(key, trusted=trusted))
 
 
 def _readings(key: str) -> Iterator[str]:

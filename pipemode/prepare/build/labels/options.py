@@ -8,7 +8,7 @@ from typing import Literal
 from pipemode.errors import ConfigError
 from pipemode.listings.references import is_reference
 
-Match = Literal["names", "position", "frame-ranges", "time-ranges"]
+Match = Literal["names", "position", "frame-ranges", "time-ranges", "nearest"]
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,25 @@ class LabelOptions:
     step: Fraction | None = None
     offset: int | None = None
     fps: Fraction | None = None
-    overlap: Literal["earlier", "later"] | None = None
+    unit: Literal["s", "ms", "frames"] | None = None
+    overlap: Literal["earlier", "later", "all"] | None = None
+    background: str | None = None
+    missing: Sequence[str] = ()
     header: bool | None = None
     decimal_comma: bool | None = None
     keep_missing: bool = False
+    drop_unlabelled: bool = False
     classes: bool = False
 
     def __post_init__(self) -> None:
         for name in self.attributes:
             if not name or is_reference(name) or (self.classes and name == "class"):
                 raise ConfigError(f"a label cannot be called {name!r}", "use another NAME=COLUMN")
+        if self.background is not None and not self.background.strip():
+            raise ConfigError("--background needs a name", "give one such as none")
+        if self.classes and self.overlap == "all":
+            cause = "--classes numbers one class for each frame, and --overlap all keeps several"
+            raise ConfigError(cause, "leave --classes out, as a class field reads the names")
 
     @property
     def rescaled(self) -> bool:

@@ -4,13 +4,20 @@ import marshal
 import os
 import tempfile
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError
+from pipemode.listings.manifest import as_sent
 from pipemode.listings.text import TextFile
-from pipemode.prepare.build.labels.cells import cell_value, moment, unquoted
+from pipemode.prepare.build.labels.cells import (
+    cell_value,
+    frame_number,
+    listed_in,
+    moment,
+    unquoted,
+)
 from pipemode.prepare.build.labels.columns import Keys
 from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.build.labels.table import LabelTable
@@ -20,6 +27,8 @@ MISSING = "NaN"
 """Stands for a missing value, since strict JSON has no such number."""
 TIME = ""
 """The name under which the time column travels with the attributes."""
+EPISODE = "\0"
+"""The same for a column of episodes."""
 
 
 @dataclass
@@ -33,6 +42,11 @@ class ChosenTable:
     """None where the table leaves the decimal mark in doubt."""
     sequence: str | None = None
     """The one that the table is for, where each has its own."""
+    missing: Sequence[str] = ()
+    """The values that mean no label."""
+    lists: Sequence[str] = ()
+    """The attributes whose values are lists of classes."""
+    number: int = 0
 
 
 class LabelRow(NamedTuple):
@@ -45,6 +59,16 @@ class LabelRow(NamedTuple):
     @property
     def file(self) -> TextFile:
         return self.source.table.file
+
+    def cells_of(self, name: str) -> tuple[list[Any], bool]:
+        """With a blank for each value that means no label, and whether there was one."""
+        cells, missing = self.cells[name], self.source.missing
+        if not missing or name == TIME:
+            return cells, False
+        meant = {*missing, *map(frame_number, missing)} - {None}
+        spellings = ({text, frame_number(text)} for text in map(as_sent, cells))
+        blanked = [None if s & meant else c for c, s in zip(cells, spellings, strict=True)]
+        return blanked, blanked != cells
 
     def fault(self, cause: str, remedy: str) -> ConfigError:
         return self.file.fault(self.line, cause, remedy)
@@ -66,15 +90,14 @@ class RowStore:
     def __len__(self) -> int:
         return len(self._ends) - 1
 
-    def add(self, line: int, key: str, cells: list[Any]) -> int:
-        """A row of the last source. Returns its number."""
-        source = self.sources[-1]
+    def add(self, source: ChosenTable, line: int, key: str, cells: list[Any]) -> int:
+        """Returns the row's number."""
         kept = {name: [cells[at] for at in found] for name, found in source.attributes.items()}
         if source.table.typed:
             self.worded.update(
                 n for n, [cell, *_] in kept.items() if isinstance(unquoted(cell), str)
             )
-        size = self._file.write(marshal.dumps((len(self.sources) - 1, line, key, kept)))
+        size = self._file.write(marshal.dumps((source.number, line, key, kept)))
         self.used.append(False)
         self._ends.append(self._ends[-1] + size)
         return len(self._ends) - 2
@@ -105,19 +128,52 @@ class CellValues:
 
     def of(self, row: LabelRow) -> dict[str, Any]:
         """A value is None where a blank cell leaves the frame without it."""
-        return {name: self._value(row, name, cells) for name, cells in row.cells.items()}
+        return {name: self._value(row, name) for name in row.cells}
 
-    def _value(self, row: LabelRow, name: str, cells: list[Any]) -> Any:
-        if name == self.class_attribute:
-            return self._filled(cells[0]) if self.options.keep_missing else cells[0]
-        values = self._read(row, name, cells)
-        if len(values) > 1:
-            self._require_numbers(row, name, values)
+    def background(self, name: str, source: ChosenTable) -> Any:
+        """None where the background's name cannot stand for the attribute's several numbers."""
+        text, width = self.options.background or "", len(source.attributes[name])
+        value = text if name == self.class_attribute or name in self.worded else unquoted(text)
+        if name in source.lists:
+            return [value]
+        return value if width == 1 else None if isinstance(value, str) else [value] * width
+
+    def _value(self, row: LabelRow, name: str) -> Any:
+        if name == EPISODE:
+            return row.cells[name][0]
+        (cells, marked), options = row.cells_of(name), self.options
+        keep = name != TIME and (options.keep_missing or (marked and not options.drop_unlabelled))
+        empty = name != TIME and not (marked or row.source.keys.span) and cells == [None]
+        if name in row.source.lists:
+            values = [[] if empty else None if marked else self._classes(row, name, cells)]
+            values = (
+                [self.background(name, row.source)]
+                if values == [[]] and options.background
+                else values
+            )
+        elif empty and options.background and not keep:
+            return self.background(name, row.source)
+        elif name == self.class_attribute:
+            values = cells
+        elif len(values := self._read(row, name, cells)) > 1:
+            if keep or None not in values:
+                self._require_numbers(row, name, values)
         elif values[0] is not None and name != TIME and not row.source.table.typed:
             self._require_one_kind(row, name, values[0])
-        if self.options.keep_missing and name != TIME:
-            values = self._filled(values)
+        values = self._filled(values) if keep else values
         return None if None in values else values[0] if len(values) == 1 else values
+
+    def _classes(self, row: LabelRow, name: str, cells: list[Any]) -> list[Any] | None:
+        """The classes in the cells, or the names of the columns that hold 1 and not 0."""
+        source, items = row.source, []
+        if len(cells) > 1 and {frame_number(as_sent(cell)) for cell in cells} <= {0, 1}:
+            columns = (source.table.columns[at] for at in source.attributes[name])
+            return [c for c, cell in zip(columns, cells, strict=True) if unquoted(cell)]
+        for cell in cells:
+            whole = source.keys.tool or not isinstance(cell, str) or cell.startswith("[")
+            for value in self._read(row, name, [cell] if whole else listed_in(cell)):
+                items += value if isinstance(value, list) else [value] * (cell is not None)
+        return None if None in items or not any(c is not None for c in cells) else items
 
     def _read(self, row: LabelRow, name: str, cells: list[Any]) -> list[Any]:
         comma = row.source.decimal_comma
@@ -137,8 +193,6 @@ class CellValues:
         return MISSING if value is None else value
 
     def _require_numbers(self, row: LabelRow, name: str, values: list[Any]) -> None:
-        if None in values and not self.options.keep_missing:
-            return
         for at, value in enumerate(values):
             if value is not None and not isinstance(value, int | float):
                 columns = [row.source.table.columns[c] for c in row.source.attributes[name]]
