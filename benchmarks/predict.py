@@ -37,7 +37,7 @@ def first_frames(manifest, count, out):
 
 def trained(manifest, scratch):
     few = first_frames(manifest, 48, scratch / "few.manifest")
-    settings = [f"channels.{name}.manifest={few}" for name in ("train", "validation")]
+    settings = [f"channels.train.manifest={few}", "channels.validation="]
     command = [Path(sys.executable).with_name("pipemode"), "run", JOB, "--out", scratch / "out"]
     command += [f"--set={setting}" for setting in (*settings, "train.epochs=1")]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -45,7 +45,7 @@ MEASURES = [
 def write_job(folder):
     """Returns the job file, and the bytes of an epoch."""
     views, labels = clip(0, 48)
-    for number, view in enumerate(views):
+    for number, view in enumerate([*views, *clip(1, 20)[0]]):
         PIL.Image.fromarray(view[..., 0]).save(png := io.BytesIO(), "png", compress_level=0)
         (folder / f"{number}.png").write_bytes(png.getvalue())
     lines = [
@@ -55,7 +55,8 @@ def write_job(folder):
         for n in range(FRAMES)
     ]
     (folder / "train.manifest").write_text("\n".join(lines) + "\n")
-    (folder / "validation.manifest").write_text("\n".join(lines[:20]) + "\n")
+    held_out = (json.loads(lines[n]) | {"image-ref": f"{48 + n}.png"} for n in range(20))
+    (folder / "validation.manifest").write_text("".join(json.dumps(r) + "\n" for r in held_out))
     (folder / "code_.py").write_text(CODE.replace("EMULATOR", Path("/proc/self").resolve().name))
     job = YAML(typ="safe", pure=True).load(Path("pipemode/demo/job.yaml").read_text())
     job["channels"] = {name: {"manifest": f"{name}.manifest"} for name in job["channels"]}

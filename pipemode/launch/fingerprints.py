@@ -1,7 +1,8 @@
 """Digests of a job's data, code and assets, by which a rerun notices what has changed.
 
 They hold no path and no time, so data that is moved, copied to S3 or touched stays the same.
-Checkpoints keep them: a change to how they are made needs a new `rerun.METHOD`.
+Checkpoints keep them by name, and only those that both sides have are compared. So a digest that is
+made another way needs another name.
 """
 
 import ast
@@ -13,19 +14,19 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.bundle import code_files
-from pipemode.job.saved.rerun import Fingerprints
+from pipemode.job.saved.rerun import IN_FULL, Fingerprints
 from pipemode.launch.staging.sources import asset_files
 from pipemode.listings.manifest import read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
-from pipemode.prepare.channel_files import ChannelFiles
+from pipemode.listings.tracks import attribute_of
 from pipemode.prepare.objects import in_order
+from pipemode.prepare.recordings.digests import FileDigests
+from pipemode.prepare.recordings.samples import data_files
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Denied, Location, Missing
-from pipemode.storage.sizes import sizes
 
 log = logging.getLogger("pipemode")
 
@@ -33,20 +34,26 @@ _MOST_FILES, _MOST_BYTES = 1024, 64 << 20
 _PIECES = 4
 
 
-def of_code_and_assets(job: Job, folder: Location) -> Fingerprints:
-    here = Path(folder.text)
-    files = asset_files(job, here)
+def of_code_and_assets(job: Job, folder: Location, digests: FileDigests) -> Fingerprints:
+    here, assets = Path(folder.text), {}
+    files = sorted(asset_files(job, here))
+    for asset in job.assets:
+        names = [name for name in files if PurePosixPath(name).is_relative_to(asset)]
+        code = [part for name in names if name.endswith(".py") for part in _code(here / name)]
+        data = [folder / name for name in names if not name.endswith(".py")]
+        assets[asset] = _digest([names, *code, *_sampled(data, digests)])
+        assets |= _in_full(asset, data, digests)
     return {
         "code": {name: _digest(_code(here / name)) for name in code_files(job, here)},
-        "assets": {asset: _digest(_asset(asset, files, folder)) for asset in job.assets},
+        "assets": assets,
     }
 
 
-def of_channels(job: Job, folder: Location) -> Fingerprints:
-    return {name: _channel(job, name, folder) for name in job.channels}
+def of_channels(job: Job, folder: Location, digests: FileDigests) -> Fingerprints:
+    return {name: _channel(job, name, folder, digests) for name in job.channels}
 
 
-def _channel(job: Job, name: str, folder: Location) -> dict[str, str]:
+def _channel(job: Job, name: str, folder: Location, digests: FileDigests) -> dict[str, str]:
     """Faulty data gets a digest like any other. It is for the run to say what is wrong."""
     config, found = job.channels[name], {}
     files: list[Location] = []
@@ -55,23 +62,14 @@ def _channel(job: Job, name: str, folder: Location) -> dict[str, str]:
             lines = _lines(folder.resolve(config.manifest), sorted(job.fields), files)
             found["manifest's lines"] = _digest(lines)
         else:
-            files += _objects(job, name, folder)
-        found["files"] = _digest(_contents(files))
+            files += data_files(job, name, folder)
+        found["files"] = _digest(_sampled(files, digests))
+        found |= _in_full("files", files, digests)
     except (Denied, AwsError) as error:  # The job's role may read what its owner may not.
         log.warning("warning: a change in channel %r would go unnoticed: %s", name, error.cause)
     except Missing:
         found["files"] = _digest(["missing"])
     return found
-
-
-def _objects(job: Job, name: str, folder: Location) -> Iterator[Location]:
-    try:
-        files = ChannelFiles(job.channels[name], folder)
-        yield from (files.folder / path for path in files.data())
-    except (Denied, AwsError):
-        raise
-    except ConfigError:
-        return
 
 
 def _lines(manifest: Location, attributes: list[str], files: list[Location]) -> Iterator[Any]:
@@ -81,15 +79,24 @@ def _lines(manifest: Location, attributes: list[str], files: list[Location]) -> 
     inline = [name for name in attributes if name not in named]
     for batch in read_batches(TextFile(manifest), lambda *problem: None):
         for row in batch.rows:
-            for name in named:
+            tracks = [held for name in inline if (held := attribute_of(name, row)) != name]
+            for name in named + tracks:
                 with suppress(BadReference):
                     files.append(references.locate(row.get(name)))
             yield [row.get(name) for name in inline]
 
 
-def _contents(files: Sequence[Location]) -> Iterator[Any]:
-    """Every file's size, and the bytes of an even sample that is bounded whatever their total."""
-    yield (found := sizes(files))
+def _in_full(name: str, files: Sequence[Location], digests: FileDigests) -> dict[str, str]:
+    """What changes with any byte. If it rests on ETags that a copy would not have, it is compared
+    only while the objects stay where they are."""
+    contents, portable = digests.contents(files)
+    where = "" if portable else f" at {_digest(file.text for file in files)}"
+    return {f"{name}{IN_FULL}{where}": _digest(contents)}
+
+
+def _sampled(files: Sequence[Location], digests: FileDigests) -> Iterator[Any]:
+    """Every file's size, and the bytes of an even sample. Any copy of the files has the same."""
+    yield (found := [version and version.size for version in digests.versions(files)])
     filled = [(file, size) for file, size in zip(files, found, strict=True) if size]
     count = min(len(filled), _MOST_FILES)
     sample = [filled[n * (len(filled) - 1) // max(1, count - 1)] for n in range(count)]
@@ -103,15 +110,6 @@ def _contents(files: Sequence[Location]) -> Iterator[Any]:
         return hashlib.sha256(b"".join(file.piece(at, length) for at in starts)).hexdigest()
 
     yield from in_order(read, sample, remote=any(file.remote for file, _ in sample))
-
-
-def _asset(asset: str, files: Iterable[str], folder: Location) -> Iterator[Any]:
-    names = sorted(name for name in files if PurePosixPath(name).is_relative_to(asset))
-    yield names
-    for name in names:
-        if name.endswith(".py"):
-            yield from _code(Path(folder.text, name))
-    yield from _contents([folder / name for name in names if not name.endswith(".py")])
 
 
 def _code(path: Path) -> Iterator[Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import local_pipe_emulator as emulator
 from pipemode.errors import needs_extra
 from pipemode.job.keys.schema import Job
-from pipemode.launch.out import unpack_scores
+from pipemode.launch.out import receiving
 from pipemode.launch.request import Placement
 from pipemode.launch.staging.local import LocalStaging
 from pipemode.launch.steps import JobLaunch
@@ -40,16 +40,14 @@ class LocalLaunch(JobLaunch):
         self, out: Path, faults: Sequence[emulator.Fault] = (), log: Log | None = None
     ) -> emulator.JobResult:
         """Train, in a container if there is an image. A failed job is a result, not an error."""
-        self.out, job, runner = out, self.job, self.runner()
+        self.out, runner = out, self.runner()
         with self.request() as request:
             self.begin(out)
-            try:
-                result = emulator.run_job(request, runner, out=out, faults=faults, log=log)
-            finally:
-                history_from_checkpoints(out)
-        if result.status == "Completed" and "test" in job.channels:
-            unpack_scores(out)
-        return result
+            with receiving(out):
+                try:
+                    return emulator.run_job(request, runner, out=out, faults=faults, log=log)
+                finally:
+                    history_from_checkpoints(out)
 
     def runner(self) -> emulator.ProcessRunner | emulator.DockerRunner:
         if self._image is None:

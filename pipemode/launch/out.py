@@ -3,56 +3,84 @@
 import io
 import json
 import re
-import shutil
 import sys
 import tarfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from ruamel.yaml import YAML
 
 from pipemode.errors import ConfigError, PipeModeError
-from pipemode.inference.evaluation.results import AS_RUN, METRICS, PREDICTIONS, REPORT
-from pipemode.job.keys.schema import Job
+from pipemode.inference.evaluation.results import AS_RUN, SCORES, replace_together
+from pipemode.job.keys.schema import TRAINER_CHANNELS, Job
 from pipemode.job.saved.rerun import Recipe, refusal
 from pipemode.listings.weights import RECORD
+from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.storage.atomic import replacing
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked
+from pipemode.storage.sizes import Version, versions
 from pipemode.trainer.checkpoints import Checkpoints
 from pipemode.trainer.epoch_lines import is_detail
 from pipemode.trainer.history import HISTORY
 
 JOB, LOG, EARLIER = AS_RUN, "run.log", "earlier"
-_SCORES = (REPORT, METRICS, PREDICTIONS)
+MODEL, OUTPUT = "model.tar.gz", "output.tar.gz"
+DIGESTS = ".digests.json"
+"""Those of the data's files, which spare a rerun from reading them all again."""
+_MADE = ".made.json"
+"""The identity of each result that a run left. There is none while a run is under way."""
+_RECEIPT = "sagemaker.json"
+_RESULTS = (MODEL, OUTPUT, *SCORES)
 # The checkpoints go last: a restart that is cut short leaves them to guard the folder.
-_OF_A_RUN = (
-    *("model.tar.gz", "output.tar.gz", "tensorboard", JOB, LOG, HISTORY, *_SCORES),
-    *("sagemaker.json", RECORD, "checkpoints"),
-)
+_OF_A_RUN = (*_RESULTS, "tensorboard", JOB, LOG, HISTORY, _RECEIPT, RECORD, "checkpoints")
 _WAIT_SECONDS = 5
 
 
-def require_same_run(out: Path, recipe: Recipe) -> None:
-    """Refuse what the trainer would, before TensorFlow loads or an instance bills."""
-    if newest := Checkpoints(out / "checkpoints").newest_state():
-        name, state = newest
-        if state["progress"]["step"] and (changes := recipe.changes(state)):
-            raise refusal(name, changes)
+def state_to_resume(out: Path, recipe: Recipe) -> Mapping[str, Any] | None:
+    """Refuses what the trainer would, before TensorFlow loads or an instance bills."""
+    name, state = Checkpoints(out / "checkpoints").newest_state() or ("", None)
+    if not (state and state["progress"]["step"]):
+        return None
+    if changes := recipe.changes(state):
+        raise refusal(name, changes)
+    unread = [c for c in TRAINER_CHANNELS if "files" not in recipe.fingerprints.get(c, ["files"])]
+    if unread and recipe.is_finished(state) and (out / MODEL).exists():
+        raise ConfigError(
+            f"the run in {out} has finished, and without reading channel {unread[0]!r} there is "
+            "no telling whether its model is of today's data",
+            "use that model as it is, let your AWS identity read the data, or train again with "
+            "--restart",
+        )
+    return state
+
+
+def require_own_files(out: Path) -> None:
+    """Refuse a folder in which a run would replace a file that no run made."""
+    if (
+        (out / JOB).exists()
+        or (out / _RECEIPT).exists()
+        or Checkpoints(out / "checkpoints").names()
+    ):
+        names = [name for name in _strangers(out) if name not in SCORES]
+    else:
+        names = [name for name in (*_RESULTS, HISTORY, RECORD) if (out / name).exists()]
+    if names:
+        raise ConfigError(
+            f"{out} holds {', '.join(names)}, which no run in that folder made",
+            "move that away, or choose another --out",
+        )
 
 
 def begin_run(out: Path, job: Job, *, restart: bool) -> None:
     """Record the job, after setting the earlier run aside if that is asked for."""
     with _claimed(out):
-        if restart and (names := [name for name in _OF_A_RUN if (out / name).exists()]):
-            aside = next(p for n in count(1) if not (p := out / EARLIER / str(n)).exists())
-            aside.mkdir(parents=True)
-            for name in names:
-                (out / name).rename(aside / name)
+        if restart and (aside := _set_aside(out, _OF_A_RUN)):
             print(f"the earlier run is in {aside}", flush=True)
         yaml = YAML(typ="safe", pure=True)
         yaml.version = (1, 1)  # Which quotes "yes" and "on", as a job file needs.
@@ -62,22 +90,73 @@ def begin_run(out: Path, job: Job, *, restart: bool) -> None:
             yaml.dump(json.loads(job.model_dump_json(by_alias=True, exclude_unset=True)), file)
 
 
-def unpack_history(out: Path) -> None:
-    """For a run elsewhere. The model of a script, or of an older image, has none."""
-    _copy_out(out / "model.tar.gz", [HISTORY])
+@contextmanager
+def receiving(out: Path) -> Iterator[None]:
+    """For a block in which a job's archives may arrive. What lies beside a model is about it."""
+    before, strangers = _versions(out), _strangers(out)
+    (out / _MADE).unlink(missing_ok=True)
+    try:
+        yield
+    finally:
+        arrived = {name for name, now in _versions(out).items() if now != before.get(name)}
+        if MODEL in arrived:
+            scores = _members(out / OUTPUT, SCORES) if OUTPUT in arrived else {}
+            outdated = [
+                n for n in _RESULTS if n not in arrived and n not in {*scores} - {*strangers}
+            ]
+            if aside := _set_aside(out, outdated):
+                print(f"what was about the earlier model is in {aside}", flush=True)
+            for name in scores:  # So that a full disk leaves no old scores beside the new model.
+                (out / name).unlink(missing_ok=True)
+            strangers = []
+            replace_together(locate(out), _members(out / MODEL, [HISTORY]) | scores)
+        made = {name: each for name, each in _identities(out).items() if name not in strangers}
+        with suppress(OSError), replacing(out / _MADE) as file:
+            file.write(json.dumps(made).encode())
 
 
-def unpack_scores(out: Path) -> None:
-    """What scoring the channel `test` left, if the job has one."""
-    _copy_out(out / "output.tar.gz", _SCORES)
+def _strangers(out: Path) -> list[str]:
+    """The results that the last run did not leave. Without its record, only scores could be."""
+    try:
+        made = dict(json.loads((out / _MADE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return list(SCORES)
+    return [name for name, identity in _identities(out).items() if made.get(name) != identity]
 
 
-def _copy_out(archive: Path, names: Sequence[str]) -> None:
+def _identities(out: Path) -> dict[str, str]:
+    found = FileDigests().identities([locate(out / name) for name in _RESULTS])
+    return {name: identity for name, identity in zip(_RESULTS, found, strict=True) if identity}
+
+
+def _versions(out: Path) -> dict[str, Version | None]:
+    names = (MODEL, OUTPUT)
+    return dict(zip(names, versions([locate(out / name) for name in names]), strict=True))
+
+
+def _set_aside(out: Path, names: Sequence[str]) -> Path | None:
+    if not (names := [name for name in names if (out / name).exists()]):
+        return None
+    aside = next(p for n in count(1) if not (p := out / EARLIER / str(n)).exists())
+    aside.mkdir(parents=True)
+    for name in names:
+        (out / name).rename(aside / name)
+    return aside
+
+
+def _members(archive: Path, names: Sequence[str]) -> dict[str, Iterator[bytes]]:
+    """Those that it has. A script's archives, or an older image's, may have none."""
+
+    def chunks(name: str) -> Iterator[bytes]:
+        with tarfile.open(archive) as tar:
+            if source := tar.extractfile(name):
+                yield from iter(partial(source.read, 1 << 20), b"")
+
     with suppress(OSError, EOFError, tarfile.TarError), tarfile.open(archive) as tar:
-        for member in tar:
-            if member.name in names and member.isfile() and (source := tar.extractfile(member)):
-                with replacing(archive.with_name(member.name)) as file:
-                    shutil.copyfileobj(source, file)
+        return {
+            each.name: chunks(each.name) for each in tar if each.name in names and each.isfile()
+        }
+    return {}
 
 
 @contextmanager

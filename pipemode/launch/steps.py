@@ -1,10 +1,13 @@
 """The one way that a loaded job goes, whether it is printed, run here or submitted."""
 
+import json
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pipemode.job.classes import with_class_names
 from pipemode.job.keys.keras_names import unknown_names
@@ -12,16 +15,23 @@ from pipemode.job.keys.schema import Job
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.footage import training_footage
-from pipemode.launch.out import begin_run, require_same_run
+from pipemode.launch.out import DIGESTS, begin_run, require_own_files, state_to_resume
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.staging.sources import s3_prefixes
 from pipemode.launch.staging.weights import StartingWeights
 from pipemode.listings import weights
 from pipemode.prepare.check import check_memory, check_settings
 from pipemode.prepare.check.memory import Machine, instance_of
+from pipemode.prepare.recordings.channels import ChannelRecordings, not_held_out
+from pipemode.prepare.recordings.digests import FileDigests
+from pipemode.prepare.recordings.marks import read_marks, written
 from pipemode.storage.aws import Clients
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder
+
+log = logging.getLogger("pipemode")
+
+_MOST_NAMES = 100
 
 
 class JobLaunch(ABC):
@@ -38,10 +48,12 @@ class JobLaunch(ABC):
     @contextmanager
     def request(self, *, checked: bool = True) -> Iterator[Request]:
         """The request, to print or to run. What was staged on this machine lasts for the block."""
+        if earlier := None if self.restart else self.out:
+            require_own_files(earlier)
         if checked:
             self.check()
-        earlier = None if self.restart else self.out
         job = with_class_names(self.job, self.location)
+        self._files = FileDigests(self.out and self.out / DIGESTS)
         with ExitStack() as stack:
             with needing_scratch_space():
                 scratch = stack.enter_context(scratch_folder())
@@ -51,16 +63,17 @@ class JobLaunch(ABC):
             uris = {**s3_prefixes(self.job, self.location), **placement.uris}
             digests: dict[str, Mapping[str, str]] = {}
             if checked:
-                digests |= fingerprints.of_code_and_assets(self.job, self.location)
-                digests |= fingerprints.of_channels(self.job, self.location)
+                digests |= fingerprints.of_code_and_assets(self.job, self.location, self._files)
+                digests |= fingerprints.of_channels(self.job, self.location, self._files)
             if self.weights.digests:
                 digests["weights"] = self.weights.digests
+            recipe = Recipe(job, digests, self.job.sagemaker.instance_count)
+            saved = state_to_resume(earlier, recipe) if earlier else None
+            if checked:
+                digests["recordings"] = self._recordings(recipe, saved)
             footage = training_footage(self.job, self.location) if checked else {}
             placement = replace(placement, uris=uris)
             request = build_request(job, self.folder, placement, digests, footage)
-            if earlier:
-                hosts = self.job.sagemaker.instance_count
-                require_same_run(earlier, Recipe(job, digests, hosts))
             self.upload(request)
             yield request
 
@@ -68,6 +81,21 @@ class JobLaunch(ABC):
         """Record in `out` the run that the request is about to start."""
         begin_run(out, self.job, restart=self.restart)
         self.weights.record(out)
+        self._files.save(out / DIGESTS)
+
+    def _recordings(self, recipe: Recipe, saved: Mapping[str, Any] | None) -> dict[str, str]:
+        """The training data's marks, for the model, and what each other channel has of it.
+
+        That is refused, except in a run that an earlier release began so.
+        """
+        channels, found = ChannelRecordings(self.job, self.location, self._files), {}
+        for name, shared in channels.shared():
+            refusal = not_held_out(name, shared)
+            if not (saved and recipe.has_data_of(saved, name)):
+                raise refusal
+            log.warning("warning: %s", refusal.cause)
+            found[name] = json.dumps(shared[:_MOST_NAMES])
+        return found | {"marks": written(channels.trained, read_marks(self.weights.marks))}
 
     def check(self) -> None:
         if unknown := next(unknown_names(self.job.train), None):

@@ -14,6 +14,7 @@ from pipemode.launch import fingerprints
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.local import LocalLaunch
+from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.storage.locations import locate
 from tests.support.data import put, rows_of
 from tests.support.launching import ROLE, write_job
@@ -163,5 +164,5 @@ def test_saving_a_manifest_another_way_is_no_change_of_data(tmp_path):
     found = []
     for save in SAVED.values():
         put(tmp_path / "notes/m", save(rows_for(tmp_path)))
-        found.append(fingerprints.of_channels(job, locate(tmp_path)))
+        found.append(fingerprints.of_channels(job, locate(tmp_path), FileDigests()))
     assert found == [found[0]] * len(SAVED)

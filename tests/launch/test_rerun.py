@@ -13,9 +13,11 @@ import pipemode as pm
 from pipemode.job.file.load import load_job
 from pipemode.job.keys import keras_names
 from pipemode.job.saved import bundle
+from pipemode.job.saved.rerun import METHOD, Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.local import LocalLaunch
-from pipemode.launch.out import begin_run
+from pipemode.launch.out import begin_run, state_to_resume
+from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.storage.locations import locate
 from pipemode.storage.scratch import locked
 from tests.support.jobs import LINEAR, edit, last_checkpoint, rows_job
@@ -27,7 +29,7 @@ def names_in(folder):
 
 
 def digests(path, *settings):
-    job = load_job(path, settings), locate(path.parent)
+    job = load_job(path, settings), locate(path.parent), FileDigests()
     return {**fingerprints.of_code_and_assets(*job), **fingerprints.of_channels(*job)}
 
 
@@ -59,7 +61,76 @@ def test_data_that_is_moved_touched_or_copied_to_s3_is_the_same(tmp_path, s3, bu
     same_size = (job.parent / "data" / name).read_bytes()[::-1]
     s3.put_object(Bucket=bucket, Key=name, Body=same_size)
     changed = digests(job, in_s3)["train"]
-    assert [part for part in changed if changed[part] != first["train"][part]] == ["files"]
+    differing = [part for part in changed if changed[part] != first["train"][part]]
+    assert differing == ["files", "files, in full"]
+
+
+def notes_job(folder, count):
+    """Its labels are files of one size, more of them than the sample of bytes takes."""
+    job = rows_job(folder, validation=None)
+    lines = []
+    for number in range(count):
+        (folder / f"{number}.txt").write_text("1")
+        lines.append(json.dumps({"x": [number, 0], "y-ref": f"{number}.txt"}) + "\n")
+    (folder / "train.manifest").write_text("".join(lines))
+    label = {"type": "array", "shape": [], "dtype": "float32"}
+    return edit(job, fields={"y": None, "y-ref": label}, target="y-ref")
+
+
+def state_after(path, *settings):
+    """That of a checkpoint at the end of the job."""
+    progress = {"epoch": 2, "step": 1, "phase": "between", "stopped_early": False}
+    return json.loads(json.dumps(recipe_of(path, *settings).state() | {"progress": progress}))
+
+
+def recipe_of(path, *settings):
+    return Recipe(load_job(path, settings), digests(path, *settings), 1)
+
+
+def test_an_edit_to_any_one_of_many_files_is_noticed(tmp_path):
+    saved = state_after(job := notes_job(tmp_path, 1500))
+    times = (edited := tmp_path / "3.txt").stat()
+    edited.write_text("2")
+    os.utime(edited, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert digests(job)["train"]["files"] == saved[METHOD]["train"]["files"]
+    assert recipe_of(job).changes(saved) == ["the files of channel 'train' have changed"]
+
+
+def test_a_finished_run_does_not_come_back_for_data_that_may_not_be_read(finished):
+    job = load_job(finished / "job.yaml")
+    with pytest.raises(pm.ConfigError, match=r"without reading channel 'train'.*--restart"):
+        state_to_resume(finished / "out", Recipe(job, {"train": {}}, 1))
+    further = load_job(finished / "job.yaml", ["train.epochs=3"])
+    assert state_to_resume(finished / "out", Recipe(further, {"train": {}}, 1))
+
+
+OWN_FIELD = """
+import pipemode as pm
+
+def Scaled(max_value=4):
+    return pm.Array((2,), "float32")
+"""
+
+
+@pytest.mark.parametrize(
+    ("was", "now"), [({"max_value": 4}, {"max_value": 400}), ({}, {"max_value": 400})]
+)
+def test_no_argument_of_an_own_field_is_taken_for_a_limit(tmp_path, was, now):
+    job, own = rows_job(tmp_path), {"type": "own.py:Scaled"}
+    (tmp_path / "own.py").write_text(OWN_FIELD)
+    saved = state_after(edit(job, fields={"x": own | was}))
+    assert not recipe_of(job, "channels.train.max_bad=3").changes(saved)
+    [change] = recipe_of(edit(job, fields={"x": own | now})).changes(saved)
+    assert change.startswith("fields.x was") and '"max_value": 400' in change
+
+
+def test_a_key_that_is_newer_than_the_checkpoint_had_its_default(tmp_path):
+    saved = state_after(job := write_job(tmp_path, train={"epochs": 2}))
+    del saved["settings"]["fields.image-ref.crop"], saved["settings"]["window.pad"]
+    assert not recipe_of(job, "fields.image-ref.max_pixels=999").changes(saved)
+    assert recipe_of(job, "window.pad=true").changes(saved) == [
+        "window.pad was null and is now true"
+    ]
 
 
 def test_assets_and_code_count_but_not_their_comments(tmp_path):
@@ -79,7 +150,8 @@ def test_assets_and_code_count_but_not_their_comments(tmp_path):
 
 def test_a_submission_carries_the_fingerprints_of_the_local_data(pipemode, aws_job):
     request = json.loads(pipemode("run", aws_job(), "--on", "sagemaker", "--dry-run").stdout)
-    assert bundle.read_fingerprints(request["HyperParameters"]) == digests(aws_job())
+    sent = dict(bundle.read_fingerprints(request["HyperParameters"]))
+    assert sent.pop("recordings")["marks"] and sent == digests(aws_job())
 
 
 @pytest.fixture(scope="module")

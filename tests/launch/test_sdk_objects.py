@@ -13,7 +13,7 @@ from pipemode.job.file.overrides import override, read_overrides
 from pipemode.job.saved import bundle
 from pipemode.launch.request import build_request
 from tests.released.recipes import MADE
-from tests.support.launching import EVERYTHING, KEYS, write_job
+from tests.support.launching import EVERYTHING, KEYS, held_out, write_job
 from tests.support.needs import ENVS, REPOSITORY, require
 
 PER_RUN = {"TrainingJobName", "HyperParameters", "S3Uri", "S3OutputPath"}
@@ -37,6 +37,7 @@ def test_the_sdk_sends_every_setting_of_the_job(sdk, other, tmp_path):
     channels = {"train": KEYS["channels"]["train"] | {"shuffle": True}}
     # Only the emulator's session has this bucket, so the checks must read it through that.
     channels["validation"] = {"manifest": "s3://emulated/train.manifest"}
+    channels["train"] |= held_out(tmp_path)  # The bucket gets a copy of the usual frames.
     keys = {"channels": channels, "window": None}
     keys["train"] = {"init_from": str(MADE / "model.tar.gz")}
     path = write_job(tmp_path, sagemaker=EVERYTHING, **keys)

@@ -21,7 +21,7 @@ from pipemode.trainer.run import train
 from tests.released.recipes import JOBS, MADE
 from tests.support.encoders import real, write_encoder
 from tests.support.jobs import change_rows, edit, last_checkpoint
-from tests.support.launching import KEYS, write_job
+from tests.support.launching import KEYS, held_out, write_job
 
 MODEL = """
 import keras
@@ -44,7 +44,7 @@ def build(inputs, target, encoder, frozen=True, units=4, norms=1):
 def write(folder, **train):
     write_encoder(folder / "tiny")
     (folder / "model.py").write_text(MODEL)
-    channels = dict.fromkeys(["train", "validation"], KEYS["channels"]["train"])
+    channels = KEYS["channels"] | {"validation": held_out(folder)}
     keys = {"model": "model.py:build", "model_args": {"encoder": "tiny"}, "channels": channels}
     return write_job(folder, window=None, train=KEYS["train"] | train, **keys)
 

@@ -25,10 +25,15 @@ def write_job(folder, epochs):
         for n in range(CLIPS * FRAMES)
     ]
     (folder / "data.manifest").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    held_out = (line | {"x": rng.normal(size=3).tolist()} for line in lines)
+    (folder / "held-out.manifest").write_text("".join(json.dumps(line) + "\n" for line in held_out))
     (folder / "victim.py").write_text(Path(__file__).with_name("victim.py").read_text())
     job = {
         "name": "kills",
-        "channels": {name: {"manifest": "data.manifest"} for name in ("train", "validation")},
+        "channels": {
+            "train": {"manifest": "data.manifest"},
+            "validation": {"manifest": "held-out.manifest"},
+        },
         "fields": {
             "x": {"type": "array", "shape": [3], "dtype": "float32"},
             "y": {"type": "array", "shape": [], "dtype": "float32"},

@@ -61,12 +61,19 @@ def copy_to_s3(folder, s3, bucket):
     return f"s3://{bucket}/train.manifest"
 
 
-def _write_frames(data):
+def held_out(folder):
+    """A channel like that of `write_job`, with other frames."""
+    if not (folder / "held-out").exists():
+        _write_frames(folder / "held-out", brighter=5)
+    return {"manifest": "held-out/train.manifest"}
+
+
+def _write_frames(data, brighter=0):
     data.mkdir(parents=True)
     lines = []
     for number in range(12):
         name = f"frame {number}+é#%41.png"
-        Image.fromarray(np.full((16, 16), number * 10, np.uint8)).save(data / name)
+        Image.fromarray(np.full((16, 16), number * 10 + brighter, np.uint8)).save(data / name)
         sample = {"image-ref": name, "label": [number, 1, 2], "clip": f"clip-{number // 6}"}
         lines.append(json.dumps(sample) + "\n")
     (data / "train.manifest").write_text("".join(lines))

@@ -22,6 +22,10 @@ class Stamp(BaseModel, frozen=True, allow_inf_nan=False):
     """The rate of the frames that were written."""
     source: tuple[PositiveInt, PositiveInt]
     """The video's height and width, from which the frame may have been scaled."""
+    video: str | None = None
+    """The identity of the video's file, by which a model knows it again."""
+    frame: int | None = None
+    """Its number in that file."""
 
     def put_on(self, png: bytes) -> bytes:
         chunk = _CHUNK + self.model_dump_json(exclude_none=True).encode()

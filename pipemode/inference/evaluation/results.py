@@ -3,22 +3,46 @@
 import csv
 import json
 import math
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from pipemode.errors import ConfigError
+from pipemode.storage.locations import Location
 from pipemode.storage.text import open_text
 from pipemode.trainer.history import HISTORY
 
 AS_RUN = "job-as-run.yaml"
 REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.jsonl"
+SCORES = (REPORT, METRICS, PREDICTIONS)
 VERSION = 1
+EXPORTED = "exported"
+"""The column of the history that marks the model's epoch."""
 
 History = dict[str, dict[int, float]]
 """Each metric's value by epoch."""
 
 
+def replace_together(folder: Location, files: Mapping[str, Iterable[bytes]]) -> None:
+    """Write all of these files, or leave the folder as it was.
+
+    S3 takes one object at a time. There the old ones go first, so that none is left among the new.
+    """
+    with ExitStack() as stack:
+        for name, chunks in files.items():
+            draft = stack.enter_context((folder / name).created())
+            draft.writelines(chunks)
+            draft.flush()
+        for name in files if folder.remote else ():
+            (folder / name).remove()
+
+
 def read_history(folder: Path) -> History:
+    return {name: values for name, values in read_columns(folder).items() if name != EXPORTED}
+
+
+def read_columns(folder: Path) -> History:
     if not (path := folder / HISTORY).is_file():
         return {}
     history: History = {}

@@ -46,10 +46,22 @@ def pack(
     # Leaving out what was not written lets an older image run jobs that use no newer key.
     keys = job.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"sagemaker"})
     seen = {name: one.model_dump() for name, one in (footage or {}).items()}
-    content = {"job": keys, "files": files, METHOD: fingerprints or {}, "footage": seen}
+    content: dict[str, Any] = {
+        "job": keys,
+        "files": files,
+        METHOD: fingerprints or {},
+        "footage": seen,
+    }
     packed = zlib.compress(json.dumps(content).encode(), level=9)
     text = base64.b64encode(packed).decode()
     slices = [text[start : start + _SLICE] for start in range(0, len(text), _SLICE)]
+    if len(slices) > _MAX_SLICES and (marks := content[METHOD].get("recordings", {}).get("marks")):
+        # The code comes first. Marks are in an order in which any start of them serves.
+        fewer = {
+            **content[METHOD]["recordings"],
+            "marks": marks[: len(marks) // 2].rpartition(" ")[0],
+        }
+        return pack(job, folder, {**content[METHOD], "recordings": fewer}, footage)
     if len(slices) > _MAX_SLICES:
         largest = max(files, key=lambda name: len(files[name]), default="its large values")
         raise ConfigError(

@@ -3,16 +3,22 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pipemode.errors import ConfigError
+from pipemode.fields.renumbering import has_names
+from pipemode.job.classes import class_fields
 from pipemode.job.keys.schema import Job
 
 Fingerprints = Mapping[str, Mapping[str, str]]
 """Digests by name, under `code`, `assets`, `weights` and each channel's name."""
 
 METHOD = "fingerprints 1"
-"""Their key in a bundle and a checkpoint. Digests that are made another way need another."""
+"""Their key in a bundle and a checkpoint."""
+IN_FULL = ", in full"
+"""After the name of a digest, it names one that is made of every byte of the same files."""
 
 _TRAIN_KEYS = {
     *("batch_size", "seed", "loss", "metrics", "optimizer", "learning_rate"),
@@ -25,10 +31,11 @@ _LATER_TRAIN_KEYS: dict[str, Any] = {
     **dict.fromkeys(("class_weight", "sample_weight", "schedule")),
 }
 """With the values that a checkpoint which lacks them was trained with."""
+_RENUMBERED = "what the training data's class numbers stand for"
 _ENDING_KEYS = ("early_stopping", "callbacks")
 """These may change while there is training left for them to act on."""
 _LIMITS = ("max_", "workers", "processes")
-"""Keys that change no result, and that a user may have to raise to get past a failure."""
+"""Those of our keys that change no result, and that may have to rise to get past a failure."""
 _CHANGED = {
     "code": "the code in {name} has changed",
     "assets": "the asset {name} has changed",
@@ -57,8 +64,11 @@ class Recipe:
         """What stands in the way of going on from the checkpoint whose state is `saved`."""
         progress, train = saved["progress"], self.job.train
         later = {f"train.{key}": value for key, value in _LATER_TRAIN_KEYS.items()}
-        found = list(_differences(later | saved["settings"], self._settings()))
-        if progress["stopped_early"] or progress["epoch"] >= train.epochs:
+        later[_RENUMBERED] = {}
+        # A field's key that is newer than the checkpoint, or was left out, had its default.
+        unset = dict.fromkeys(self._steps(exclude_defaults=True, exclude_none=True))
+        found = list(_differences(unset | later | saved["settings"], self._settings()))
+        if self.is_finished(saved):
             found += _differences(saved.get("ending", {}), self._ending())
         if (begun := progress["epoch"] + (progress["phase"] != "between")) > train.epochs:
             found.append(f"train.epochs is {train.epochs}, and the run has reached epoch {begun}")
@@ -67,15 +77,26 @@ class Recipe:
         # the data after that point may be mended.
         if (progress["epoch"], progress["phase"]) != (0, "train"):
             groups.append("train")
-        stopping = train.early_stopping
-        if progress["epoch"] and (train.callbacks or (stopping and "val_" in stopping.monitor)):
+        if progress["epoch"]:  # It has had a say in which epoch is the best.
             groups.append("validation")
         return found + [change for group in groups for change in self.changed(saved, group)]
+
+    def is_finished(self, saved: Mapping[str, Any]) -> bool:
+        progress = saved["progress"]
+        return bool(progress["stopped_early"] or progress["epoch"] >= self.job.train.epochs)
 
     def changed(self, saved: Mapping[str, Any], group: str) -> list[str]:
         was, now = saved.get(METHOD, {}).get(group, {}), self.fingerprints.get(group, {})
         names = [name for name, digest in now.items() if was.get(name, digest) != digest]
-        return [_CHANGED[group].format(name=name) for name in names]
+        changes = (_CHANGED[group].format(name=name.partition(IN_FULL)[0]) for name in names)
+        return list(dict.fromkeys(changes))
+
+    def has_data_of(self, saved: Mapping[str, Any], channel: str) -> bool:
+        """Whether the checkpoint's run already had this very channel."""
+        was, now = saved.get(METHOD, {}).get(channel, {}), self.fingerprints.get(channel, {})
+        return METHOD not in saved or (
+            bool(was) and all(now.get(n, d) == d for n, d in was.items())
+        )
 
     def _settings(self) -> dict[str, Any]:
         """By dotted key, as JSON holds them."""
@@ -84,6 +105,11 @@ class Recipe:
             "the number of hosts": self.hosts,
             "channels.train.distribution": job.channels["train"].distribution,
             "fields": list(job.fields),
+            _RENUMBERED: {
+                name: numbering
+                for name, numbering in data["channels"]["train"]["classes"].items()
+                if has_names(class_fields(job).get(name))
+            },
             "the number of transforms": len(job.transforms),
             "window": job.window is not None,
             "augment": data["augment"],
@@ -101,9 +127,18 @@ class Recipe:
             settings["train.share_frames"] = self.shared
             settings["train.run_length"] = job.train.run_length if self.shared else None
             settings["train.mixed_precision (float16)"] = self.policy == "mixed_float16"
-        parts = {"fields": data["fields"], "window": data["window"] or {}}
-        parts["transforms"] = dict(enumerate(data["transforms"]))
-        return settings | dict(_flat("", parts))
+        for keys in job.functions:
+            if keys[-1] == "type":  # An own field, whose `max_value` need be no limit.
+                section = reduce(getitem, keys[:-1], data)
+                settings[".".join(map(str, keys[:-1]))] = section
+        return settings | self._steps()
+
+    def _steps(self, **leaving_out: Any) -> dict[str, Any]:
+        """The settings that make samples of what is stored."""
+        data = self.job.model_dump(mode="json", **leaving_out)
+        parts = {"fields": data["fields"], "window": data.get("window") or {}}
+        parts["transforms"] = dict(enumerate(data.get("transforms", ())))
+        return dict(_flat("", parts))
 
     def _ending(self) -> dict[str, Any]:
         train = self.job.train.model_dump(mode="json")

@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.logs import JobLog
 from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.transfer import Mirror, fetch, holds_files
-from pipemode.launch.out import unpack_history, unpack_scores
+from pipemode.launch.out import receiving, require_own_files
 from pipemode.progress import Log
 from pipemode.storage.aws import AwsError, calling
 from pipemode.storage.locations import S3Location
@@ -94,6 +95,8 @@ class TrainingJob:
 
         Returns False if someone stopped it, and raises if it ended unfinished in any other way.
         """
+        if self.out:
+            require_own_files(self.out)
         job = self.describe()
         watcher, reached = _Watcher(self.account, job, self.out, log), time.monotonic()
         while job["TrainingJobStatus"] in RUNNING:
@@ -110,6 +113,10 @@ class TrainingJob:
         watcher.relay(job, last=True)
         if seconds := job.get("BillableTimeInSeconds"):
             log(f"billed for {seconds:,} s on each instance")
+        with receiving(self.out) if self.out else nullcontext():
+            return self._conclude(job, log)
+
+    def _conclude(self, job: dict[str, Any], log: Log) -> bool:
         self._fetch_output(job, log)
         if job["TrainingJobStatus"] == "Failed":
             reason = job.get("FailureReason") or "no reason was given"
@@ -128,8 +135,6 @@ class TrainingJob:
             model = S3Location(job["ModelArtifacts"]["S3ModelArtifacts"], self.account)
             if not fetch(model, self.out / "model.tar.gz"):
                 raise AwsError(f"the job completed, and there is no model at {model}")
-            unpack_history(self.out)
-            unpack_scores(self.out)
         return True
 
     def _fetch_output(self, job: dict[str, Any], log: Log) -> None:
@@ -151,10 +156,7 @@ class TrainingJob:
         if not holds_files(model):  # The service may pack an empty folder.
             return None
         path = self.out and self.out / "model.tar.gz"
-        if not (path and fetch(model, path)):
-            return str(uri)
-        unpack_history(path.parent)
-        return path
+        return path if path and fetch(model, path) else str(uri)
 
     def billing(self) -> str:
         """Whether the job is costing money, in words."""

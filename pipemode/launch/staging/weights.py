@@ -6,10 +6,12 @@ They are fetched here and travel as a channel, so the job needs no network.
 import hashlib
 import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
+from pipemode.job.saved.description import DESCRIPTION, read_description
 from pipemode.listings import weights
 from pipemode.storage.locations import Location, locate
 from pipemode.storage.model_folder import KERAS_MODEL, model_folder
@@ -29,6 +31,8 @@ class StartingWeights:
         """By their paths in the channel."""
         self.digests: dict[str, str] = {}
         """By the job's key."""
+        self.marks = ""
+        """Of the recordings that the model of `init_from` has learnt from."""
         self._record = ""
         source = job.model_args.get("encoder")
         if isinstance(source, str) and source != _FROM_SCRATCH:
@@ -70,11 +74,13 @@ class StartingWeights:
 
     def _add_model(self, model: Location) -> None:
         """As a copy, since a restart moves the run that it may be part of."""
-        with model_folder(model, wanted=KERAS_MODEL.__eq__) as folder:
+        with model_folder(model, wanted={KERAS_MODEL, DESCRIPTION}.__contains__) as folder:
             if not (folder / KERAS_MODEL).is_file():
                 raise ConfigError(f"{model!r} has no {KERAS_MODEL}", "name a job file's model")
             self.digests["train.init_from"] = _digest(folder / KERAS_MODEL)
             shutil.copyfile(folder / KERAS_MODEL, self._place(weights.INIT_FROM))
+            with suppress(ConfigError):
+                self.marks = getattr(read_description(folder), "recordings", "")
 
     def _place(self, name: str) -> Path:
         self.files[name] = path = self._folder / name

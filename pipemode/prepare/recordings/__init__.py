@@ -1,0 +1,1 @@
+"""Knowing data by its content, under any name: what has changed, and what a model has seen."""
