@@ -54,7 +54,7 @@ def _pairs(rows: list[Row], name: str) -> Iterator[tuple[int, str]]:
     if (key := name + METADATA) in rows[0]:
         noted = [(row.get(name), row[key]) for row in rows if isinstance(row.get(key), dict)]
         found = [(number, notes.get("class-name")) for number, notes in noted]
-        maps = (notes.get("class-map") for numbers, notes in noted if isinstance(numbers, list))
+        maps = (notes.get("class-map") for one, notes in noted if not isinstance(one, int | str))
         found += [pair for names in maps if isinstance(names, dict) for pair in names.items()]
     else:
         found = [(row.get(name), row.get(CLASS)) for row in rows]
