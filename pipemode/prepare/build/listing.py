@@ -9,6 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pipemode.errors import ConfigError
+from pipemode.fields.classes import Numbering
+from pipemode.listings.classes import CLASS, METADATA, read_numberings
 from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.files import FootageFiles, top_folders
 from pipemode.listings.footage.frames import Frame, Labelled
@@ -23,7 +25,6 @@ from pipemode.prepare.build.counts import ClassCounts
 from pipemode.prepare.build.extraction import Extractor
 from pipemode.prepare.build.labels import Labels
 from pipemode.prepare.build.videos import frame_lines, read_clocks, runs_of, track_lines
-from pipemode.prepare.manifest.classes import CLASS, Numbering, read_numberings
 from pipemode.prepare.manifest.writing import strict_line
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
@@ -197,8 +198,15 @@ class _Listing:
                 if options.frames
                 else track_lines(runs, chapters, videos, options.fps)
             )
+            # Tracks may lie in other files, so a line says what its numbers stand for.
+            numbering = {str(number): name for number, name in built.classes.items()}
+            notes = (
+                {self._numbered + METADATA: {"class-map": numbering}}
+                if numbering and not options.frames
+                else {}
+            )
             for path, attributes, sequence in lines:
-                yield path, filmed | attributes, sequence
+                yield path, attributes | filmed | notes, sequence
 
     def _pieces(self, found: Iterable[Labelled]) -> Iterator[tuple[Labelled, str]]:
         timed = bool(self._labels and self._labels.timed)

@@ -191,7 +191,7 @@ class Labels:
             attributes |= {} if keys.episode is None else {EPISODE: [keys.episode]}
             comma = options.decimal_comma
             comma = False if comma is None and table.decimal_point else comma
-            source = ChosenTable(table, keys, attributes, comma, sequence, options.missing, lists)
+            source = ChosenTable(table, keys, attributes, comma, sequence, lists)
             matching = self._matching(source)
             for line, cells in chain(sample, table.rows):
                 matching.add(source, line, cells)
@@ -201,6 +201,9 @@ class Labels:
     def _read_export(self, file: TextFile, export: Export, sequence: str | None) -> Iterator[None]:
         """Each attribute has its own rows, since tiers start and stop apart."""
         columns, options = list(export.columns), self._options
+        if not (export.labels or options.attributes):
+            remedy = f"choose from {excerpt(columns, 400)} with --label A or --label NAME=A"
+            raise file.fault(None, "there are several kinds of label", remedy)
         table = LabelTable(file, [*columns, "", "", ""], (row for row in ()))
         match: Match = "frame-ranges" if export.unit == "frames" else "time-ranges"
         keys = Keys(
@@ -212,10 +215,10 @@ class Labels:
             raise error.at(file.place()) from None
         chosen.pop(TIME, None)
         self._found.add(TIME)
-        missing, lists = [*options.missing, *export.missing], [*chosen] * (options.overlap == "all")
+        lists = [*chosen] * (options.overlap == "all")
         sources = [
             (
-                source := ChosenTable(table, keys, {name: found}, False, sequence, missing, lists),
+                source := ChosenTable(table, keys, {name: found}, False, sequence, lists),
                 self._matching(source),
                 {columns[at] for at in found},
             )
@@ -368,7 +371,7 @@ class Labels:
         names = {fold(name): name for name in filter(None, [self._options.background])}
         for row in self._rows:
             held = self.class_attribute in row.cells
-            [cell] = row.cells_of(self.class_attribute)[0] if held else [None]
+            [cell] = self._values.blanked(row, self.class_attribute) if held else [None]
             name = as_sent(cell)
             if cell is not None and names.setdefault(fold(name), name) != name:
                 cause = f"{excerpt(name)} and {excerpt(names[fold(name)])} may be one class"
@@ -467,7 +470,9 @@ class Labels:
         lines = list(chosen)
         for frame, row in filter(None, (matching.moved for matching in self._matchings.values())):
             key = excerpt(self._rows[row].key, 120)
-            lines.append(f"  paths were matched by their ends: {key} is taken for {frame.path!r}")
+            lines.append(
+                f"  paths match by their ends: {key} is taken for {frame.video or frame.path!r}"
+            )
         if any(source.keys.trimmed for source in self._rows.sources):
             lines.append("  each row labels its whole clip, which was cut from that start and stop")
         if count := sum(matching.points for matching in self._matchings.values()):

@@ -35,10 +35,8 @@ class Export(NamedTuple):
     columns: Sequence[str]
     """All that `--label` may choose from, such as tiers, attributes or coordinates."""
     labels: Sequence[str]
-    """The columns of `label` where the user names none. Several make a list of numbers."""
+    """The columns of `label` where the user names none, if any stand out. Several make a list."""
     rows: Iterable[Annotation]
-    missing: Sequence[str] = ()
-    """The values that the tool writes for no label."""
 
 
 def paired(file: TextFile, marks: Iterable[tuple[str, Any, Annotation]]) -> Iterator[Annotation]:

@@ -135,7 +135,10 @@ class Matching:
     def _recording(self, source: ChosenTable, cell: Any) -> str | None:
         """Its name. Several videos that play one after another go by the first."""
         if not isinstance(cell, tuple):
-            return None if cell is None else as_path(cell)
+            name = None if cell is None else as_path(cell)
+            # ActivityNet keeps the video that it calls ID in v_ID.mp4.
+            renamed = source.keys.tool and name and not self._names.within(name)
+            return f"v_{name}" if renamed and self._names.within(f"v_{name}") else name
         scopes = [self._names.within(as_path(name)) for name in cell]
         videos = [scope.paths[0] for scope in scopes if isinstance(scope, VideoLookup)]
         if len(cell) > 1 and any(scopes) and len(set(videos)) < len(cell):
@@ -262,6 +265,7 @@ class Matching:
                 raise self._rows[row].fault(cause, remedy)
             self._claim(row, free, found.rank)
         self._drop_strangers()
+        self._drop_strangers_runs()
         for (match, sequence), run in self._runs.items():
             scope = self._names if sequence is None else self._names.within(sequence)
             if scope is None:
@@ -293,6 +297,25 @@ class Matching:
                 self.row_of[at], ranks[at] = -1, 0
             elif 0 < rank < FOLDER and not self.moved:
                 self.moved = frames[at], self.rows_for(self.row_of[at])[0]
+
+    def _drop_strangers_runs(self) -> None:
+        """Where several names end like one recording's, only the best fit is that recording."""
+        rivals: dict[tuple[int, int], dict[str, int]] = defaultdict(dict)
+        for _, name in self._runs:
+            if name and (found := self._names.folder(name, loose=True)) and found.frames:
+                rivals[found.frames[0], len(found.frames)][name] = found.rank
+        strangers: set[str] = set()
+        rows = {name: run.rows[0] for (_, name), run in self._runs.items()}
+        for (first, _), ranks in rivals.items():
+            best, *others = sorted(ranks, key=ranks.__getitem__, reverse=True)
+            strangers.update(name for name in others if ranks[name] < FOLDER)
+            row, frame = self._rows[rows[best]], self._names.frames[first]
+            if ranks[best] < FOLDER and others and ranks[others[0]] == ranks[best]:
+                cause = f"{frame.sequence!r} could be {best!r} or {others[0]!r}"
+                raise row.fault(cause, "give the recording the name and folder that its rows have")
+            if ranks[best] < FOLDER and row.key:
+                self.moved = self.moved or (frame, rows[best])
+        self._runs = {key: run for key, run in self._runs.items() if key[1] not in strangers}
 
     def _numbers(self, scope: FrameLookup) -> list[Any]:
         """The frames' numbers, or none unless each name has one and they rise."""

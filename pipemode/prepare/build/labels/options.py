@@ -42,6 +42,11 @@ class LabelOptions:
             raise ConfigError(cause, "leave --classes out, as a class field reads the names")
 
     @property
+    def keeps_blanks(self) -> bool:
+        """Whoever names the value for no label expects some frames to be unknown."""
+        return self.keep_missing or bool(self.missing and not self.drop_unlabelled)
+
+    @property
     def rescaled(self) -> bool:
         """Whether the table counts frames in another way than their names do."""
         return self.step is not None or self.offset is not None

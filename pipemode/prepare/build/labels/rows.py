@@ -42,8 +42,6 @@ class ChosenTable:
     """None where the table leaves the decimal mark in doubt."""
     sequence: str | None = None
     """The one that the table is for, where each has its own."""
-    missing: Sequence[str] = ()
-    """The values that mean no label."""
     lists: Sequence[str] = ()
     """The attributes whose values are lists of classes."""
     number: int = 0
@@ -59,16 +57,6 @@ class LabelRow(NamedTuple):
     @property
     def file(self) -> TextFile:
         return self.source.table.file
-
-    def cells_of(self, name: str) -> tuple[list[Any], bool]:
-        """With a blank for each value that means no label, and whether there was one."""
-        cells, missing = self.cells[name], self.source.missing
-        if not missing or name == TIME:
-            return cells, False
-        meant = {*missing, *map(frame_number, missing)} - {None}
-        spellings = ({text, frame_number(text)} for text in map(as_sent, cells))
-        blanked = [None if s & meant else c for c, s in zip(cells, spellings, strict=True)]
-        return blanked, blanked != cells
 
     def fault(self, cause: str, remedy: str) -> ConfigError:
         return self.file.fault(self.line, cause, remedy)
@@ -130,6 +118,14 @@ class CellValues:
         """A value is None where a blank cell leaves the frame without it."""
         return {name: self._value(row, name) for name in row.cells}
 
+    def blanked(self, row: LabelRow, name: str) -> list[Any]:
+        """The attribute's cells, with a blank for each value that means no label."""
+        if not (missing := self.options.missing) or name == TIME:
+            return row.cells[name]
+        numbers = set(map(frame_number, missing)) - {None}
+        texts = ((cell, as_sent(cell)) for cell in row.cells[name])
+        return [None if t in missing or frame_number(t) in numbers else c for c, t in texts]
+
     def background(self, name: str, source: ChosenTable) -> Any:
         """None where the background's name cannot stand for the attribute's several numbers."""
         text, width = self.options.background or "", len(source.attributes[name])
@@ -141,18 +137,14 @@ class CellValues:
     def _value(self, row: LabelRow, name: str) -> Any:
         if name == EPISODE:
             return row.cells[name][0]
-        (cells, marked), options = row.cells_of(name), self.options
-        keep = name != TIME and (options.keep_missing or (marked and not options.drop_unlabelled))
-        empty = name != TIME and not (marked or row.source.keys.span) and cells == [None]
-        if name in row.source.lists:
-            values = [[] if empty else None if marked else self._classes(row, name, cells)]
-            values = (
-                [self.background(name, row.source)]
-                if values == [[]] and options.background
-                else values
-            )
-        elif empty and options.background and not keep:
+        cells, options = self.blanked(row, name), self.options
+        keep = name != TIME and options.keeps_blanks
+        # In a row for a frame, an empty cell may say that nothing happens.
+        empty = name != TIME and row.cells[name] == [None] and not row.source.keys.span
+        if empty and options.background and not options.keep_missing:
             return self.background(name, row.source)
+        if name in row.source.lists:
+            values = [[] if empty else self._classes(row, name, cells)]
         elif name == self.class_attribute:
             values = cells
         elif len(values := self._read(row, name, cells)) > 1:
@@ -173,7 +165,9 @@ class CellValues:
             whole = source.keys.tool or not isinstance(cell, str) or cell.startswith("[")
             for value in self._read(row, name, [cell] if whole else listed_in(cell)):
                 items += value if isinstance(value, list) else [value] * (cell is not None)
-        return None if None in items or not any(c is not None for c in cells) else items
+        flags = len(cells) > 1 and not any(isinstance(item, str) for item in items)
+        blank = None in cells if flags else all(cell is None for cell in cells)
+        return None if blank or None in items else items
 
     def _read(self, row: LabelRow, name: str, cells: list[Any]) -> list[Any]:
         comma = row.source.decimal_comma
