@@ -14,7 +14,7 @@ def test_a_job_trains_and_its_model_predicts(python, tmp_path):
     pipemode = ENVS / f"wheel-{python}/bin/pipemode"
     require(pipemode.exists(), "the wheel's environments (make wheel-envs)")
     job = windows_job(tmp_path / "job", epochs=1)
-    manifest = next(job.parent.rglob("validation.manifest"))
+    manifest = job.parent / "data/train.manifest"
     for words in ["run", job, "--out", "out"], ["predict", "out", manifest, "--out", "rows.jsonl"]:
         run = subprocess.run([pipemode, *words], cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
