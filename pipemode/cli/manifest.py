@@ -243,7 +243,7 @@ def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: lis
     ]
     if table:
         lines += table.summary()
-    lines += built.counts.lines()
+    lines += built.counts
     if built.classes:
         shown = ", ".join(f"{number} {name}" for number, name in list(built.classes.items())[:20])
         lines.append(
@@ -257,7 +257,7 @@ def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: lis
     if built.deep.count:
         lines.append(f"  16-bit frames, for dtype: uint16, from {built.deep}; --8-bit rounds them")
     if len(built.rates) > 1:
-        rates = ", ".join(list(built.rates.values())[:5])
+        rates = ", ".join(f"{rate:.4g} ({path})" for path, rate in list(built.rates.items())[:5])
         lines.append(
             f"warning: the videos' frames a second differ: {rates}; --fps N brings them to one"
         )

@@ -19,6 +19,9 @@ from pipemode.prepare.objects import in_order
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
 
+Line = tuple[str, Row, str | Track]
+"""A file's path, its attributes and its sequence."""
+
 
 @dataclass
 class Run:
@@ -57,20 +60,17 @@ def read_clocks(source: Location, paths: list[str], fps: float | None) -> VideoF
 def runs_of(pieces: Iterable[tuple[Labelled, str]]) -> list[Run]:
     runs: list[Run] = []
     for (frame, attributes, _, _), sequence in pieces:
-        last = runs[-1] if runs else None
-        goes_on = last and (last.stop, last.sequence) == (frame.position, sequence)
-        if last and goes_on and last.attributes is attributes and last.video == frame.video:
+        video, at, last = frame.video or frame.path, frame.position, runs[-1] if runs else None
+        here = video, at, sequence, attributes
+        if last and (last.video, last.stop, last.sequence, last.attributes) == here:
             last.stop += 1
         else:
-            at = frame.position
-            runs.append(Run(frame.video or frame.path, at, at + 1, attributes or {}, sequence))
+            runs.append(Run(video, at, at + 1, attributes or {}, sequence))
     return runs
 
 
-def frame_lines(
-    runs: list[Run], videos: VideoFrames, fps: float | None
-) -> Iterator[tuple[str, Row, str]]:
-    """The path, attributes and sequence of each frame that `--frames` writes and lists."""
+def frame_lines(runs: list[Run], videos: VideoFrames, fps: float | None) -> Iterator[Line]:
+    """A line for each frame that `--frames` writes and lists."""
     for video, found in groupby(runs, lambda run: run.video):
         own = list(found)
         starts = [run.start for run in own]
@@ -82,8 +82,8 @@ def frame_lines(
 
 def track_lines(
     runs: list[Run], chapters: list[str], videos: VideoFrames, fps: float | None
-) -> Iterator[tuple[str, Row, str | Track]]:
-    """As `frame_lines`, for each video of one recording."""
+) -> Iterator[Line]:
+    """A line for each video of one recording."""
     sequence = None
     for video, found in groupby(runs, lambda run: run.video):
         own, frames = list(found), len(videos.clocks[video])
@@ -119,6 +119,5 @@ def _track(runs: list[Run], values: list[Any], timeline: Timeline) -> Track:
         counted += [(run.start - done, None), (run.stop - run.start, value)]
         done = run.stop
     counted.append((timeline.frames - done, None))
-    # Python takes 1 for True, and their spellings differ.
-    alike = (list(same) for _, same in groupby((c for c in counted if c[0]), lambda c: repr(c[1])))
+    alike = (list(same) for _, same in groupby((c for c in counted if c[0]), lambda c: c[1]))
     return Track(timeline=timeline, runs=[(sum(n for n, _ in same), same[0][1]) for same in alike])

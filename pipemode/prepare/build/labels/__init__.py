@@ -1,7 +1,7 @@
 """Labels for the listed frames, from one table or several.
 
-`table` reads the rows, `columns` says what each column is for, `matching` gives each frame its row,
-and `rows` turns that row's cells into values.
+`table` reads the rows, `columns` says what each column is for, `matching` and `ranges` give each
+frame its row, and `rows` turns that row's cells into values.
 """
 
 import os
@@ -19,6 +19,7 @@ from pipemode.listings.text import TextFile
 from pipemode.prepare.build.labels.annotations import Export
 from pipemode.prepare.build.labels.cells import is_class_list, is_numeric
 from pipemode.prepare.build.labels.columns import Columns, Keys, is_key
+from pipemode.prepare.build.labels.explaining import Explainer
 from pipemode.prepare.build.labels.header import Hints
 from pipemode.prepare.build.labels.lookup import FrameLookup, VideoLookup, as_path, fold
 from pipemode.prepare.build.labels.matching import NO_SEQUENCE, Matching
@@ -38,12 +39,6 @@ from pipemode.storage.order import natural
 from pipemode.wording import excerpt, plural
 
 _SAMPLE_ROWS = 60
-_HOW = {
-    "position": "position",
-    "frame-ranges": "ranges of frames",
-    "time-ranges": "ranges of time",
-    "nearest": "the nearest time",
-}
 
 
 class Labels:
@@ -56,6 +51,9 @@ class Labels:
         self._wanted = dict(options.attributes)
         self._rows = RowStore()
         self._values = CellValues(options, self._rows.worded)
+        self._explain = Explainer(self._rows, options, several=len(files) > 1)
+        self.videos: VideoFrames | None = None
+        """The frames that were matched, if they are inside videos."""
         self._matchings: dict[tuple[str, ...], Matching] = {}
         self._found: set[str] = set()
         self._absent: dict[str, ConfigError] = {}
@@ -123,6 +121,7 @@ class Labels:
         """
         if isinstance(frames, VideoFrames):
             whole = FrameLookup([Frame(path, path, 0) for path in frames.paths], root)
+            self.videos = frames
             self._names: FrameLookup = VideoLookup(frames, whole, frames.paths)
         else:
             self._names = FrameLookup(frames, root)
@@ -130,11 +129,11 @@ class Labels:
         with progress("reading labels", "rows") as advance:
             for file, sequence in zip(self.files, self._sequences(names), strict=True):
                 table = read_table(file, self._hints(names))
-                for _ in (
-                    self._read_export(file, table, sequence)
-                    if isinstance(table, Export)
-                    else self._read(table, sequence)
-                ):
+                if isinstance(table, Export):
+                    rows = self._read_export(file, table, sequence)
+                else:
+                    rows = self._read(table, sequence)
+                for _ in rows:
                     advance(1)
         for name in [*self.attributes, *([TIME] if self._options.time else [])]:
             if name not in self._found:
@@ -146,7 +145,7 @@ class Labels:
                 self._require_same(names.frames[frame], *(self._rows[row] for row in tied))
         if not any(self._rows.used):
             example = names.frames[0].video or names.frames[0].path
-            raise self._mismatch(f"no row of {self} matches a file, such as {example!r}")
+            raise self._explain.mismatch(f"no row of {self} matches a file, such as {example!r}")
 
     def _sequences(self, names: FrameLookup) -> Sequence[str | None]:
         """The sequence that each table is for, if they are not parts of one table."""
@@ -196,7 +195,7 @@ class Labels:
             for line, cells in chain(sample, table.rows):
                 matching.add(source, line, cells)
                 yield
-            matching.end_table(source)
+            matching.ranges.end_table(source)
 
     def _read_export(self, file: TextFile, export: Export, sequence: str | None) -> Iterator[None]:
         """Each attribute has its own rows, since tiers start and stop apart."""
@@ -216,14 +215,10 @@ class Labels:
         chosen.pop(TIME, None)
         self._found.add(TIME)
         lists = [*chosen] * (options.overlap == "all")
-        sources = [
-            (
-                source := ChosenTable(table, keys, {name: found}, False, sequence, lists),
-                self._matching(source),
-                {columns[at] for at in found},
-            )
-            for name, found in chosen.items()
-        ]
+        sources = []
+        for name, found in chosen.items():
+            source = ChosenTable(table, keys, {name: found}, False, sequence, lists)
+            sources.append((source, self._matching(source), {columns[at] for at in found}))
         for row in export.rows:
             cells = [*map(row.values.get, columns), row.recording, row.start, row.stop]
             for source, matching, wanted in sources:
@@ -292,40 +287,34 @@ class Labels:
             remedy = "add --overlap all to keep both, or --overlap earlier or --overlap later"
             raise second.fault(cause, f"correct one, or {remedy}")
         cause = f"{excerpt(second.key or str(frame))} has another label on {where}"
-        by_frame = second.source.keys.frame is not None
-        remedy = (
-            ""
-            if by_frame
-            else "; if the rows follow the frames, add --time COLUMN or --match position"
-        )
-        raise second.fault(
-            cause,
-            f"keep one, or choose other columns with --key{remedy}; --overlap all keeps both",
-        )
+        remedy = "keep one, or choose other columns with --key"
+        if second.source.keys.frame is None:
+            remedy += "; if the rows follow the frames, add --time COLUMN or --match position"
+        raise second.fault(cause, f"{remedy}; --overlap all keeps both")
 
     def of(self, at: int, frame: Frame) -> Labelled:
         """The frame, which had this place among those that were matched, with its attributes."""
-        rows = [frame.video or frame.sequence, *(m.row_of[at] for m in self._matchings.values())]
+        numbers = [matching.claims.row_of[at] for matching in self._matchings.values()]
+        rows = frame.video or frame.sequence, numbers
         if self._last is None or self._last[0] != rows:
-            self._last = rows, *self._labelled(frame, rows[1:])
+            self._last = rows, *self._labelled(frame, numbers)
         _, (_, attributes, time, episode), rowless = self._last
         self._rowless += rowless
         return Labelled(frame, attributes, time, episode)
 
-    def _labelled(self, frame: Frame, numbers: list[Any]) -> tuple[Labelled, bool]:
+    def _labelled(self, frame: Frame, numbers: list[int]) -> tuple[Labelled, bool]:
         """Also whether the frame is unlabelled for want of a row."""
         values: dict[str, Any] = {}
         rows: list[LabelRow] = []
         for matching, number in zip(self._matchings.values(), numbers, strict=True):
-            shared = [self._rows[row] for row in matching.rows_for(number)]
+            shared = [self._rows[row] for row in matching.claims.rows_for(number)]
             for row in shared:
                 for earlier in rows if self._options.overlap != "all" else ():
                     self._require_same(frame, earlier, row)
                 for name, value in self._values.of(row).items():
-                    several = name in values and name in row.source.lists
-                    values[name] = (
-                        _both(values[name], value) if several else values.get(name, value)
-                    )
+                    if name in values and name in row.source.lists:
+                        values[name] = _both(values[name], value)
+                    values.setdefault(name, value)
                     if value is None and name in self.attributes:
                         self._blank = self._blank or (row, name)
             rows += shared
@@ -339,7 +328,7 @@ class Labels:
         """The value for a frame that has no row, if the options give it one."""
         options, place = self._options, frame.video or frame.sequence
         # Where names were matched and some rows are left over, a name may be misspelt.
-        placed = any(place in matching.placed for matching in self._matchings.values())
+        placed = any(place in matching.ranges.placed for matching in self._matchings.values())
         if (options.background or options.keep_missing) and not (placed or self._all_used):
             return None
         source = next(source for source in self._rows.sources if name in source.attributes)
@@ -363,7 +352,7 @@ class Labels:
     @cached_property
     def _with_rows(self) -> set[str]:
         """The sequences and videos in which a frame has a row."""
-        rows = chain.from_iterable(enumerate(m.row_of) for m in self._matchings.values())
+        rows = chain.from_iterable(enumerate(m.claims.row_of) for m in self._matchings.values())
         return {self._names.frames[at].sequence for at, row in rows if row != -1}
 
     def as_names(self) -> list[str]:
@@ -385,104 +374,59 @@ class Labels:
                 "name the label between events with --background NAME, "
                 "or make those frames unknown with --keep-missing"
             )
-            return ConfigError(cause, remedy, details=self._notes())
-        if self._rowless and (not all(self._rows.used) or self._key_is_a_guess()):
-            return self._mismatch(cause)
+            return ConfigError(cause, remedy, details=self._explain.notes())
+        if self._rowless and (not all(self._rows.used) or self._explain.key_is_a_guess()):
+            return self._explain.mismatch(cause)
         if self._rowless and self._options.background:
             remedy = (
                 f"if nothing happens there, add a row with {self._options.background!r}; "
                 "if it is not labelled yet, add --drop-unlabelled"
             )
-            return ConfigError(cause, remedy, details=self._notes())
+            return ConfigError(cause, remedy, details=self._explain.notes())
         if self._rowless and any(matching.sparse for matching in self._matchings.values()):
             return ConfigError(cause, "label them, or add --step 1/N if a row stands for N frames")
         if self._blank is None:
-            return ConfigError(cause, "label them, or add --drop-unlabelled", details=self._notes())
+            return ConfigError(
+                cause, "label them, or add --drop-unlabelled", details=self._explain.notes()
+            )
         row, name = self._blank
-        details = (
-            f"On {self._where(row)}, a cell of {excerpt(self._wanted[name], 400)} has no value."
-        )
+        columns = excerpt(self._wanted[name], 400)
+        details = f"On {self._explain.where(row)}, a cell of {columns} has no value."
         remedy = "label them, or add --keep-missing or --drop-unlabelled"
         return ConfigError(cause, remedy, details=details)
-
-    def _key_is_a_guess(self) -> bool:
-        """Whether numbers were taken for the frames' only because they fitted."""
-        source, _, key, _ = self._rows[0]
-        if source.keys.frame is None or self._options.keys:
-            return False
-        name = source.table.columns[source.keys.frame]
-        return not is_key(name) and is_numeric(key.rpartition("/")[2])
-
-    def _mismatch(self, cause: str) -> ConfigError:
-        count, example = self._unused()
-        lines = [f"Rows that match no file: {count:,}, such as {example}."] if count else []
-        remedy = (
-            "correct the names, choose other columns with --key, or say how rows go with --match"
-        )
-        if self._rows.sources[0].keys.span or self._options.rescaled:
-            remedy = "check the sequences' names, and --key, --step, --offset or --fps"
-        return ConfigError(cause, remedy, details="\n".join([*lines, self._notes()]))
-
-    def _notes(self) -> str:
-        table = self._rows.sources[0].table
-        header = f" The header is {excerpt(table.columns, 200)}; --no-header makes it a row."
-        doubted = (
-            table.headed
-            and not self._rows.sources[0].keys.span
-            and not table.typed
-            and not any(map(is_key, table.columns))
-        )
-        return f"Files are looked up by {self._how(self._rows.sources[0])}.{header * doubted}"
-
-    def _how(self, source: ChosenTable) -> str:
-        keys, options = source.keys, self._options
-        names = [source.table.columns[at] or f"column {at + 1}" for at in keys.columns]
-        points = keys.span and keys.span[0] == keys.span[1] and keys.mark is None
-        way = "point events" if points and keys.match != "nearest" else _HOW.get(keys.match)
-        how = " in ".join(filter(None, [way, str(names) if names else None]))
-        if keys.tool:
-            return f"{_HOW[keys.match]}, as {keys.tool} wrote them"
-        if source.sequence and keys.sequence is None:
-            how += " within the sequence that each table is for"
-        return how + f", at a step of {options.step or 1}" * options.rescaled
-
-    def _unused(self) -> tuple[int, str]:
-        """How many rows matched no file, and the first of them."""
-        if not (count := self._rows.used.count(False)):
-            return 0, ""
-        row = self._rows[self._rows.used.index(False)]
-        return count, f"{excerpt(row.key, 120)} on " * bool(row.key) + self._where(row)
-
-    def _where(self, row: LabelRow) -> str:
-        return (f"line {row.line}" if row.line else "a row") + f" of {row.file}" * (
-            len(self.files) > 1
-        )
 
     def summary(self) -> list[str]:
         """Lines for the command to print: what was chosen, and any warnings."""
         chosen = {
-            f"  {name if self._options.attributes and name != 'label' else 'labels'} from "
-            f"{excerpt(self._wanted[name], 400)}, by {self._how(source)}": None
+            (name, self._explain.how(source)): None
             for source in self._rows.sources
             for name in source.attributes
             if name in self.attributes
         }
-        lines = list(chosen)
-        for frame, row in filter(None, (matching.moved for matching in self._matchings.values())):
+        lines = [
+            f"  {'labels' if name == 'label' else name} from {excerpt(self._wanted[name], 400)}, "
+            f"by {how}"
+            for name, how in chosen
+        ]
+        for frame, row in filter(
+            None, (matching.claims.moved for matching in self._matchings.values())
+        ):
             key = excerpt(self._rows[row].key, 120)
             lines.append(
                 f"  paths match by their ends: {key} is taken for {frame.video or frame.path!r}"
             )
         if any(source.keys.trimmed for source in self._rows.sources):
             lines.append("  each row labels its whole clip, which was cut from that start and stop")
-        if count := sum(matching.points for matching in self._matchings.values()):
+        if count := sum(matching.ranges.points for matching in self._matchings.values()):
             lines.append(f"  {plural(count, 'row')} with no length: each labels one frame")
+        if count := sum(matching.ranges.too_short for matching in self._matchings.values()):
+            lines.append(f"  no frame starts within {plural(count, 'short range')}")
         if count := self._values.missing:
             lines.append(
                 f'  {plural(count, "blank cell")} kept as "{MISSING}"; '
                 "to read that, give the field missing: true in the job file"
             )
-        count, example = self._unused()
+        count, example = self._explain.unused()
         if count:
             lines.append(f"warning: no file for {plural(count, 'row')}, such as {example}")
         return lines

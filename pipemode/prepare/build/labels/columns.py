@@ -26,6 +26,7 @@ _FILE = (
     "frameindex", "frameid",
 )  # fmt: skip
 _SEQUENCE = ("clip", "sequence", "seq", "folder", "video", "clipid", "sequenceid", "videoid")
+_VIDEO = ("video", "videoid", "videoname", "videopath", "videofile")
 _VAGUE = ("name", "id")
 _LABEL = ("label", "labels", "target", "class")
 _INDEX = re.compile(r"|unnamed[0-9]+|indexlevel[0-9]+")
@@ -38,7 +39,7 @@ _UNIT = (
     "(frame(?:s|no|number|idx|index|id)?|timecode|tc|"
     f"(?:t|time|timestamp)?(?:{_SECONDS}|{_MILLISECONDS}|hhmmssms|ssmsec)?)"
 )
-_SCALES = {f"(?<!ss)({_MILLISECONDS})$|^ms": 1e-3, "us$": 1e-6, "ns$": 1e-9}
+_SCALES = {f"(?<!ss)({_MILLISECONDS})$|^ms": 1e-3, "us$": 1e-6, "ns$": 1e-9, f"({_SECONDS})$": 1}
 _EPISODE = ("episodeindex", "episodeid", "episode")
 _MARKS = {"START", "STOP", "POINT"}
 
@@ -72,15 +73,11 @@ def is_duration(name: str) -> bool:
     return bool(re.fullmatch(f"{_UNIT}(?:{_LENGTH}){_UNIT}", folded(name)))
 
 
-def seconds_in(name: str, unit: str | None) -> float:
-    """How many seconds make a column's unit: by its name, or else by `--unit`."""
+def seconds_in(name: str) -> float | None:
+    """How many seconds make a column's unit, if its name says."""
     name = folded(name)
-    scale = next((scale for ending, scale in _SCALES.items() if re.search(ending, name)), None)
-    return scale or (1e-3 if unit == "ms" and not _says_time(name) else 1)
-
-
-def _says_time(name: str) -> bool:
-    return bool(re.search(f"({_SECONDS}|{_MILLISECONDS})$", name)) and "frame" not in name
+    scales = (scale for unit, scale in _SCALES.items() if re.search(unit, name))
+    return None if "frame" in name else next(scales, None)
 
 
 def is_key(name: str, given: Sequence[str] = ()) -> bool:
@@ -130,12 +127,14 @@ class Columns:
         keys = self.keys(options)
         if keys.match == "position":
             return len(self._rows) > 1 if own else None
+        named = {repr([row[at] for at in keys.columns]) for row in self._rows}
+        if keys.span or len(named) < len(set(map(repr, self._rows))):  # A video has several rows.
+            return True
         if keys.frame is None:
-            distinct = len(set(map(repr, self._rows)))
-            return bool(keys.span) or len(set(self._cells(keys.sequence or 0))) < distinct
+            return False
         name, cells = self._folded[keys.frame], self._cells(keys.frame)
         if any(frame_number(cell) is None for cell in cells):
-            return any(suffix(cell) in IMAGES - {"gif", "apng"} for cell in cells)
+            return any(map(_is_still, cells))
         if is_key(name):
             return "frame" in name or name.startswith("im")
         inside = keys.sequence is not None and self._fits(keys.sequence, files=True)
@@ -157,17 +156,34 @@ class Columns:
         ):
             if len(given) > 1:
                 raise ConfigError("by position, --key names only the column of sequences")
-            return Keys("position", given[0] if given else self._first(_SEQUENCE), episode=episode)
+            return Keys("position", given[0] if given else self._sequence(), episode=episode)
         if ranges := self._ranges(options, given, free):
             return ranges
-        keys = self._names(given, free)._replace(episode=episode)
+        keys = self._names(given, free)
+        keys = (self._in_a_video(keys, given, free) if self._in_videos else keys)._replace(
+            episode=episode
+        )
         if options.match != "names" and (moments := self._moments(options, keys, given, free)):
             return moments
         unnamed = keys.frame is not None and not re.search("frame|^im", self._folded[keys.frame])
         return keys._replace(guessed=self._in_videos and unnamed and not options.unit)
 
+    def _in_a_video(self, keys: Keys, given: list[int], free: list[int]) -> Keys:
+        """A column of names that are no pictures' holds the videos, beside one of frames."""
+        cells = [] if keys.frame is None else self._cells(keys.frame)
+        if len(given) > 1 or any(_is_still(cell) or _is_moment(cell) for cell in cells):
+            return keys
+        video = keys.sequence if keys.frame is None else keys.frame
+        if video is None or given:
+            return keys._replace(sequence=video, frame=None)
+        frame = self._first([name for name in _FILE if "frame" in name])
+        return Keys("names", video, self._frames_beside(video, free) if frame is None else frame)
+
+    def _sequence(self) -> int | None:
+        return self._first((*_VIDEO * self._in_videos, *_SEQUENCE))
+
     def _names(self, given: list[int], free: list[int]) -> Keys:
-        sequence = self._first(_SEQUENCE)
+        sequence = self._sequence()
         if len(given) > 2:
             raise ConfigError("--key takes a file's column, sequence,frame or sequence,start,stop")
         if len(given) == 2:
@@ -340,7 +356,7 @@ class Columns:
 
     def _in_frames(self, at: int, options: LabelOptions) -> bool:
         name = self._folded[at]
-        readings = any(":" in cell for cell in self._cells(at)) or _says_time(name)
+        readings = any(":" in cell for cell in self._cells(at)) or seconds_in(name)
         return not readings and ("frame" in name or options.unit == "frames")
 
     def _ranges(self, options: LabelOptions, given: list[int], free: list[int]) -> Keys | None:
@@ -407,7 +423,7 @@ class Columns:
 
     def _sequence_of(self, span: tuple[int, int], free: list[int]) -> int | None:
         """Of several columns that name folders, such as a person and a take, the finest."""
-        if (named := self._first(_SEQUENCE)) is not None:
+        if (named := self._sequence()) is not None:
             return named
         sizes = {}
         for at in free:
@@ -428,6 +444,10 @@ class Columns:
 
     def _says_more(self, sequence: int | None, span: tuple[int, int]) -> bool:
         return any(name and at not in (*span, sequence) for at, name in enumerate(self.names))
+
+
+def _is_still(cell: str) -> bool:
+    return suffix(cell) in IMAGES - {"gif", "apng"}
 
 
 def _is_moment(cell: str) -> bool:

@@ -1,5 +1,6 @@
 """Which frames a name stands for: the ones whose paths share the longest ending with it."""
 
+import math
 import re
 import unicodedata
 from array import array
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pipemode.listings.footage.frames import Frame
-from pipemode.listings.footage.videos import VideoFrames, frame_path
+from pipemode.listings.footage.videos import VideoFrames, frame_path, recordings
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.suffixes import stem, suffix
 from pipemode.prepare.build.labels.cells import frame_number, is_file, unguarded
@@ -188,6 +189,26 @@ class FrameLookup:
             self._scopes[key] = self.only(frames) if frames else None
         return self._scopes[key]
 
+    def videos_among(self, names: Iterable[str | None]) -> set[str]:
+        """The videos that these names stand for, leaving out those of folders."""
+        scopes = (self.within(name) for name in names if name)
+        return {s.paths[0] for s in scopes if isinstance(s, VideoLookup) and len(s.paths) == 1}
+
+    def numbers(self) -> Sequence[Any]:
+        """The frames' numbers, or none unless each name has one and they rise."""
+        names = (self.frames[at].path.rpartition("/")[2] for at in self.among)
+        numbers = [found[-1] for found in map(numbers_in, names) if found]
+        rising = all(a < b for a, b in pairwise(numbers))
+        return numbers if rising and len(numbers) == len(self.among) else []
+
+    def counted(self) -> Sequence[int]:
+        """The frames counted from 0, with any that are absent from regular numbers."""
+        numbers = self.numbers()
+        gaps = {b - a for a, b in pairwise(numbers)}
+        if gaps and math.gcd(*gaps) == (gap := min(gaps)):
+            return [(number - numbers[0]) // gap for number in numbers]
+        return range(len(self.among))
+
     def named_by(self, table: str) -> str | None:
         """The sequence that a table is for: in its name, as in video01-phase.txt, or its folder."""
         above, _, name = stem(table).rpartition("/")
@@ -256,6 +277,15 @@ class VideoLookup(FrameLookup):
 
     def playing(self, paths: list[str]) -> "VideoLookup":
         return VideoLookup(self.videos, self._whole, paths)
+
+    def chapters(self, named: set[str]) -> Iterator[list[str]]:
+        """Each recording's videos. Its rows run on into the next, unless that is `named` too."""
+        for videos in recordings(self.paths, self.videos.next):
+            own = (at for at, video in enumerate(videos) if at and video in named)
+            yield videos[: next(own, None)]
+
+    def numbers(self) -> Sequence[Any]:
+        return range(len(self.among))
 
     def _inside(self, found: Found | None) -> Found | None:
         if not (found and found.frames) or found.rivals:

@@ -1,7 +1,6 @@
 """Which frames of a recording a range, a point event or a log's row falls on."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +13,6 @@ SINCE_1970 = 1e9
 """A time from here up is a date, and does not count from a recording's start."""
 _LOST_ROW = 2.5
 """Rows this many usual steps apart still cover the frames between them."""
-
-
-class Recording(NamedTuple):
-    """Frames that one table's times or numbers run along."""
-
-    name: str
-    frames: Sequence[int]
-    numbers: Sequence[float]
-    """What a table calls each frame."""
-    clock: Clock | None
 
 
 def clock_of(times: Sequence[float] | Floats, rate: float | None = None) -> Clock:
@@ -50,7 +39,7 @@ def slack(clock: Clock) -> float:
     return max(2 / clock.rate, min(1.0, (clock.end - float(clock.times[0])) / 10))
 
 
-def by_time(clock: Clock, starts: Floats, stops: Floats) -> Iterator[tuple[int, int]]:
+def by_time(clock: Clock, starts: Floats, stops: Floats) -> list[tuple[int, int]]:
     """Each range's first frame, and the one past its last. A point has the frame on screen."""
     firsts, ends = clock.frames_before(starts), clock.frames_before(stops)
     # Only rounding can put a point just before the frame that was on screen.
@@ -59,17 +48,17 @@ def by_time(clock: Clock, starts: Floats, stops: Floats) -> Iterator[tuple[int, 
     shown, points = np.maximum(next_shown - early, 0), starts == stops
     firsts, ends = np.where(points, shown, firsts), np.where(points, shown + 1, ends)
     outside = points & (np.maximum(clock.times[0] - starts, starts - clock.end) > slack(clock))
-    return zip(firsts.tolist(), np.where(outside, firsts, ends).tolist(), strict=True)
+    return list(zip(firsts.tolist(), np.where(outside, firsts, ends).tolist(), strict=True))
 
 
 def by_number(
     numbers: Sequence[float], starts: Floats, stops: Floats, *, inclusive: bool
-) -> Iterator[tuple[int, int]]:
+) -> list[tuple[int, int]]:
     """As `by_time`. An `inclusive` stop is in its range, unless another range starts there."""
     marks = np.asarray(numbers, float)
     held = (starts == stops) | (inclusive & ~np.isin(stops, starts[starts != stops]))
     ends = np.where(held, marks.searchsorted(stops, "right"), marks.searchsorted(stops))
-    return zip(marks.searchsorted(starts).tolist(), ends.tolist(), strict=True)
+    return list(zip(marks.searchsorted(starts).tolist(), ends.tolist(), strict=True))
 
 
 def usual_step(times: Floats) -> float:
@@ -77,7 +66,7 @@ def usual_step(times: Floats) -> float:
     return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 0.0
 
 
-def nearest(clock: Clock, times: Floats) -> Iterator[tuple[int, int]]:
+def nearest(clock: Clock, times: Floats) -> list[tuple[int, int]]:
     """As `by_time`, for the frames to which each of a log's rows is the nearest, and near."""
     moments, places = np.unique(times, return_inverse=True)
     step, gaps = usual_step(moments), np.diff(moments)
@@ -87,4 +76,4 @@ def nearest(clock: Clock, times: Floats) -> Iterator[tuple[int, int]]:
     firsts = clock.times.searchsorted(moments - np.append(near, reach) - 1e-6)
     ends = clock.times.searchsorted(moments + np.append(reach, max(step, near)) - 1e-6)
     ends[:-1] = np.where(reach == gaps / 2, firsts[1:], ends[:-1])
-    return zip(firsts[places].tolist(), ends[places].tolist(), strict=True)
+    return list(zip(firsts[places].tolist(), ends[places].tolist(), strict=True))
