@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pipemode.cli.predict import Data, MaxBad, Model, TrainedBy
+from pipemode.cli.predict import Data, Model, TrainedBy
 from pipemode.errors import ConfigError
 from pipemode.runtime.notices import importing_tensorflow
 from pipemode.storage.locations import locate
@@ -19,13 +19,19 @@ def evaluate(
         str, typer.Option(metavar="DIR", help="For the report, metrics and predictions.")
     ],
     job: TrainedBy = None,
-    max_bad: MaxBad = None,
+    max_bad: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="How many bad samples to leave out of the scores."),
+    ] = 0,
 ) -> None:
     """Score a model on labelled data, beside a constant answer. Load only models that you trust."""
-    from pipemode.inference.evaluation.results import REPORT
+    from pipemode.inference.evaluation.results import REPORT, SCORES
+    from pipemode.listings.inputs import protect_inputs
 
     if not (folder := locate(out)).remote and folder.exists():
         raise ConfigError(f"--out {out!r} is a file", "name a folder")
+    inputs = map(locate, filter(None, [model, job]))
+    protect_inputs([folder / name for name in SCORES], inputs, [locate(data)])
     with importing_tensorflow("evaluate"):
         from pipemode.inference.evaluation.scoring import score_model
         from pipemode.inference.pipeline import Pipeline
@@ -42,7 +48,7 @@ def compare(
         "compare.html"
     ),
 ) -> None:
-    """Show runs side by side: the settings that differ, the best metrics and the curves."""
+    """Show runs side by side: the settings that differ, each model's figures and the curves."""
     from pipemode.inference.evaluation.compare import Comparison
 
     if out.suffix.lower() not in (".html", ".htm"):

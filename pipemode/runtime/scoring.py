@@ -3,6 +3,7 @@
 It loads the export as any user would, so the score is that of the very files that leave the job.
 """
 
+import json
 import sys
 
 from pipemode.channels import layout
@@ -29,9 +30,14 @@ def main() -> int:
     job.find_code_in(root / "code")
     sys.path.insert(0, str(root / "code"))
     data = streams.samples(job, "test", root=root, folder=root / "code")
+    shared = bundle.read_fingerprints(hyperparameters).get("recordings", {}).get("test")
     try:
         verdicts = score_model(
-            Pipeline(root / "model"), data, "the channel 'test'", locate(root / "output" / "data")
+            Pipeline(root / "model"),
+            data,
+            "the channel 'test'",
+            locate(root / "output" / "data"),
+            trained_on=json.loads(shared) if shared else None,
         )
     except PipeModeError as error:
         kept = "Training had finished, and is in a checkpoint: mend this, and run the job again."

@@ -1,6 +1,7 @@
-"""Runs side by side: the settings that differ, their best epochs, their scores and curves."""
+"""Runs side by side: the settings that differ, their models' epochs, their scores and curves."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,17 @@ from pipemode.inference.evaluation.pages.charts import Chart, chart, number
 from pipemode.inference.evaluation.pages.rendering import render, score
 from pipemode.inference.evaluation.results import (
     AS_RUN,
+    EXPORTED,
     METRICS,
     History,
+    read_columns,
     read_history,
     read_metrics,
 )
 from pipemode.job.file.document import Document
 from pipemode.job.keys.schema import Job
+from pipemode.storage.locations import locate
+from pipemode.storage.model_folder import ARCHIVE, model_folder
 from pipemode.trainer.history import HISTORY
 from pipemode.wording import printable
 
@@ -27,12 +32,22 @@ Table = dict[str, list[str]]
 
 _NOTHING = "–"
 _COLOURS = 8
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "encoder_head": {"encoder": "small", "head": "tcn", "width": 64},
+    "autoencoder": {"filters": (64, 32, 16)},
+    "temporal_cnn": {"width": 16, "resolution": 128},
+    "image_cnn": {"width": 16, "resolution": 128},
+}
+"""Those of the built-in models' arguments. Asking the models would load TensorFlow."""
+_NAME_OR_MAPPING = ("train.loss", "train.metrics", "train.optimizer", "train.class_weight")
+_RISES = re.compile("acc|auc|precision|recall|f1|iou|r2", re.IGNORECASE)
 
 
 class Run(NamedTuple):
     name: str
     settings: dict[str, str]
     history: History
+    exported: dict[str, str]
     metrics: dict[str, str]
 
 
@@ -43,11 +58,11 @@ class Comparison:
         described = [at for at, run in enumerate(runs) if run.settings]
         tables = {
             "Settings that differ": {
-                key: cells
+                key: [run.settings.get(key, _unset(key, run)) for run in runs]
                 for key, cells in settings.items()
                 if len({cells[at] for at in described}) > 1
             },
-            "At the epoch of lowest loss": _table([_best(run.history) for run in runs]),
+            "The exported model": _table([run.exported for run in runs]),
             "Evaluated": _table([run.metrics for run in runs]),
         }
         self.tables = {title: rows for title, rows in tables.items() if rows}
@@ -74,7 +89,9 @@ class Comparison:
 
 
 def _run(folder: Path) -> Run:
-    run = Run(str(folder), _settings(folder / AS_RUN), read_history(folder), dict(_scores(folder)))
+    job, history = _job(folder / AS_RUN), read_history(folder)
+    settings = _settings(job) if job else {}
+    run = Run(str(folder), settings, history, _figures(folder, job, history), dict(_scores(folder)))
     if not (run.settings or run.history or run.metrics):
         raise ConfigError(
             f"found no {AS_RUN}, {HISTORY} or {METRICS} in {str(folder)!r}",
@@ -83,45 +100,77 @@ def _run(folder: Path) -> Run:
     return run
 
 
-def _settings(path: Path) -> dict[str, str]:
-    """With the defaults filled in, so that a key that one job spells out is no difference."""
-    if not path.is_file():
-        return {}
+def _job(path: Path) -> Job | None:
     try:
-        job = Job.model_validate(Document(path, []).data)
+        return Job.model_validate(Document(path, []).data) if path.is_file() else None
     except ValidationError:
         cause = "this is not a job that this release can read"
         raise ConfigError(cause, "upgrade pipemode, or undo any edit", place=str(path)) from None
-    return dict(_flat("", job.model_dump(mode="json", by_alias=True)))
+
+
+def _settings(job: Job) -> dict[str, str]:
+    """With the defaults filled in, so that a key that one job spells out is no difference."""
+    keys = job.model_dump(mode="json", by_alias=True)
+    keys["model_args"] = MODEL_DEFAULTS.get(job.model, {}) | keys["model_args"]
+    return dict(_flat("", keys))
 
 
 def _flat(prefix: str, section: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in section.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and f"{prefix}{key}" not in _NAME_OR_MAPPING:
             yield from _flat(f"{prefix}{key}.", value)
         elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             yield f"{prefix}{key}", text
 
 
-def _best(history: History) -> dict[str, str]:
-    """By the validation loss, if the run has one."""
-    if not (losses := history.get("val_loss") or history.get("loss")):
+def _figures(folder: Path, job: Job | None, history: History) -> dict[str, str]:
+    """Those of the epoch whose weights the folder's model has."""
+    if not (epochs := history.get("loss")):
         return {}
-    epoch = min(losses, key=losses.__getitem__)
-    return {"epoch": f"{epoch} of {max(losses)}"} | {
+    if not (folder / ARCHIVE).is_file():
+        return {"epoch": f"no model after {max(epochs)}"}
+    # The folder's own history may have gone on, in a run that then failed.
+    with model_folder(locate(folder / ARCHIVE), HISTORY.__eq__) as unpacked:
+        history = read_columns(unpacked) or history
+    marked = (epoch for epoch, mark in history.pop(EXPORTED, {}).items() if mark)
+    epoch = next(marked, None) or _unrecorded_epoch(job, history)
+    return {"epoch": f"{epoch} of {max(history['loss'])}"} | {
         name: number(values[epoch]) for name, values in history.items() if epoch in values
     }
+
+
+def _unrecorded_epoch(job: Job | None, history: History) -> int:
+    """The releases that did not record it exported the last, unless early stopping chose."""
+    stopping = job.train.early_stopping if job else None
+    if not (stopping and stopping.restore_best_weights and stopping.monitor in history):
+        return max(history["loss"])
+    rises = _RISES.search(stopping.monitor) if stopping.mode == "auto" else stopping.mode == "max"
+    values, sign = history[stopping.monitor], -1 if rises else 1
+    best = min(values)
+    for epoch, value in values.items():
+        best = epoch if sign * (value - values[best]) < -stopping.min_delta else best
+    return best
 
 
 def _scores(folder: Path) -> Iterator[tuple[str, str]]:
     if metrics := read_metrics(folder):
         yield "data", metrics["data"]
+        if "trained_on" in metrics:
+            yield "trained on it", "yes"
+        if metrics.get("skipped"):
+            yield "bad samples left out", f"{metrics['skipped']:,}"
         for name, target in metrics["targets"].items():
             for metric, value in target["model"].items():
                 values = value, target["baseline"][metric]
                 own, its = (_NOTHING if each is None else score(each, metric) for each in values)
                 yield f"{name} {metric}", f"{own} (constant {its})"
+
+
+def _unset(key: str, run: Run) -> str:
+    if not run.settings:
+        return _NOTHING
+    return "default" if key.startswith("model_args.") else "not set"
 
 
 def _table(columns: Sequence[Mapping[str, str]]) -> Table:

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from pipemode.inference.evaluation.reading import Reading
+from pipemode.inference.frames import NumberedFrame
 from pipemode.inference.pipeline import Scored
 from pipemode.job.targets import Verdict, verdict
 
@@ -59,7 +60,8 @@ class Sequence:
 
 class Case(NamedTuple):
     loss: float
-    window: Scored
+    frame: NumberedFrame
+    """The one that the label is about."""
     words: tuple[str, str] | None
 
 
@@ -81,18 +83,19 @@ class Findings:
         if not miss.known:
             return
         fixed = self.baseline.add(truth, np.broadcast_to(self.constant, output.shape))
+        frame = window.last if self.reading.target.per_frame else window.labelled
         sequence = self.sequences[window.sequence]
         sequence.windows, sequence.known = sequence.windows + 1, sequence.known + miss.known
         sequence.model += miss.headline
         sequence.baseline += fixed.headline
-        point = Point(window.frame, self.model.traces(truth, output), miss.loss)
+        point = Point(frame.number, self.model.traces(truth, output), miss.loss)
         sequence.timeline.add(point, self._room())
         if not self.reading.has_classes:
             at = self.model.known // miss.known * 7919 % truth.size  # A prime, to visit them all.
             self.sample.add((float(truth.flat[at]), float(output.flat[at])), 3000)
         loss = math.inf if math.isnan(miss.loss) else miss.loss
         if len(self.worst) < _WORST or loss > self.worst[-1].loss:
-            self._consider(Case(loss, window, self.reading.in_words(truth, output)))
+            self._consider(Case(loss, frame, self.reading.in_words(truth, output)))
 
     def verdict(self, model: float, baseline: float) -> Verdict:
         """For a score in the headline metric, beside the baseline's."""
@@ -141,8 +144,10 @@ class Findings:
 
     def _consider(self, case: Case) -> None:
         def near(other: Case) -> bool:
-            one, another = case.window, other.window
-            return one.sequence == another.sequence and abs(one.frame - another.frame) < self._apart
+            one, another = case.frame, other.frame
+            return (
+                one.sequence == another.sequence and abs(one.number - another.number) < self._apart
+            )
 
         if all(other.loss < case.loss for other in filter(near, self.worst)):
             kept = [case, *(other for other in self.worst if not near(other))]

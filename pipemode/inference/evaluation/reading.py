@@ -1,5 +1,7 @@
 """How a target is scored: as numbers, as classes or as yes-or-no flags."""
 
+from itertools import compress
+
 import numpy as np
 
 from pipemode.errors import SampleError
@@ -22,6 +24,7 @@ class Reading:
     def __init__(self, target: TargetSpec) -> None:
         self.target, self.name = target, target.name
         self.has_classes = target.kind in ("class", "one_hot")
+        self._named_flags = target.kind == "flags" and bool(target.names)
         width = (target.shape[-1] or 1) if target.shape else 1
         numbers = range(target.class_count or (width if width <= _MAX_FLAGS else 1))
         self.names = target.names or tuple(map(str, numbers))
@@ -29,7 +32,9 @@ class Reading:
     def scores(self) -> Scores:
         if self.has_classes:
             return ClassScores(self.names)
-        return FlagScores(self.names) if self.target.kind == "flags" else NumberScores()
+        if self.target.kind == "flags":
+            return FlagScores(self.names, named=self._named_flags)
+        return NumberScores()
 
     def pair(self, window: Scored) -> tuple[Array, Array]:
         """A target for every frame is read at the window's last, as `predict` reads it."""
@@ -54,6 +59,8 @@ class Reading:
     def says(self, constant: Array) -> str:
         if self.has_classes and constant.ndim == 1:
             return f"“{self.names[constant.argmax()]}”, the commonest class in training"
+        if self._named_flags and constant.ndim == 1:
+            return f"“{self._listed(constant)}”, as most of the training labels do"
         if constant.size > 4:
             return "the training labels' mean"
         return f"{', '.join(f'{x:.4g}' for x in constant.flat)}, the training labels' mean"
@@ -63,7 +70,12 @@ class Reading:
         if self.has_classes and truth.size == 1:
             answer = f"{self.names[output.argmax()]} ({output.max():.0%})"
             return self.names[int(truth.item())], answer
+        if self._named_flags and truth.ndim == 1:
+            return self._listed(truth), self._listed(output)
         if self.has_classes or truth.size > 8:
             return None
         true, answer = (", ".join(f"{x:.3g}" for x in each.flat) for each in (truth, output))
         return true, answer
+
+    def _listed(self, flags: Array) -> str:
+        return ", ".join(compress(self.names, flags > 0.5)) or self.target.background or "nothing"

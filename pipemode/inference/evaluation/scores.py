@@ -15,7 +15,7 @@ Array = NDArray[Any]
 Metrics = dict[str, float]
 
 _MAX_COLUMNS = 64
-_MAX_TRACES = 4
+_MAX_TRACES, _MAX_NAMED_TRACES = 4, 12
 _LEAST_PROBABILITY = 1e-7
 
 
@@ -51,7 +51,7 @@ class Scores(ABC):
         if truth.size > _MAX_TRACES:
             return {}
         return {
-            str(number) if truth.size > 1 else "": (float(true), float(answer))
+            f"column {number}" if truth.size > 1 else "": (float(true), float(answer))
             for number, (true, answer) in enumerate(zip(truth.flat, output.flat, strict=True))
         }
 
@@ -171,9 +171,9 @@ class ClassScores(_Decisions):
 class FlagScores(_Decisions):
     """Every value is a yes or a no, and the output is the probability of yes."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], *, named: bool = False) -> None:
         super().__init__(names)
-        self._counts = np.zeros((len(names), 2, 2), np.int64)
+        self._counts, self._named = np.zeros((len(names), 2, 2), np.int64), named
 
     def add(self, truth: Array, output: Array) -> Miss:
         truth = truth.reshape(-1, len(self._names))
@@ -188,7 +188,11 @@ class FlagScores(_Decisions):
         return ("no", "yes"), self._counts.sum(axis=0)
 
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        return super().traces(np.where(truth >= 0, truth, np.nan), output)
+        truth = np.where(truth >= 0, truth, np.nan)
+        if not self._named or truth.size != len(self._names) or truth.size > _MAX_NAMED_TRACES:
+            return super().traces(truth, output)
+        pairs = zip(map(float, truth.flat), map(float, output.flat), strict=True)
+        return dict(zip(self._names, pairs, strict=True))
 
     def _outcomes(self) -> tuple[Array, Array, Array]:
         counts = self._counts

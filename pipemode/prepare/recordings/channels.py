@@ -8,7 +8,7 @@ from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.prepare.recordings.marks import Marks, Recordings
-from pipemode.prepare.recordings.samples import SampleLister
+from pipemode.prepare.recordings.samples import SampleLister, packed_marks
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Location, Missing
 from pipemode.wording import excerpt
@@ -47,7 +47,10 @@ class ChannelRecordings:
         """The job's role may read what its owner may not. The fingerprints warn of that."""
         samples = SampleLister(self._job).of_channel(channel, self._folder)
         with suppress(Missing, AwsError):
-            return Recordings(samples, self._digests, windows=bool(self._job.window))
+            found = Recordings(samples, self._digests, windows=bool(self._job.window))
+            if pack := self._job.channels[channel].packed:
+                found.add_packed(packed_marks(self._folder.resolve(pack)))
+            return found
         return Recordings((), self._digests, windows=False)
 
 

@@ -102,6 +102,10 @@ class Recordings:
             each.names = {m: name for m, name in each.names.items() if copies[m] <= _MOST_COPIES}
         self._videos = list(_videos_behind(ends))
 
+    def add_packed(self, marks: Marks) -> None:
+        """Those of the videos that a pack's pieces were cut from."""
+        self._found += [Recording({m: "a packed video"}, frames) for m, frames in marks.items()]
+
     @property
     def marks(self) -> Marks:
         """The first is of all the data, and the rest take turns, from all over each recording."""

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,25 @@ import numpy as np
 
 from pipemode.errors import ConfigError, PipeModeError, SampleError
 from pipemode.job.keys.schema import Job
-from pipemode.listings.manifest import as_sent, read_batches
-from pipemode.listings.pack import SEGMENT
+from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.pack import SEGMENT, read_index
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.suffixes import HDF5, VIDEOS, suffix
 from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import attribute_of, holds_track, read_track, track_in
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.manifest.attributes import usual_sequence
-from pipemode.prepare.recordings.marks import ALL, Frames, StoredSample, labelled_frames
+from pipemode.prepare.recordings.digests import FileDigests
+from pipemode.prepare.recordings.marks import (
+    ALL,
+    Frames,
+    Marks,
+    Recordings,
+    StoredSample,
+    labelled_frames,
+    read_marks,
+    written,
+)
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Denied, Location, locate
 from pipemode.stream.position import Meter
@@ -121,6 +131,25 @@ class SampleLister:
     def _is_recording(self, inputs: Iterable[Location | bytes]) -> bool:
         paths = (value.text for value in inputs if isinstance(value, Location))
         return self._whole or any(suffix(path) in VIDEOS or suffix(path) in HDF5 for path in paths)
+
+
+def marks_for_pack(manifest: TextFile, video: str, labels: Sequence[str]) -> str:
+    """What the index keeps of a manifest of videos with tracks, whose pieces will not show it."""
+    references = References(manifest.location)
+
+    def sample(row: Row) -> StoredSample:
+        frames = labelled_frames(track_in(row, name, references) for name in labels)
+        return StoredSample("", None, [references.locate(row[video])], frames, is_recording=True)
+
+    samples = (sample(row) for batch in read_batches(manifest) for row in batch.rows)
+    return written(Recordings(samples, FileDigests(), windows=False).marks)
+
+
+def packed_marks(data: Location) -> Marks:
+    """Empty unless `data` is a pack that has them."""
+    with suppress(ConfigError):
+        return read_marks(getattr(read_index(data), "recordings", ""))
+    return {}
 
 
 def data_files(job: Job, channel: str, folder: Location) -> list[Location]:

@@ -1,15 +1,22 @@
 """`pipemode evaluate`, on an untrained model whose baseline is written in."""
 
+import base64
+import errno
+import io
 import json
+import re
+import shutil
 from html.parser import HTMLParser
 
 import numpy as np
+import PIL.Image
 import pytest
 from typer.testing import CliRunner
 
 import pipemode as pm
 from pipemode.cli.app import app
-from tests.inference.exports import NUMBERS, export_job, write_manifest
+from pipemode.inference.evaluation import scoring
+from tests.inference.exports import FRAMES, NUMBERS, export_job, write_manifest
 
 NAME = '<img src=x onerror="alert(1)">'
 BASELINE = {
@@ -17,6 +24,21 @@ BASELINE = {
     "surface": {"counts": [1, 2, 7]},
     "motion": {"mean": [4, -4]},
 }
+SIGNS = """
+import keras
+
+def linear(inputs, target):
+    x = keras.Input(())
+    weights = keras.initializers.Constant([[9, -9]])
+    dense = keras.layers.Dense(2, "sigmoid", kernel_initializer=weights)
+    return keras.Model(x, dense(keras.layers.Flatten()(x)))
+"""
+
+
+def with_baseline(model, baseline=BASELINE):
+    description = json.loads((model / "pipemode.json").read_text())
+    (model / "pipemode.json").write_text(json.dumps(description | {"baseline": baseline}))
+    return model
 
 
 def evaluate(*arguments):
@@ -45,9 +67,7 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def scored(pair, footage, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scored")
-    model = pair.variant(folder / "model")
-    description = json.loads((model / "pipemode.json").read_text())
-    (model / "pipemode.json").write_text(json.dumps(description | {"baseline": BASELINE}))
+    model = with_baseline(pair.variant(folder / "model"))
     (model / "history.csv").write_text("epoch,loss,val_loss\n1,2,3\n2,1,2.5\n")
     rows = map(json.loads, (footage / "frames.manifest").read_text().splitlines())
     rows = [row | {"clip": NAME} if row["clip"] == "a" else row for row in rows]
@@ -121,3 +141,66 @@ def test_data_that_cannot_be_scored_leaves_nothing(adder, tmp_path, rows, cause)
     with pytest.raises(pm.PipeModeError, match=cause):
         evaluate(adder.folder, data, "--out", tmp_path / "out", "--job", adder.job)
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_bad_samples_stop_it_whatever_training_allowed_or_are_counted(pair, footage, tmp_path):
+    lenient = {"train": {"manifest": "train.manifest", "max_bad": 50}}
+    model = with_baseline(pair.variant(tmp_path / "model", channels=lenient))
+    data = shutil.copytree(footage, tmp_path / "data") / "frames.manifest"
+    for name in ("5.png", "6.png"):
+        (data.parent / "frames/a" / name).unlink()
+    with pytest.raises(pm.SampleError, match=r"5\.png"):
+        evaluate(model, data, "--out", tmp_path)
+    said = evaluate(model, data, "--out", tmp_path, "--max-bad", 2).stdout
+    assert said.startswith("The scores leave out 2 bad samples")
+    assert (read(tmp_path)[0]["skipped"], read(tmp_path)[0]["windows"]) == (2, 5)
+    assert "leave out 2 bad samples" in Page(tmp_path / "report.html").text
+
+
+def test_a_full_disk_leaves_the_earlier_results_whole(scored, footage, tmp_path, monkeypatch):
+    evaluate(scored / "model", footage / "named.manifest", "--out", tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def full():
+        raise OSError(errno.ENOSPC, "No space left on device")
+        yield
+
+    write = scoring.replace_together
+    monkeypatch.setattr(
+        scoring, "replace_together", lambda out, files: write(out, files | {"report.html": full()})
+    )
+    with pytest.raises(pm.ConfigError, match="the disk is full"):
+        evaluate(scored / "model", footage / "frames.manifest", "--out", tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_worst_window_shows_the_frame_that_its_caption_names(pair, footage, tmp_path):
+    model = with_baseline(
+        pair.variant(tmp_path / "model", window=FRAMES["window"] | {"offset": -2})
+    )
+    data = shutil.copytree(footage, tmp_path / "data")
+    for number in range(9):
+        PIL.Image.new("RGB", (16, 16), (number * 25,) * 3).save(data / f"frames/a/{number + 5}.png")
+    evaluate(model, data / "frames.manifest", "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    shown = re.findall(r'base64,([^"]+)" alt="frame (\d+) of a"', page)
+    assert len(shown) >= 3  # One for each target, at least.
+    for picture, number in shown:
+        grey = np.mean(PIL.Image.open(io.BytesIO(base64.b64decode(picture))))
+        assert round(grey / 25) == int(number)
+    assert [(row["frame"], row["motion_frame"]) for row in read(tmp_path)[1][:1]] == [(0, 2)]
+
+
+def test_several_classes_at_once_are_scored_by_name(tmp_path):
+    doing = {"type": "class", "names": ["jump", "sniff"], "multiple": True, "missing": True}
+    keys = NUMBERS | {"fields": {"x": NUMBERS["fields"]["x"], "y": doing}, "window": None}
+    model = export_job(tmp_path, keys, {"model.py": SIGNS}).folder
+    with_baseline(model, {"y": {"mean": [0.6, 0.1]}})
+    labels = [(1, ["jump"]), (1, ["jump", "sniff"]), (-1, ["sniff"]), (-1, []), (1, None)]
+    data = write_manifest(tmp_path / "data.manifest", [{"x": x, "y": y} for x, y in labels])
+    evaluate(model, data, "--out", tmp_path)
+    metrics, rows = read(tmp_path)
+    assert [row["y_truth"] for row in rows] == [y for _, y in labels]
+    classes = metrics["targets"]["y"]["classes"]
+    assert {name: part["f1"] for name, part in classes.items()} == {"jump": 1, "sniff": 0.5}
+    assert all(words in Page(tmp_path / "report.html").text for words in ("jump, sniff", "“jump”"))

@@ -12,7 +12,8 @@ from pipemode.inference.evaluation.findings import Findings, Point
 from pipemode.inference.evaluation.pages.charts import Chart, Range, chart, number, span
 from pipemode.inference.evaluation.pages.rendering import render, score
 from pipemode.inference.evaluation.results import History, read_history
-from pipemode.inference.pipeline import Pipeline, Scored
+from pipemode.inference.frames import NumberedFrame
+from pipemode.inference.pipeline import Pipeline
 from pipemode.job.keys.schema import Job
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 
@@ -31,7 +32,12 @@ class Matrix(NamedTuple):
 
 
 def report(
-    pipeline: Pipeline, data: str, count: int, scored: Sequence[Findings], unscored: Sequence[str]
+    pipeline: Pipeline,
+    data: str,
+    count: int,
+    caveats: Sequence[str],
+    scored: Sequence[Findings],
+    unscored: Sequence[str],
 ) -> bytes:
     job = pipeline.job
     return render(
@@ -39,6 +45,7 @@ def report(
         job=job,
         data=data,
         count=count,
+        caveats=caveats,
         unit="window" if job.window else "sample",
         targets=[_section(findings, job) for findings in scored],
         unscored=unscored,
@@ -95,7 +102,7 @@ def _section(findings: Findings, job: Job) -> dict[str, Any]:
             }
             for name, sequence in ranked[:_MOST_SEQUENCES]
         ],
-        "worst": [(case, list(_pictures(case.window, job))) for case in findings.worst],
+        "worst": [(case, list(_pictures(case.frame, job))) for case in findings.worst],
     }
 
 
@@ -128,7 +135,7 @@ class _Timelines:
                 (label, style, [(point.frame, point.traces[title][side]) for point in drawn])
                 for side, (label, style) in enumerate([("truth", "truth"), ("prediction", "model")])
             ]
-            yield chart(title and f"column {title}", series, "frame", heights, self._ticks)
+            yield chart(title, series, "frame", heights, self._ticks)
 
 
 def _error_plot(findings: Findings) -> Chart:
@@ -152,12 +159,12 @@ def _matrix(findings: Findings) -> Matrix | None:
     return Matrix([labels[at] for at in shown], rows, len(labels) - len(shown))
 
 
-def _pictures(window: Scored, job: Job) -> Iterator[str]:
-    """The window's last frame from each camera, as URLs that hold the picture."""
-    for name in filter({*window.last.names()}.__contains__, job.input_names):
+def _pictures(sample: NumberedFrame, job: Job) -> Iterator[str]:
+    """The frame from each camera, as URLs that hold the picture."""
+    for name in filter({*sample.names()}.__contains__, job.input_names):
         config = job.fields.get(name)
         image = config is not None and config.type == "image"
-        frames = as_frames(window.last.get(name), framed=False, image=image)
+        frames = as_frames(sample.get(name), framed=False, image=image)
         if frames is None:
             continue
         frames = frames[:: math.ceil(len(frames) / _PICTURES_OF_A_CLIP)]
