@@ -20,8 +20,10 @@ def reader(stored):
 
 
 def rows(stored, **options):
-    found = pm.Video(None, **options).expand("v", stored, Origin()).rows
-    return [(number_in(row["v"]), row.number, row.time) for row in found]
+    """The number that each frame shows, with its own number and time by the clock."""
+    field, clock = pm.Video(None, **options), reader(stored).clock
+    found = zip(field.expand("v", stored, Origin()).rows, clock.kept(field.fps), strict=True)
+    return [(number_in(row["v"]), k, clock.times[k] if clock.timed else None) for row, k in found]
 
 
 @pytest.mark.parametrize("name", KINDS)

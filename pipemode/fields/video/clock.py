@@ -86,4 +86,4 @@ def joined(parts: list[Seconds], step: float, *, leaps: bool) -> Seconds:
     steps = np.diff(times, prepend=times[0])
     restarts = leaps & (steps > max(_LEAP, 10 * step))
     restarts[np.cumsum([len(part) for part in parts[:-1]], dtype=np.intp)] = True
-    return times + np.cumsum(np.where(restarts, step - steps, 0))
+    return np.asarray(times + np.cumsum(np.where(restarts, step - steps, 0)))

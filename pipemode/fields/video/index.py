@@ -54,11 +54,12 @@ class PacketIndex:
                 start = islice(enumerate(packets(again)), doubtful[-1] + _REORDERING)
                 given = [frame.pts for frame in _decoded(again, start)]
             table["shown"][doubtful] = np.isin(doubtful, given)
-        self._holders = order[table["shown"][order]]
-        if not len(self._holders):
+        self.holders = order[table["shown"][order]]
+        """Each frame's packet. Unless the stream is `ordered`, these are only the right set."""
+        if not len(self.holders):
             raise damaged("it has no frames")
         starts = table["key"] if self.ordered else table["fresh"]
-        self.clock = _clock(stream, table, np.union1d(0, np.flatnonzero(starts[self._holders])))
+        self.clock = _clock(stream, table, np.union1d(0, np.flatnonzero(starts[self.holders])))
 
     def _doubtful(self, stream: Any) -> NDArray[np.bool_]:
         """The packets of which only decoding tells whether they give a frame."""
@@ -71,7 +72,7 @@ class PacketIndex:
 
     def picked(self, stream: Any, source: Iterable[Any], numbers: Numbers) -> Iterator[Any]:
         """These frames of an `ordered` stream, by decoding only what they need."""
-        holders = self._holders[numbers]
+        holders = self.holders[numbers]
         needed, wanted = self._needed(holders), np.zeros(len(self._table), bool)
         wanted[holders] = True
         skips = self._skips and not wanted[needed].all()

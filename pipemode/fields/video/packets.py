@@ -86,7 +86,7 @@ def tabled(stream: Any, source: Iterable[Any]) -> Table:
 
 def _is_idr(data: memoryview) -> bool:
     """H.264's units follow either start codes or, as in MP4, their lengths."""
-    if data[:4] == b"\0\0\0\1":
+    if bytes(data[:4]) == b"\0\0\0\1":
         return bool(_H264_IDR.search(data))
     at = 0
     while at + 4 < len(data) and data[at + 4] & 0x1F > 5:  # Settings and notes come first.

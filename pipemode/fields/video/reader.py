@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from itertools import repeat
+from typing import Any, TypeVar
 
 import av
 import numpy as np
@@ -17,6 +18,7 @@ from pipemode.fields.video.frames import Converter, shown_size
 from pipemode.fields.video.index import Misled, PacketIndex, stated_rate
 from pipemode.fields.video.packets import packets, tabled
 
+T = TypeVar("T")
 Pixels = NDArray[Any]
 Choice = Callable[[Clock], Sequence[int] | Numbers]
 """Gives frames' numbers, in order. One may come several times."""
@@ -32,11 +34,15 @@ class VideoReader:
         self._index: PacketIndex | None = None
 
     @property
-    def clock(self) -> Clock:
+    def index(self) -> PacketIndex:
         if self._index is None:
             with self._open() as stream:
                 self._index = self._indexed(stream, packets(stream))
-        return self._index.clock
+        return self._index
+
+    @property
+    def clock(self) -> Clock:
+        return self.index.clock
 
     @property
     def size(self) -> tuple[int, int]:
@@ -49,7 +55,7 @@ class VideoReader:
         with self._open() as stream:
             return stated_rate(stream)
 
-    def first_frame(self, look: Callable[[Any, Any], Any]) -> Any:
+    def first_frame(self, look: Callable[[Any, Any], T]) -> T:
         """What `look` makes of PyAV's stream and its first frame, without reading the rest."""
         with self._open() as stream:
             for frame in stream.container.decode(stream):
@@ -62,6 +68,19 @@ class VideoReader:
 
     def chosen(self, choose: Choice) -> Iterator[tuple[int, Pixels]]:
         """Frames with their numbers. A short file is opened once for its clock and its frames."""
+        # Copies, since an RGB video's array is the decoder's own reference frame.
+        return ((number, pixels.copy()) for number, pixels, _ in self._views(choose))
+
+    def clip(self, choose: Choice) -> Pixels:
+        clip = np.empty(0, np.uint8)
+        for row, (_, pixels, count) in enumerate(self._views(choose)):
+            if not row:
+                clip = np.empty((count, *pixels.shape), pixels.dtype)
+            clip[row] = pixels
+        return clip
+
+    def _views(self, choose: Choice) -> Iterator[tuple[int, Pixels, int]]:
+        """Each frame's number and pixels, and how many frames there will be."""
         with self._open() as stream:
             source: Iterable[Any] | None = packets(stream)
             if self._index is None:
@@ -69,7 +88,7 @@ class VideoReader:
                 source = list(packets(stream)) if small else None
                 self._index = self._indexed(stream, packets(stream) if source is None else source)
             numbers, repeats = np.unique(choose(self.clock), return_counts=True)
-            if not len(numbers):
+            if not (count := int(repeats.sum())):
                 return
             convert, shape = Converter(self._field, stream), None
             frames = self._decoded(self._index, stream, source, numbers)
@@ -80,9 +99,7 @@ class VideoReader:
                         f"the video changes from {shape[0]}×{shape[1]} to {found[0]}×{found[1]}",
                         "give the field a size, to which every frame is scaled",
                     )
-                for _ in range(repeats[at]):
-                    # Copies, since an RGB video's array is the decoder's own reference frame.
-                    yield int(numbers[at]), pixels.copy()
+                yield from repeat((int(numbers[at]), pixels, count), repeats[at])
 
     def _indexed(self, stream: Any, source: Iterable[Any]) -> PacketIndex:
         table = tabled(stream, source)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,10 @@ from pipemode.fields.video.field import SizeChange, Video
 from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.frames import Frame
 from pipemode.prepare.objects import in_order
+from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.progress import progress
-from pipemode.storage.locations import Location
+from pipemode.storage.locations import Location, S3Location
+from pipemode.storage.scratch import scratch_folder
 from pipemode.wording import excerpt
 
 Extracted = tuple[NDArray[Any], int, Stamp]
@@ -46,24 +49,30 @@ class Extractor:
                 file.write(stamp.put_on(_png(pixels)))
             return Frame(path, video, number, stamp.time)
 
-        decoded = enumerate(self._decoded(source / video, video, fps))
+        stored = source / video
         try:
-            with progress(f"extracting {excerpt(video)}", "frames") as advance:
+            with (
+                _local(stored) as file,
+                progress(f"extracting {excerpt(video)}", "frames") as advance,
+            ):
+                [identity] = FileDigests().identities([stored])
+                decoded = enumerate(self._decoded(file, video, identity, fps))
                 for frame in in_order(write, decoded, remote=self._folder.remote):
                     advance(1)
                     yield frame
         except SizeChange:
             raise SampleError(
-                "the video changes its size", "scale it with --size HxW", place=repr(source / video)
+                "the video changes its size", "scale it with --size HxW", place=repr(stored)
             ) from None
         except SampleError as error:
-            raise error.at(repr(source / video)) from None
+            raise error.at(repr(stored)) from None
 
-    def _decoded(self, stored: Location, name: str, fps: float | None) -> Iterator[Extracted]:
+    def _decoded(
+        self, raw: Path, name: str, identity: str | None, fps: float | None
+    ) -> Iterator[Extracted]:
         with needs_extra("video", "--frames"):
             from pipemode.fields.video.frames import depth
 
-        raw = stored.read() if stored.remote else Path(stored.text)
         field = Video(None, self._size, dtype="uint8")
         layout = field.reader(raw).first_frame(lambda _, frame: frame.format.name)
         if not (self._rounded or depth(layout)[1]):
@@ -73,8 +82,20 @@ class Extractor:
         clock, size = reader.clock.or_rate(fps), reader.size
         rate = fps or (clock.rate if clock.timed else None)
         for number, pixels in reader.chosen(lambda _: clock.kept(fps)):
-            stamp = Stamp(time=clock.times[number] if rate else None, fps=rate, source=size)
+            time = clock.times[number] if rate else None
+            stamp = Stamp(time=time, fps=rate, source=size, video=identity, frame=number)
             yield pixels.squeeze(2) if field.channels == 1 else pixels, number, stamp
+
+
+@contextmanager
+def _local(stored: Location) -> Iterator[Path]:
+    """On disk, since a video may be larger than memory."""
+    if not isinstance(stored, S3Location):
+        yield Path(stored.text)
+        return
+    with scratch_folder() as scratch:
+        stored.download(scratch / "video")
+        yield scratch / "video"
 
 
 def _png(pixels: NDArray[Any]) -> bytes:
