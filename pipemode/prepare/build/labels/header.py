@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from pipemode.prepare.build.labels.cells import is_file, is_numeric
 
-_SEPARATORS = "\t;|,"  # The last is the likeliest to stand inside a cell, so it loses a tie.
+SEPARATORS = "\t;|,"  # The last is the likeliest to stand inside a cell, so it loses a tie.
 _DECLARED = re.compile(r'"?sep=([^"])"?', re.IGNORECASE)
 
 
@@ -48,13 +48,13 @@ def is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") and not any(map(is_file, cells))
 
 
-def find_layout(head: list[str], hints: Hints) -> TableLayout:
+def find_layout(head: list[str], hints: Hints, separator: str | None = None) -> TableLayout:
     """From a table's first lines."""
     declared = _DECLARED.fullmatch(head[0].strip())
     if declared:
         head = ["", *head[1:]]
-    separator = declared[1] if declared else _separator(head, hints)
-    lines = {at: row for at, line in enumerate(head) if any(row := _cells(line, separator))}
+    separator = separator or (declared[1] if declared else _separator(head, hints))
+    lines = {at: row for at, line in enumerate(head) if any(row := split_line(line, separator))}
     width = _usual([len(_trimmed(row)) for row in lines.values()])[1]
     header = [] if hints.header is False else _header(lines, width, hints)
     start = header[-1] + 1 if header else _first_full(lines, width)
@@ -78,7 +78,7 @@ def find_layout(head: list[str], hints: Hints) -> TableLayout:
     return TableLayout(separator, start, columns, True, least)
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str) -> list[str]:
     line = line.strip() if separator == " " else line
     try:
         [cells] = csv.reader([line], delimiter=separator, skipinitialspace=True)
@@ -102,12 +102,12 @@ def _separator(head: list[str], hints: Hints) -> str:
     lines = [line for line in head if line.strip() and not line.startswith("# ")]
 
     def merit(separator: str) -> tuple[bool, int, bool]:
-        rows = [_trimmed(_cells(line, separator)) for line in lines]
+        rows = [_trimmed(split_line(line, separator)) for line in lines]
         cells = [cell for row in rows if len(row) > 1 for cell in row]
         alike, _ = _usual(list(map(len, rows)))
         return any(map(hints.is_key, cells)), alike, any(map(is_file, cells))
 
-    best = max(_SEPARATORS, key=merit)
+    best = max(SEPARATORS, key=merit)
     named, count, _ = merit(best)
     if not named and merit(" ")[:2] == (True, len(lines)):
         return " "
@@ -117,7 +117,7 @@ def _separator(head: list[str], hints: Hints) -> str:
     if named or (3 * count > len(lines) and not lone):
         return best
     # Names hold spaces, so those separate only where the rows agree and one cell is not a word.
-    rows = [_cells(line, " ") for line in lines]
+    rows = [split_line(line, " ") for line in lines]
     agree = 2 * _usual(list(map(len, rows)))[0] >= len(lines)
     keyed = any(hints.is_key(cell) for row in rows[:1] if len(row) > 1 for cell in row)
     plain = any(hints.kind(cell) != "word" for row in rows if len(row) > 1 for cell in row)

@@ -1,6 +1,7 @@
-"""A label table's rows, from CSV, JSON or Parquet, as spreadsheets, people and programs save them.
+"""A label table's rows, as spreadsheets, people and programs save them.
 
-JSON goes through the manifest's reader, which knows its lines.
+It is CSV, a workbook, JSON or Parquet, unless `exports` knows it as a labelling tool's. JSON goes
+through the manifest's reader, which knows its lines.
 """
 
 import csv
@@ -14,8 +15,17 @@ from pipemode.errors import ConfigError, needs_extra
 from pipemode.listings.manifest import read_batches
 from pipemode.listings.suffixes import suffix
 from pipemode.listings.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
+from pipemode.prepare.build import exports
+from pipemode.prepare.build.labels.annotations import Export
 from pipemode.prepare.build.labels.cells import folded, is_file
-from pipemode.prepare.build.labels.header import Hints, TableLayout, find_layout, is_comment
+from pipemode.prepare.build.labels.header import (
+    SEPARATORS,
+    Hints,
+    TableLayout,
+    find_layout,
+    is_comment,
+    split_line,
+)
 from pipemode.storage.limit import Limit, OverLimit
 from pipemode.storage.text import UNDECODED
 
@@ -24,6 +34,7 @@ NumberedRows = Generator[tuple[int, list[Any]], None, None]
 _HEAD_LINES = 60
 _PLAINLY_DECIMAL = re.compile(r'(?:^|;)[ "+-]*(?:0\.\d+|\d+\.(?:\d\d?|\d{4,}))[ "]*(?:;|$)')
 _QUOTE_IT = 'put quotes around a cell that holds the separator, as in "[0, 2, 1]" or "1,5"'
+_JSON = re.compile(r"[\s\ufeff]*(\{|\[\s*(\{|$))", re.MULTILINE)
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
@@ -38,23 +49,41 @@ class LabelTable(NamedTuple):
     """False where 1.200 may mean 1200: with semicolons, and no other number to show which."""
 
 
-def read_table(file: TextFile, hints: Hints) -> LabelTable:
+def read_table(file: TextFile, hints: Hints) -> LabelTable | Export:
+    csv.field_size_limit(max(csv.field_size_limit(), LineLimit().value))
     with closing(file.location.chunks(4)) as chunks:
-        if next(chunks, b"") == b"PAR1":
-            return _parquet_table(file)
-    start = next(filter(None, map(str.strip, _lines(file, peek=True))), "")
+        magic = next(chunks, b"")
+    if magic == b"PAR1":
+        return _parquet_table(file)
+    if magic == b"PK\x03\x04":
+        from pipemode.prepare.build.exports.workbook import workbook_lines  # Slow to import.
+
+        return _text_table(file, iter(workbook_lines(file)), hints, ",")
+    pieces = _pieces(file)
+    start = next((piece for piece in pieces if piece.strip()), "")
     if not start:
         raise ConfigError(f"{file} is empty", "it needs a header and a row for each file")
-    if re.match(r"\{|\[\s*(\{|$)", start) or suffix(str(file)) in ("json", "jsonl", "ndjson"):
+    if export := exports.from_text(file, start, _checked(file, chain([start], pieces))):
+        return export
+    if _JSON.match(start) or suffix(str(file)) in ("json", "jsonl", "ndjson"):
         return _json_table(file)
-    csv.field_size_limit(max(csv.field_size_limit(), LineLimit().value))
-    lines = _lines(file)
+    return _text_table(file, _lines(file), hints)
+
+
+def _text_table(
+    file: TextFile, lines: Iterator[str], hints: Hints, separator: str | None = None
+) -> LabelTable | Export:
     head = list(islice(lines, _HEAD_LINES))
     _require_narrow(file, max(map(_most_cells, head)))
-    layout = find_layout(head, hints)
-    rows = _csv_rows(file, chain(head[layout.above :], lines), layout)
+    for each in separator or SEPARATORS:
+        top = [cells for line in head if any(cells := split_line(line, each))]
+        rows = (row for row in _split(file, chain(head, lines), each) if any(row[1]))
+        if export := exports.from_sheet(file, top, rows):
+            return export
+    layout = find_layout(head, hints, separator)
     point = layout.separator != ";" or any(map(_PLAINLY_DECIMAL.search, head))
-    return LabelTable(file, layout.columns, rows, False, layout.headed, point)
+    cells_by_line = _csv_rows(file, chain(head[layout.above :], lines), layout)
+    return LabelTable(file, layout.columns, cells_by_line, False, layout.headed, point)
 
 
 def _most_cells(line: str) -> int:
@@ -68,25 +97,36 @@ def _require_narrow(file: TextFile, columns: int) -> None:
         raise limit.exceeded("the table is wider than", "columns").at(file.place())
 
 
-def _lines(file: TextFile, *, peek: bool = False) -> Iterator[str]:
-    """With `peek`, a line may come in pieces, so that a long one is no fault."""
-    limit, held, number = LineLimit(), "", 1
+def _pieces(file: TextFile) -> Iterator[str]:
     try:
-        for text in chain(read_text(file.location.chunks(), file.encoding, {}), [None]):
-            if peek:
-                yield from (text or "").lstrip("\ufeff").split("\n")
-                continue
-            *lines, held = (held + (text if text is not None else "\n" * bool(held))).split("\n")
-            for line in lines:
-                if UNDECODED.search(line):
-                    raise Unreadable("not UTF-8", USE_UTF8)
-                if found := _CONTROL.search(line):
-                    raise Unreadable(f"found the control character {found[0]!r}", "remove it")
-                yield line.strip("\ufeff")  # Where files were joined, each may have had a mark.
-                number += 1
-            limit.require(len(held))
+        yield from read_text(file.location.chunks(), file.encoding, {})
     except (Unreadable, OverLimit) as error:
-        raise error.at(file.place(number)) from None
+        raise error.at(file.place()) from None
+
+
+def _checked(file: TextFile, pieces: Iterable[str]) -> Iterator[str]:
+    line = 1
+    for piece in pieces:
+        if found := UNDECODED.search(piece) or _CONTROL.search(piece):
+            line += piece.count("\n", 0, found.start())
+            if found.re is UNDECODED:
+                raise file.fault(line, "not UTF-8", USE_UTF8)
+            raise file.fault(line, f"found the control character {found[0]!r}", "remove it")
+        line += piece.count("\n")
+        yield piece
+
+
+def _lines(file: TextFile) -> Iterator[str]:
+    limit, held, number = LineLimit(), "", 1
+    for text in chain(_checked(file, _pieces(file)), [None]):
+        *lines, held = (held + (text if text is not None else "\n" * bool(held))).split("\n")
+        # Where files were joined, each may have had a mark.
+        yield from (line.strip("\ufeff") for line in lines)
+        number += len(lines)
+        try:
+            limit.require(len(held))
+        except OverLimit as error:
+            raise error.at(file.place(number)) from None
 
 
 def _tidy(line: str, separator: str) -> str:
@@ -97,12 +137,12 @@ def _tidy(line: str, separator: str) -> str:
     return line.strip(" ") + "\n"
 
 
-def _split(file: TextFile, lines: Iterable[str], layout: TableLayout) -> NumberedRows:
+def _split(file: TextFile, lines: Iterable[str], separator: str, above: int = 0) -> NumberedRows:
     """Every row's cells, without the spaces around them."""
-    tidied = (_tidy(line, layout.separator) for line in lines)
+    tidied = (_tidy(line, separator) for line in lines)
     # If it were not strict, a stray quote would join the rows up to the next one.
-    rows = csv.reader(tidied, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line = first = layout.above + 1
+    rows = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True)
+    line = first = above + 1
     try:
         for cells in rows:
             yield line, [cell.strip() for cell in cells]
@@ -115,7 +155,7 @@ def _split(file: TextFile, lines: Iterable[str], layout: TableLayout) -> Numbere
 def _csv_rows(file: TextFile, lines: Iterable[str], layout: TableLayout) -> NumberedRows:
     header, width = list(map(folded, layout.columns)), len(layout.columns)
     files = None
-    with closing(_split(file, lines, layout)) as rows:
+    with closing(_split(file, lines, layout.separator, layout.above)) as rows:
         for line, cells in rows:
             if not any(cells) or is_comment(cells):
                 continue
@@ -130,11 +170,13 @@ def _csv_rows(file: TextFile, lines: Iterable[str], layout: TableLayout) -> Numb
             yield line, [cell or None for cell in cells[:width]] + [None] * (width - len(cells))
 
 
-def _json_table(file: TextFile) -> LabelTable:
+def _json_table(file: TextFile) -> LabelTable | Export:
     batches = read_batches(file)
     first = next(batches, None)
     if first is None:
         raise ConfigError(f"{file} is empty", "it needs an object for each file")
+    if export := exports.from_json(file, first.rows, (r for batch in batches for r in batch.rows)):
+        return export
     numbered = (zip(batch.lines, batch.rows, strict=True) for batch in chain([first], batches))
     objects = chain.from_iterable(numbered)
     if first.rows[0] and all(map(is_file, first.rows[0])):  # {"0.png": 3, "1.png": 4}
