@@ -1,7 +1,7 @@
 """What every field has in common: it turns one stored value into arrays, or says what it is."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipemode.errors import ConfigError, PipeModeError, SampleError
+from pipemode.fields.video.clock import Clock, Numbers
 from pipemode.framing.detect import binary_kind, file_kind
 from pipemode.wording import excerpt
 
@@ -48,6 +49,18 @@ class Rows:
     rows: Iterable[Mapping[str, Any]]
     sequence: bool = False
     """Whether the rows are a sequence of their own, which no window may enter or leave."""
+
+
+class OpenVideo(NamedTuple):
+    """A video that gives a sample for each frame, before any frame is decoded."""
+
+    clock: Clock
+    frames: Callable[[Numbers], Iterator[Any]]
+    """The pixels of any of the file's frames, by their numbers in order."""
+    fps: float | None
+    """The rate to which its field brings it."""
+    every_frame: bool = False
+    """Whether no rate is applied, not even a track's, as its reader does that itself."""
 
 
 class Field:
@@ -111,6 +124,10 @@ class Field:
         The rows may be lazy, and may raise `SampleError` as they are read.
         """
         return Rows([{name: self.decode(raw, origin)}])
+
+    def open_video(self, raw: Raw) -> OpenVideo | None:
+        """Used in place of `expand` if `raw` is a video whose frames are to be samples."""
+        return None
 
 
 def _own_spec(field: Field) -> Spec:

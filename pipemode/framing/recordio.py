@@ -2,11 +2,14 @@
 
 import struct
 import sys
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any, Protocol
 
 from pipemode import native
+from pipemode.errors import StreamError
 from pipemode.framing import im2rec
-from pipemode.framing.parser import SizedParser
+from pipemode.framing.parser import Chunk, SizedParser
 
 MAX_PART_BYTES = (1 << 29) - 1
 _MAGIC = 0xCED7230A
@@ -58,12 +61,7 @@ class RecordIOParser(SizedParser):
                     continue
             magic, length = unpack(data, at)
             if magic != _MAGIC:
-                raise self._error(
-                    f"the stream is corrupt: found bytes {data[at : at + 4].hex(' ')} where a "
-                    "RecordIO record should start",
-                    "look for a truncated file, or one in another format, among the channel's "
-                    "objects",
-                )
+                raise self._no_magic(data[at : at + 4])
             flag = _WHOLE
             if length > whole_limit or self._size is not None:
                 flag, length = length >> 29, length & MAX_PART_BYTES
@@ -87,6 +85,13 @@ class RecordIOParser(SizedParser):
             self._parts += view
         return at, needed
 
+    def _no_magic(self, found: bytearray | memoryview) -> StreamError:
+        return self._error(
+            f"the stream is corrupt: found bytes {found.hex(' ')} where a RecordIO record should "
+            "start",
+            "look for a truncated file, or one in another format, among the channel's objects",
+        )
+
     def _check_part(self, flag: int, length: int) -> None:
         if flag not in ((_WHOLE, _FIRST) if self._size is None else (_MIDDLE, _LAST)):
             place = "at the start of a" if self._size is None else "inside a multi-part"
@@ -101,6 +106,64 @@ class RecordIOParser(SizedParser):
         super()._finish()
         if self._size is not None:
             raise self._cut("before the last part of a multi-part record")
+
+
+class Collector(Protocol):
+    """Takes one record's bytes as they arrive, and gives whatever then stands for it."""
+
+    def write(self, piece: Chunk) -> None: ...
+
+    def finish(self) -> Any: ...
+
+
+class PiecewiseRecordIOParser(RecordIOParser):
+    """Holds no record itself, so by default one may be of any size."""
+
+    default_limit = sys.maxsize
+
+    def __init__(
+        self, collector: Callable[[], Collector], max_record_bytes: int | None, first: int
+    ) -> None:
+        super().__init__(max_record_bytes, first)
+        self._collector, self._record = collector, collector()
+        self._flag = self._length = self._arrived = 0
+        """Of the part whose header is held."""
+
+    def _feed(self, chunk: Chunk) -> None:
+        data = memoryview(chunk)
+        while data:
+            if missing := self.header_size - len(self._held):
+                self._held += data[:missing]
+                data = data[missing:]
+                if len(self._held) < self.header_size:
+                    return
+                self._begin_part()
+            piece = data[: (self._length + 3 & -4) - self._arrived]
+            self._record.write(piece[: max(0, self._length - self._arrived)])
+            self._arrived, data = self._arrived + len(piece), data[len(piece) :]
+            if self._arrived == self._length + 3 & -4:
+                self._end_part()
+
+    def _begin_part(self) -> None:
+        magic, length = _HEADER.unpack(self._held)
+        if magic != _MAGIC:
+            raise self._no_magic(self._held[:4])
+        self._flag, self._length = length >> 29, length & MAX_PART_BYTES
+        self._check_part(self._flag, self._length)
+
+    def _end_part(self) -> None:
+        self._held, self._arrived = bytearray(), 0
+        if self._flag in (_FIRST, _MIDDLE):
+            self._size = (self._size or 0) + self._length
+        else:
+            self._group.append(self._record.finish())
+            self._record, self._size = self._collector(), None
+
+    def _finish(self) -> None:
+        if len(self._held) == self.header_size:
+            raise self._cut(f"after {self._arrived:,} of this record's {self._length:,} bytes")
+        self._needed = self.header_size
+        super()._finish()
 
 
 def _restored(parts: bytes, cuts: list[int]) -> bytes:

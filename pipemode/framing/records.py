@@ -1,6 +1,6 @@
 """A whole stream: inflate it if need be, tell its format, and split it into records."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
@@ -39,6 +39,8 @@ class Limits:
 
     max_record_bytes: int | None = None
     max_inflation: float = gzip.MAX_INFLATION
+    collector: Callable[[], recordio.Collector] | None = None
+    """Takes each RecordIO record or whole file, where those need not fit in memory."""
 
     def __post_init__(self) -> None:
         if self.max_record_bytes is not None and self.max_record_bytes < 1:
@@ -80,12 +82,17 @@ class Records:
             if not head:
                 return
             self.format = self._choose(head)
-            parser = _PARSERS[self.format](self._limits.max_record_bytes, self.count)
-            for group in parser.parse(chunks):
+            for group in self._parser().parse(chunks):
                 self.count += len(group)
                 yield group
         except gzip.GzipError as error:
             raise StreamError(error.cause, error.remedy, place=f"record {self.count}") from error
+
+    def _parser(self) -> Parser:
+        collector, limit = self._limits.collector, self._limits.max_record_bytes
+        if collector and self.format == RECORDIO:
+            return recordio.PiecewiseRecordIOParser(collector, limit, self.count)
+        return _PARSERS[self.format](limit, self.count)
 
     def _choose(self, head: bytes) -> str:
         expected, found = self.format, detect(head)

@@ -32,7 +32,7 @@ def serve_channels(
             if channel.manifest and not file.fields:
                 attributes[name] = _attributes(name, uris[name], log)
             staging.add_channel(name, channel, attributes[name])
-        uris |= staging.uris
+        uris, attributes = uris | staging.uris, attributes | staging.attributes
         channels = [
             data_channel(name, channel, uris[name], attributes[name], seed=0)
             for name, channel in file.channels.items()

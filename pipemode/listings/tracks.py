@@ -50,6 +50,10 @@ class Part(BaseModel):
     """The recording's time, in seconds, when the file's own clock shows 0."""
     follows: bool = False
     """Whether windows run on into it from the part that ends where it starts."""
+    picks: tuple[NonNegativeInt, ...] | None = None
+    """A piece's samples, by frame: those that `fps` keeps on the whole recording's clock."""
+    context: tuple[NonNegativeInt, NonNegativeInt] = (0, 0)
+    """How many of its first and last samples belong to the pieces on either side."""
 
 
 class Timeline(BaseModel):
@@ -67,8 +71,10 @@ class Timeline(BaseModel):
     @model_validator(mode="after")
     def _in_order(self) -> "Timeline":
         edges = [edge for stretch in self.stretches or () for edge in stretch]
-        if any(a > b for a, b in pairwise([*edges, self.frames])):
-            raise ValueError(f"the stretches must be in order, within the {self.frames:,} frames")
+        picks = [pick + 1 for pick in (self.part and self.part.picks) or ()]
+        for name, numbers in (("stretches", edges), ("picks", picks)):
+            if any(a > b for a, b in pairwise([*numbers, self.frames])):
+                raise ValueError(f"the {name} must be in order, within the {self.frames:,} frames")
         return self
 
     @property

@@ -24,6 +24,8 @@ log = logging.getLogger("pipemode")
 
 Element = tuple[Any, Position]
 
+LANES = 8
+
 
 class _Opened:
     """An epoch that is being read, with what a look at its shapes has taken from it."""
@@ -62,6 +64,8 @@ class Epochs:
         """Is told of each bad or filtered sample, just before the next element is finished."""
         self.host = host
         """Which of a job's hosts reads them. Each draws random numbers of its own."""
+        self.lanes = LANES
+        """How many recordings are read side by side, where they are to be shuffled."""
         self.position = Position()
         """Just after the last element that the consumer took."""
         self.meter = Meter()
@@ -158,6 +162,7 @@ class Epochs:
         this = Pass(start.epoch, stop, self.meter, history, start.mark.number)
         this.host, this.replayed_digest = self.host or request.share.host, start.mark.digest
         this.threads = self.threads
+        this.lanes = self.lanes if request.mixes and not self.dropped else 1
         this.drops = Drops(self.dropped, at_once=not running) if self.dropped else None
         consumed, mark = 0, START
         with self._pipeline(running, request, this) as elements:
@@ -168,6 +173,8 @@ class Epochs:
                 if consumed <= start.consumed and this.replayed >= 0:
                     if mark > start.mark or (consumed == start.consumed and mark != start.mark):
                         break
+                    if consumed == start.consumed:
+                        this.replayed = -1  # The rest of a video has the same mark, but is new.
                     continue
                 if consumed == 1 and start.consumed:
                     _say_reordered(start)

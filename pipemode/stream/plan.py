@@ -78,8 +78,10 @@ class Plan:
 
     def state(self, position: Position) -> dict[str, Any]:
         state = {**position.to_dict(), "steps": self._settings(), **self.epochs.source.state()}
-        share = arranged(self.epochs.source, self.steps)[0].share
-        return state if share == ALONE else state | {"shard": list(share)}
+        request, _ = arranged(self.epochs.source, self.steps)
+        if request.mixes:
+            state["lanes"] = self.epochs.lanes
+        return state if request.share == ALONE else state | {"shard": list(request.share)}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         position = Position.from_dict(dict(state))
@@ -102,6 +104,8 @@ class Plan:
                 f"shard{tuple(share)}",
                 "keep a state for each share, or use one from the end of an epoch.",
             )
+        if position.consumed:  # It holds only in its own order, and some releases mixed nothing.
+            self.epochs.lanes = int(state.get("lanes", 1))
         self.epochs.source.restore(state)
         self.epochs.seek(position)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.stream.drops import Drops
-from pipemode.stream.sample import Mark
+from pipemode.stream.sample import Mark, Sample
 
 
 @dataclass
@@ -106,6 +106,11 @@ class Pass:
     """The number from which on the samples are clips that were dealt to this share alone."""
     in_segments: bool = False
     """Whether sequences come in segments, which need not follow one another."""
+    lanes: int = 1
+    """How many recordings are read side by side."""
+
+    def lane_of(self, sample: Sample) -> int:
+        return abs(sample.segment) % self.lanes
 
     def seed(self, seed: int, number: int) -> tuple[int, ...]:
         """What seeds the random numbers of this pass's element `number`, on this host."""

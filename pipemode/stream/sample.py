@@ -33,6 +33,12 @@ class Provenance:
     """Whether no window may reach back from it to the sample before."""
     values: Mapping[str, Any] | None = None
     """As they are listed, with no object fetched."""
+    time: float | None = None
+    """Of a still picture that says when it was taken."""
+    rate: float | None = None
+    """How many such pictures came in a second."""
+    names: Callable[[int], str] | None = None
+    """Where a track names its sequences, the name at each of the recording's frames."""
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +62,12 @@ class Place:
     """Whether those samples are a sequence of their own."""
     absent: frozenset[str] = frozenset()
     """The values that were not stored, and for which it has stand-ins."""
+    source_frame: int | None = None
+    """For a video's frame, its number in the recording, whichever frames `fps` keeps."""
+    time: float | None = None
+    """Its seconds on the recording's clock, if that has one."""
+    rate: float | None = None
+    """How many samples the video gives for each second."""
 
     def __call__(self) -> str:
         return self.words(self)
@@ -94,7 +106,10 @@ class Sample:
         self.mark = mark
         """The mark of the newest stored sample that this one depends on."""
         self.segment = segment
-        """Neighbours with different segments have a gap between them that no window may cross."""
+        """Neighbours with different segments have a gap between them that no window may cross.
+
+        It is negated for a frame that a pack's piece holds only as its neighbour's context.
+        """
         self.place = place
 
     def names(self) -> Iterator[str]:

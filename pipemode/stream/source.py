@@ -3,14 +3,18 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Raw, Spec
+from pipemode.fields.video.field import Video
 from pipemode.framing.crc import crc32c
+from pipemode.listings.tracks import Track, read_track
 from pipemode.listings.window_shape import WindowShape
+from pipemode.storage.large import LargeFile
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Provenance
 
@@ -93,6 +97,8 @@ class SourceRequest:
     """Whether samples are dropped or added on their way to the window."""
     clips_only: bool = False
     """Whether there is a window, and nothing stored but a clip could show where sequences end."""
+    mixes: bool = False
+    """Whether videos' frames are to be shuffled, so that several may be read side by side."""
 
 
 Groups = Generator[list[Encoded], None, None]
@@ -116,10 +122,25 @@ def checksum(values: Mapping[str, Raw], digest: int = 0) -> int:
             digest = crc32c(raw, digest)
         elif isinstance(raw, list):
             digest = crc32c(b"".join(raw), digest)
+        elif isinstance(raw, LargeFile):
+            for chunk in raw.chunks():
+                digest = crc32c(chunk, digest)
         else:  # A file counts by name alone, so that its folder can move.
             data = bytes(Path(raw.name)) if isinstance(raw, Path) else raw.tobytes()
             digest = crc32c(data, digest)
     return digest
+
+
+def scratch_bytes(sample: Encoded) -> int:
+    """How much temporary disk its values take."""
+    values = () if isinstance(sample.values, Unread) else sample.values.values()
+    return sum(raw.scratch_bytes for raw in values if isinstance(raw, LargeFile))
+
+
+def stored_track(raw: Raw) -> Track | None:
+    if isinstance(raw, LargeFile) and next(raw.chunks(), b"").lstrip().startswith(b"{"):
+        raw = raw.read_bytes()
+    return read_track(raw)
 
 
 class Source(ABC):
@@ -144,6 +165,24 @@ class Source(ABC):
     def holds_sequences(self) -> bool:
         """Whether what is stored shows where sequences end, with no field to name them."""
         return any(field.holds_sequence for field in self.fields.values())
+
+    @property
+    def videos(self) -> dict[str, Video]:
+        """The fields that read a file in parts, so that it may be larger than memory."""
+        return {name: field for name, field in self.fields.items() if isinstance(field, Video)}
+
+    @property
+    def holds_recordings(self) -> bool:
+        """Whether a stored sample is a video, of which each frame becomes a sample."""
+        return any(field.holds_sequence for field in self.videos.values())
+
+    def follows(self, sample: Encoded) -> bool:
+        """Whether its tracks say that it goes on from the sample before, as a chapter does."""
+        with suppress(SampleError):  # Decoding it will say what is wrong.
+            for name in sample.values.keys() - self.videos.keys():
+                if track := stored_track(sample.values[name]):
+                    return bool(track.timeline.part and track.timeline.part.follows)
+        return False
 
     @abstractmethod
     def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:

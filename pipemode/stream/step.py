@@ -24,6 +24,11 @@ class Step(ABC):
     one_for_one: ClassVar[bool] = False
     """Whether it makes as many elements as it is given."""
 
+    @property
+    def needs_order(self) -> bool:
+        """Whether it would matter to it that several recordings' frames came in turns."""
+        return False
+
     @abstractmethod
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
         """A generator of one epoch. Nothing is read, or opened, unless it asks for `elements`."""

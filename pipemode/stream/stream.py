@@ -84,11 +84,12 @@ class Stream:
         per worker, and its result is `fn`'s second argument. If `fn` has a parameter named
         `rng`, it gets a NumPy generator seeded by `seed`, the epoch and the sample's number.
         """
-        workers = worker_count() if workers is None else whole("workers", workers)
+        count = worker_count() if workers is None else whole("workers", workers)
         function = UserFunction(fn, setup)
         declared = None if fields is None else _declared(fields)
         outputs = Outputs(function.name, declared, self._plan.known_specs() or {})
-        return extended(self, Map(function, outputs, whole("seed", seed, 0), workers, processes))
+        seed, alone = whole("seed", seed, 0), workers == 1
+        return extended(self, Map(function, outputs, seed, count, processes, one_by_one=alone))
 
     def filter(self, fn: Callable[..., Any]) -> "Stream":
         """Keep the samples for which `fn` is true. Windows close over the gaps."""
@@ -137,7 +138,10 @@ class Stream:
         return extended(self, step)
 
     def shuffle(self, size: int, seed: int = 0, run: int = 1) -> "Stream":
-        """Shuffle afresh each epoch through a buffer of `size`, keeping runs of `run` together."""
+        """Shuffle afresh each epoch through a buffer of `size`, keeping runs of `run` together.
+
+        Videos that give a sample for each frame are then read several at a time.
+        """
         step = Shuffling(whole("size", size), whole("seed", seed, 0), whole("run", run))
         plan = Plan(self._plan.epochs, before_shuffle(self._plan.steps, step.run))
         return Stream(plan.then(step))

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pipemode.errors import ConfigError, SampleError, is_whole, needs_extra
 from pipemode.fields.array import check_bytes, checked_dtype
-from pipemode.fields.base import Field, Origin, Raw, Rows, Spec, as_bytes
+from pipemode.fields.base import Field, OpenVideo, Origin, Raw, Rows, Spec, as_bytes
 from pipemode.fields.image.field import DTYPES, Image
 from pipemode.fields.video.clock import Clock, Numbers
 from pipemode.fields.video.sampling import Draw, Sampling, spread
@@ -148,6 +148,12 @@ class Video(Field):
         if self.frames is not None:
             return super().expand(name, raw, origin)
         return Rows(self._rows(name, raw), sequence=True)
+
+    def open_video(self, raw: Raw) -> OpenVideo | None:
+        if self.frames is not None:
+            return None
+        reader = self.reader(raw)
+        return OpenVideo(reader.clock, reader.frames, self.fps)
 
     def _rows(self, name: str, raw: Raw) -> Iterator[VideoRow]:
         reader = self.reader(raw)

@@ -27,6 +27,8 @@ class Staging(ABC):
         self._location, self._folder, self._scratch = folder, Path(folder.text), scratch
         self.uris: dict[str, str] = {}
         """Where the channels will be that are not read from their own locations."""
+        self.attributes: dict[str, list[str]] = {}
+        """What the pipes of those that are manifests are to send."""
 
     def add_job(self, job: Job, starting: StartingWeights) -> None:
         for name, channel in job.channels.items():
@@ -48,7 +50,10 @@ class Staging(ABC):
             self._add_unpiped(name, config, manifest, lists_objects(config, attributes))
         elif not (remote or self.reads_in_place) or manifest.needs_copy():
             copy = self._scratch / "manifests" / f"{name}.manifest"
-            manifest.write(copy, manifest.objects(config.mode, self._add_object))
+            uris = manifest.objects(config.mode, self._add_object)
+            uris |= manifest.spill(self._scratch / "tracks" / name, self._add_object)
+            manifest.write(copy, uris)
+            self.attributes[name] = manifest.sent
             self.uris[name] = self._add_text(name, copy)
 
     def _add_unpiped(

@@ -4,16 +4,19 @@ SageMaker takes only strict lines, so whatever else pipemode can read goes as a 
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import ChannelConfig
-from pipemode.listings.manifest import Row, read_batches
+from pipemode.listings.manifest import Row, as_sent, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
+from pipemode.listings.tracks import attribute_of
 from pipemode.prepare.manifest.writing import strict_line
 from pipemode.storage.aws import AwsError
-from pipemode.storage.locations import Location, Missing, is_s3, split_uri
+from pipemode.storage.locations import Location, Missing, is_s3, locate, split_uri
 
 _ADVICE = "pipemode check JOB lists every problem"
 _OR_PIPE = "or use mode: Pipe"
@@ -27,6 +30,15 @@ class ChannelManifest:
         self._file, self._attributes = TextFile(location), attributes
         self._referring = list(filter(is_reference, attributes))
         self._references = References(location)
+        self._behind: set[str] = set()
+        """Those that some line holds behind a reference, as it does a long track."""
+        self._spilt: dict[tuple[int, str], Location] = {}
+        """The files that hold their inline values, by line and attribute."""
+
+    @property
+    def sent(self) -> list[str]:
+        """The attributes' names in a pipe, once `objects` has read the lines."""
+        return [f"{name}-ref" if name in self._behind else name for name in self._attributes]
 
     def needs_copy(self) -> bool:
         """Whether a pipe could not bring it as it is. If a line is faulty, copying says so."""
@@ -44,7 +56,7 @@ class ChannelManifest:
         """The URI of each object. `stage` gives that of a local file, and takes its place."""
         uris: dict[Location, str] = {}
         for number, row in self._lines():
-            for file in (row[name] for name in self._referring):
+            for file in _files(row).values():
                 if file not in uris:
                     place = self._file.place(number)
                     if mode != "Pipe":
@@ -53,12 +65,28 @@ class ChannelManifest:
                     uris[file] = stage(local, place) if local else file.text
         return uris
 
+    def spill(self, folder: Path, stage: Callable[[Path, str], str]) -> dict[Location, str]:
+        """A pipe's lines must have the same names, so short tracks join the long ones in files."""
+        uris = {}
+        for number, row in self._lines() if self._behind else ():
+            for name in sorted(self._behind & row.keys()):
+                path = folder / f"{len(self._spilt)}.track"
+                folder.mkdir(parents=True, exist_ok=True)
+                path.write_text(as_sent(row[name]), "utf-8")
+                self._spilt[number, name] = file = locate(path)
+                uris[file] = stage(path, self._file.place(number))
+        return uris
+
     def write(self, copy: Path, references: Mapping[Location, str]) -> None:
         """Write the lines, with what `references` has for each object."""
         copy.parent.mkdir(parents=True, exist_ok=True)
         with copy.open("wb") as file:
             for number, row in self._lines():
-                row |= {name: references[row[name]] for name in self._referring}
+                for name in self._behind & row.keys():
+                    if spilt := self._spilt.get((number, name)):
+                        row[f"{name}-ref"] = spilt
+                        del row[name]
+                row |= {name: references[found] for name, found in _files(row).items()}
                 try:
                     file.write(strict_line(row))
                 except ConfigError as error:
@@ -80,8 +108,7 @@ class ChannelManifest:
         for numbers, rows in read_batches(self._file):
             for number, row in zip(numbers, rows, strict=True):
                 try:
-                    kept = {name: row[name] for name in self._attributes}
-                    kept |= {name: self._references.locate(row[name]) for name in self._referring}
+                    kept = dict(map(partial(self._held, row), self._attributes))
                 except KeyError as error:
                     cause = f"the attribute {error} is missing"
                     raise self._file.fault(number, cause, _ADVICE) from None
@@ -90,6 +117,16 @@ class ChannelManifest:
                 yield number, kept
         if not number:
             raise self._file.fault(None, "there are no lines", _ADVICE)
+
+    def _held(self, row: Row, name: str) -> tuple[str, Any]:
+        if (attribute := attribute_of(name, row)) != name:
+            self._behind.add(name)
+        value = row[attribute]
+        return attribute, self._references.locate(value) if is_reference(attribute) else value
+
+
+def _files(row: Row) -> dict[str, Location]:
+    return {name: value for name, value in row.items() if is_reference(name)}
 
 
 def lists_objects(config: ChannelConfig, attributes: list[str]) -> bool:

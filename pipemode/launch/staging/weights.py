@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipemode.errors import ConfigError
+from pipemode.job.classes import require_same_numbers
 from pipemode.job.keys.schema import BUILT_IN_MODELS, Job
 from pipemode.job.saved.description import DESCRIPTION, read_description
 from pipemode.listings import weights
@@ -46,7 +47,7 @@ class StartingWeights:
                     log.warning("warning: %s does not travel with the job: %s", source, error)
         if job.train.init_from:
             try:
-                self._add_model(base.resolve(job.train.init_from))
+                self._add_model(job, base.resolve(job.train.init_from))
             except ConfigError as error:
                 if not self._resumes():
                     raise error.at("train.init_from") from error.__cause__
@@ -72,11 +73,13 @@ class StartingWeights:
         self._record = found.record(source)
         self._place(f"{weights.ENCODER}/{weights.RECORD}").write_text(self._record)
 
-    def _add_model(self, model: Location) -> None:
+    def _add_model(self, job: Job, model: Location) -> None:
         """As a copy, since a restart moves the run that it may be part of."""
         with model_folder(model, wanted={KERAS_MODEL, DESCRIPTION}.__contains__) as folder:
             if not (folder / KERAS_MODEL).is_file():
                 raise ConfigError(f"{model!r} has no {KERAS_MODEL}", "name a job file's model")
+            if description := read_description(folder):
+                require_same_numbers(job, description.job)
             self.digests["train.init_from"] = _digest(folder / KERAS_MODEL)
             shutil.copyfile(folder / KERAS_MODEL, self._place(weights.INIT_FROM))
             with suppress(ConfigError):

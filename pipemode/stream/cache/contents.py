@@ -133,5 +133,6 @@ class CachedEpoch:
         this.history.skipped[:] = filled.history.skipped
         this.history.rewritten.update(filled.history.rewritten)
         this.in_segments, this.first_dealt = filled.in_segments, filled.first_dealt
+        this.lanes = filled.lanes
         meter.samples_read = meter.samples_cached = filled.meter.samples_read
         meter.samples_skipped = filled.meter.samples_skipped

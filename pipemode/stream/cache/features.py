@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import count
 from typing import Any, cast
 
 import numpy as np
@@ -102,12 +102,14 @@ class Encoding(Step):
         def sequence_of(frame: Sample) -> Any:
             if views.augmenting.last is None:  # With no window, each sample is drawn for.
                 return frame
-            return frame.segment, self.sequence and sequence_id(frame.get(self.sequence))
+            return abs(frame.segment), self.sequence and sequence_id(frame.get(self.sequence))
 
-        for number, (_, sequence) in enumerate(groupby(frames, sequence_of)):
-            changes = views.changes(number, this)
-            for frame in sequence:
-                yield frame, *(ChangedFrame(frame, change) for change in changes)
+        numbers, lanes = count(), dict[int, tuple[Any, list[Change]]]()
+        for frame in frames:
+            sequence, lane = sequence_of(frame), this.lane_of(frame)
+            if lane not in lanes or lanes[lane][0] != sequence:
+                lanes[lane] = sequence, views.changes(next(numbers), this)
+            yield frame, *(ChangedFrame(frame, change) for change in lanes[lane][1])
 
     def _columns(self, frames: Sequence[Sample], this: Pass) -> dict[str, Any]:
         gather, place = partial(frames[0].gather, frames), frames[0].place

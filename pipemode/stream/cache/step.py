@@ -59,7 +59,8 @@ class Caching(Step):
         """A share, or a pack, may bring other samples for other windows."""
         for filled_for, contents in self._kept.items():
             whole = request.share == filled_for.share == ALONE and not contents.filled.in_segments
-            if whole or request == filled_for:
+            in_order = contents.filled.lanes == 1
+            if (whole and (in_order or request.mixes)) or request == filled_for:
                 return contents
         return None
 

@@ -1,12 +1,15 @@
 """One pass's samples: numbered, decoded and expanded, with the bad ones skipped and counted."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
+from typing import Any
 
 from pipemode.errors import SampleError
+from pipemode.listings.tracks import Timeline
+from pipemode.stream.decoding.mixing import mixed
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
-from pipemode.stream.decoding.values import SampleDecoder, Task
+from pipemode.stream.decoding.values import Decoded, SampleDecoder, Task
 from pipemode.stream.drops import Dropped
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Mark, Place, Sample
@@ -22,44 +25,103 @@ def samples(
     source: Source, groups: Groups, reading: Stop, this: Pass
 ) -> Generator[Sample, None, None]:
     """`reading` is the stop flag that `groups` was opened with."""
-
-    def words(at: Place) -> str:
-        bare = Encoded({}, at.record, at.file, None, at.frame, provenance=at.provenance)
-        part = f", frame {at.part}" if at.part and at.provenance else ""
-        return source.place(this.epoch, bare) + part
-
     decoder, marked = SampleDecoder(source, this), _marked(groups, this, source.resumable)
     decoded = in_parallel(decoder, marked, reading) if this.threads else in_turn(decoder, marked)
-    segment = serial = first = 0
+    lanes = [_Numbering(decoder, lane).samples for lane in range(this.lanes)]
     with closing(decoded):
+        yield from mixed(decoded, lanes, source.follows) if this.lanes > 1 else lanes[0](decoded)
+
+
+class _Numbering:
+    """Gives one lane's samples their places and segments."""
+
+    def __init__(self, decoder: SampleDecoder, lane: int) -> None:
+        self._decoder, self._source, self._this = decoder, decoder.source, decoder.this
+        self._segment, self._gap = lane, decoder.this.lanes
+        self._serial = self._first = 0
+        self._open_end: tuple[int, Timeline, int] | None = None
+        """Of the latest video: its number, its timeline and its last segment."""
+
+    def samples(self, decoded: Iterable[Decoded]) -> Generator[Sample, None, None]:
+        expanding, meter, words = self._decoder.expanding, self._this.meter, self._words
         for encoded, mark, values in decoded:
-            segment += encoded.frame == 0 or encoded.starts_segment
+            if encoded.frame == 0 or encoded.starts_segment:
+                self._segment += self._gap
+            serial = self._serial
             if (named := encoded.provenance) and named.number is not None:
-                first = serial - named.number
-            place = Place(
-                words, encoded.record, encoded.file, encoded.frame, serial, serial - first, named
-            )
-            try:
-                if isinstance(values, SampleError):
-                    raise values
-                if not (columns := decoder.expanding and decoder.columns(values)):
-                    this.meter.samples_read += 1
-                    serial += 1
-                    yield Sample(values, mark, segment, place)
-                    continue
+                self._first = serial - named.number
+            number = serial - self._first
+            place = Place(words, encoded.record, encoded.file, encoded.frame, serial, number, named)
+            if isinstance(values, SampleError):
+                self._skip(values, encoded, mark, place)
+            elif expanding:
+                yield from self._expanded(encoded, mark, values, place)
+            else:
+                meter.samples_read += 1
+                self._serial = serial + 1
+                yield Sample(values, mark, self._segment, place)
+
+    def _expanded(
+        self, encoded: Encoded, mark: Mark, values: dict[str, Any], place: Place
+    ) -> Generator[Sample, None, None]:
+        with closing(self._rows(encoded, mark, values, place)) as rows:
+            for row, at, segment in rows:
+                if isinstance(row, SampleError):
+                    self._skip(row, encoded, mark, at)
+                else:
+                    self._this.meter.samples_read += 1
+                    self._serial += 1
+                    yield Sample(row, mark, segment, at)
+
+    def _rows(
+        self, encoded: Encoded, mark: Mark, values: dict[str, Any], place: Place
+    ) -> Generator[tuple[dict[str, Any] | SampleError, Place, int], None, None]:
+        decoder = self._decoder
+        try:
+            if line := decoder.line_frames(encoded, values):
+                place.apart = True
+                self._begin(line.timeline, mark)
+                with closing(decoder.frames(encoded, mark, line, values)) as frames:
+                    for row, moment in zip(frames, line.moments(), strict=True):
+                        place.source_frame, place.time, place.rate, starts, context = moment
+                        self._segment += self._gap * starts
+                        found = _at_frame(row, place) if isinstance(row, SampleError) else row
+                        yield found, place, -self._segment if context else self._segment
+                        place = place.next_part()
+                if line.ends_open:
+                    self._open_end = mark.number, line.timeline, self._segment
+            else:
+                columns = decoder.columns(values)
                 place.apart = any(rows.sequence for rows in columns.values())
-                segment += place.apart
-                for row in decoder.rows(encoded, columns, values):
-                    this.meter.samples_read += 1
-                    serial += 1
-                    yield Sample(row, mark, segment, place)
+                self._segment += self._gap * place.apart
+                for row in decoder.rows(encoded, columns, values) if columns else [values]:
+                    yield row, place, self._segment
                     place = place.next_part()
-                segment += place.apart
-            except SampleError as error:
-                _skip(error, mark, this, source.max_bad)
-                if this.drops:
-                    this.drops.add(Dropped(place, error, encoded))
-                segment, serial = segment + 1, serial + 1
+            self._segment += self._gap * place.apart
+        except SampleError as error:
+            yield error, place, self._segment
+
+    def _begin(self, timeline: Timeline, mark: Mark) -> None:
+        """A video begins a segment, unless it is a chapter that comes straight after its last."""
+        number, earlier, segment = self._open_end or (0, None, 0)
+        joined = number + 1 == mark.number and timeline.follows(earlier)
+        self._segment = segment if joined else self._segment + self._gap
+
+    def _skip(self, error: SampleError, encoded: Encoded, mark: Mark, place: Place) -> None:
+        _count_bad(error, mark, self._this, self._source.max_bad)
+        if self._this.drops:
+            self._this.drops.add(Dropped(place, error, encoded))
+        self._segment += self._gap
+        self._serial += 1
+
+    def _words(self, at: Place) -> str:
+        bare = Encoded({}, at.record, at.file, None, at.frame, provenance=at.provenance)
+        part = f", frame {at.part}" if at.part and at.provenance else ""
+        return self._source.place(self._this.epoch, bare) + part
+
+
+def _at_frame(error: SampleError, place: Place) -> SampleError:
+    return error.but(place=f"{error.place}, frame {place.source_frame}")
 
 
 def _marked(groups: Groups, this: Pass, resumable: bool) -> Generator[Task, None, None]:
@@ -79,7 +141,7 @@ def _marked(groups: Groups, this: Pass, resumable: bool) -> Generator[Task, None
             yield marked
 
 
-def _skip(error: SampleError, mark: Mark, this: Pass, limit: int) -> None:
+def _count_bad(error: SampleError, mark: Mark, this: Pass, limit: int) -> None:
     if not limit:
         raise error
     if this.meter.samples_skipped == limit:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipemode.fields.base import OBJECT_DTYPES
 from pipemode.stream.decoding.values import Decoded, SampleDecoder, Task
-from pipemode.stream.source import Encoded, Unread
+from pipemode.stream.source import Encoded, Unread, scratch_bytes
 from pipemode.stream.threads import Ahead, Stop, result, worker_count
 
 _TASK_BYTES = 8 << 20
@@ -21,6 +21,8 @@ _TASK_SECONDS = 0.05
 _MOST_SAMPLES = 256
 _SMALL_BYTES = 1 << 13
 """Smaller samples are mostly Python's work, which more threads would only slow down."""
+_SCRATCH_AHEAD = 2 << 30
+"""How much temporary disk the samples that wait their turn may take, beyond the first."""
 
 
 class _GrowingTask:
@@ -62,9 +64,9 @@ def in_parallel(
     """`reading` is the stop flag that `groups` was opened with."""
     this, workers = decoder.this, worker_count()
     pool = ThreadPoolExecutor(workers, "pipemode-decode")
-    tasks = Ahead(
-        _started(decoder, groups, pool, workers), 2 * workers + 2, reading, "pipemode-read"
-    )
+    depth = 2 * workers + 2
+    spaced = _spaced(groups, depth) if decoder.source.videos else groups
+    tasks = Ahead(_started(decoder, spaced, pool, workers), depth, reading, "pipemode-read")
     try:
         while True:
             started = time.perf_counter()
@@ -78,9 +80,18 @@ def in_parallel(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _spaced(groups: Generator[Task, None, None], depth: int) -> Generator[Task | None, None, None]:
+    """A temporary file takes up places in the queue, each a None, by its size."""
+    with closing(groups):
+        for group in groups:
+            places = sum(scratch_bytes(encoded) for encoded, _ in group) * depth // _SCRATCH_AHEAD
+            yield group
+            yield from [None] * min(places, depth)
+
+
 def _started(
     decoder: SampleDecoder,
-    groups: Generator[Task, None, None],
+    groups: Generator[Task | None, None, None],
     pool: ThreadPoolExecutor,
     workers: int,
 ) -> Generator["list[Decoded] | Future[list[Decoded]]", None, None]:
@@ -100,7 +111,11 @@ def _started(
         return decoded
 
     with closing(groups):
-        for group in filter(None, groups):
+        for group in groups:
+            if group is None:
+                yield []
+            if not group:
+                continue
             weight = max(_stored_bytes(group[0][0]), _stored_bytes(group[-1][0]), decoded_bytes, 1)
             small, start = weight < _SMALL_BYTES, 0
             while start < len(group):

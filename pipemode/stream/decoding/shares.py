@@ -4,9 +4,10 @@ from collections.abc import Hashable, Iterable, Mapping
 from contextlib import closing
 
 from pipemode.fields.base import Raw
+from pipemode.listings.tracks import holds_track
 from pipemode.stream.position import Pass
 from pipemode.stream.sequences import scattered, sequence_id
-from pipemode.stream.source import ALONE, Groups, Source, SourceRequest, by_record, checksum
+from pipemode.stream.source import ALONE, Encoded, Groups, Source, SourceRequest, by_record, checksum
 
 
 def own_share(source: Source, groups: Groups, request: SourceRequest, this: Pass) -> Groups:
@@ -22,6 +23,7 @@ def _dealt(source: Source, groups: Groups, request: SourceRequest, this: Pass) -
     begun: set[Hashable] = set()
     current: Hashable = None
     number, turn, rank, mine = 0, -1, None, share.takes(0)
+    videos = source.holds_recordings
 
     def takes(contents: Iterable[Mapping[str, Raw]]) -> bool:
         return share.takes(_drawn(contents) if request.any_order else turn)
@@ -33,7 +35,9 @@ def _dealt(source: Source, groups: Groups, request: SourceRequest, this: Pass) -
                 sample = record[0]
                 if sample.file_rank is not None and sample.file_rank != rank:
                     rank, turn = sample.file_rank, sample.file_rank - 1
-                if sequence is None:
+                if videos and not request.any_order and goes_on(source, sample, request):
+                    pass
+                elif sequence is None:
                     turn += 1
                     if request.clips_only and this.first_dealt is None and sample.frame is not None:
                         this.first_dealt = number
@@ -43,7 +47,7 @@ def _dealt(source: Source, groups: Groups, request: SourceRequest, this: Pass) -
                 elif sequence in sample.values:
                     raw = sample.values[sequence]
                     if (identity := sequence_id(raw)) != current:
-                        if identity in begun:
+                        if identity in begun and not videos:
                             raise scattered(source.place(this.epoch, sample), identity)
                         begun.add(identity)
                         current, turn = identity, turn + 1
@@ -52,6 +56,13 @@ def _dealt(source: Source, groups: Groups, request: SourceRequest, this: Pass) -
                     kept += record
                 number += len(record)
             yield kept
+
+
+def goes_on(source: Source, sample: Encoded, request: SourceRequest) -> bool:
+    """Whether it is a chapter that must stay with the one before, with no name to say so."""
+    name = sample.values.get(request.sequence or "")
+    named = type(name) is bytes and not holds_track(name)
+    return bool(request.window) and not named and source.follows(sample)
 
 
 def _drawn(contents: Iterable[Mapping[str, Raw]]) -> int:

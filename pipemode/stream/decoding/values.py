@@ -1,22 +1,30 @@
 """Decoding stored samples by their fields. A replay puts the work off until a value is needed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import Any
 
 from pipemode.errors import MissingExtraError, PipeModeError, SampleError
-from pipemode.fields.base import Origin, Rows
+from pipemode.fields.base import OpenVideo, Origin, Raw, Rows
+from pipemode.listings.tracks import Track, holds_track
+from pipemode.stream.decoding.videos import LineFrames
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Mark, own_copy
-from pipemode.stream.source import Encoded, Source
+from pipemode.stream.source import Encoded, Source, stored_track
 
 Task = list[tuple[Encoded, Mark]]
 """Consecutive samples that are decoded together."""
 
 
 Decoded = tuple[Encoded, Mark, dict[str, Any] | SampleError]
+
+_NEEDS_VIDEO = SampleError(
+    "this is a track, which has a value for each frame of its line's video",
+    "read the video too, with frames: null (in Python, Video(None))",
+)
 
 
 @dataclass
@@ -58,6 +66,44 @@ class SampleDecoder:
             decoded[at] = encoded, mark, values
         return decoded
 
+    def line_frames(self, encoded: Encoded, values: dict[str, Any]) -> LineFrames | None:
+        """Takes out the videos and their tracks."""
+        videos = {n: values.pop(n) for n in self.expanding if isinstance(values.get(n), OpenVideo)}
+        tracks = {n: values.pop(n) for n in list(values) if isinstance(values[n], Track)}
+        for name in () if videos else tracks:
+            if name not in self.source.expendable:
+                raise self._located(_NEEDS_VIDEO, encoded, name)
+        if not videos:
+            return None
+        try:
+            # A track that no field reads still says which frames are read.
+            unread = (name for name in encoded.values if name not in self.source.fields)
+            others = {name: stored_track(encoded.values[name]) for name in unread}
+            return LineFrames(videos, tracks | {n: track for n, track in others.items() if track})
+        except SampleError as error:
+            raise self._located(error, encoded) from None
+
+    def frames(
+        self, encoded: Encoded, mark: Mark, line: LineFrames, values: dict[str, Any]
+    ) -> Generator[dict[str, Any] | SampleError, None, None]:
+        """Each frame's values. A bad value in a track spoils only its own frames."""
+        this, origin = self.this, Origin(self.this.epoch, mark.number)
+        # A fault in a video shows only when it is decoded, and must show again in the same place.
+        sound = mark.number not in this.history.skipped
+        columns = self.columns(values)
+        with ExitStack() as stack:
+            for name in line.videos:
+                pixels = line.pixels(name, this, lambda: sound and mark.number <= this.replayed)
+                columns[name] = Rows(_named(name, stack.enter_context(closing(pixels))))
+            labels = [name for name in line.tracks if name in self.source.fields]
+            for name in labels:
+                decode = partial(self._decoded, encoded, origin, name)
+                columns[name] = Rows(_named(name, line.labels(name, decode)))
+            for row in self.rows(encoded, columns, values):
+                bad = [name for name in labels if isinstance(row[name], SampleError)]
+                faults = [(name, row.pop(name)) for name in bad]
+                yield next((e for name, e in faults if name not in self.source.expendable), row)
+
     def columns(self, values: dict[str, Any]) -> dict[str, Rows]:
         """Takes out the values that hold samples. A field that expands may give a plain one too."""
         return {n: values.pop(n) for n in self.expanding if isinstance(values.get(n), Rows)}
@@ -80,10 +126,13 @@ class SampleDecoder:
             return [[None] * len(task)] * len(fields)
         return [
             [None] * len(task)
-            if name in self.source.optional
+            if name in self.source.optional or self._has_tracks(task, name)
             else field.decode_together([encoded.values[name] for encoded, _ in task])
             for name, field in fields.items()
         ]
+
+    def _has_tracks(self, task: Task, name: str) -> bool:
+        return bool(self.expanding) and any(holds_track(one.values[name]) for one, _ in task)
 
     def _completed(
         self, encoded: Encoded, done: Iterable[tuple[str, Any]], decode: Callable[[str], Any]
@@ -101,9 +150,19 @@ class SampleDecoder:
     def _value(self, encoded: Encoded, origin: Origin, name: str) -> Any:
         field, raw = self.source.fields[name], encoded.values[name]
         try:
-            return field.expand(name, raw, origin) if field.expands else field.decode(raw, origin)
+            if field.expands:
+                return field.open_video(raw) or field.expand(name, raw, origin)
+            track = stored_track(raw) if self.expanding else None
         except (SampleError, MissingExtraError) as error:
             raise self._located(error, encoded, name) from error.__cause__
+        return track or self._decoded(encoded, origin, name, raw)
+
+    def _decoded(self, encoded: Encoded, origin: Origin, name: str, raw: Raw) -> Any:
+        try:
+            return self.source.fields[name].decode(raw, origin)
+        except (SampleError, MissingExtraError) as error:
+            fault = _NEEDS_VIDEO if holds_track(raw) else error
+            raise self._located(fault, encoded, name) from error.__cause__
 
     def _column(self, encoded: Encoded, name: str, rows: Rows) -> Iterator[Mapping[str, Any]]:
         try:
@@ -117,3 +176,7 @@ class SampleDecoder:
             if mistake := self.source.explain(encoded, name):
                 error = mistake.but(details=str(error))
         return error.at(self.source.place(self.this.epoch, encoded, name))
+
+
+def _named(name: str, values: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    return ({name: value} for value in values)

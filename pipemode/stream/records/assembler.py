@@ -1,15 +1,17 @@
 """Records into undecoded samples, by what the records turn out to hold."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from pipemode.channels.pipes import CHUNK_BYTES
 from pipemode.errors import StreamError
-from pipemode.fields.base import Field
+from pipemode.fields.base import Field, as_bytes
 from pipemode.framing import im2rec
 from pipemode.framing.detect import TEXT, TFRECORD, describe, detect_inflated
 from pipemode.framing.records import Limits, Records
+from pipemode.storage.large import LargeFile
 from pipemode.stream.records.arrivals import Arrival, Samples, arrivals, dtype_of, each
 from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.image_records import ImageRecordReader, wants_parts
@@ -33,16 +35,21 @@ class Assembler:
 
     def samples(self, source: Iterator[Arrival]) -> Samples:
         seen: list[Arrival] = []
-        telling = None
+        telling: bytes | LargeFile | None = None
         for arrival in source:
             seen.append(arrival)
             telling = next((r for r in arrival.records if r and r != b"\r"), None)
             if telling or arrival.format == TFRECORD or arrival.first > _MAX_BLANK_RECORDS:
                 break
         if seen:
-            assemble = self._choose(seen[0].format, telling or b"")
             source = chain(iter(seen), source)
-            del seen  # Or the first records would be kept for the whole epoch.
+            if isinstance(telling, LargeFile) and not _may_hold_samples(next(telling.chunks())):
+                assemble = self._attributes
+            else:
+                assemble = self._choose(seen[0].format, as_bytes(telling or b"", "a record"))
+            if self._limits.collector and assemble != self._attributes:
+                source = map(_in_memory, source)
+            del seen, telling, arrival  # Or the first records would be kept for the whole epoch.
             yield from filter(None, assemble(source))
 
     def _choose(self, record_format: str, record: bytes) -> Callable[[Iterator[Arrival]], Samples]:
@@ -83,7 +90,7 @@ class Assembler:
             del held[:whole]
             number += whole
             if samples and self.first_by_position is None:
-                self.first_by_position = samples[0]
+                self.first_by_position = _without_files(samples[0])
             yield samples
         if held:
             raise StreamError(
@@ -114,3 +121,19 @@ class Assembler:
 
     def _examples(self, source: Iterator[Arrival]) -> Samples:
         return map(partial(each, self._reader.read), source)
+
+
+def _may_hold_samples(head: bytes) -> bool:
+    """Whether a record that starts so may be a TFRecord file or a `tf.train.Example`."""
+    return detect_inflated(head) == TFRECORD or head.startswith(b"\n")
+
+
+def _in_memory(arrival: Arrival) -> Arrival:
+    return arrival._replace(records=[r and as_bytes(r, "a record") for r in arrival.records])
+
+
+def _without_files(sample: Encoded) -> Encoded:
+    """For one that is kept, a large file's start, so that the file itself can go."""
+    values = sample.values.items()
+    starts = {name: next(raw.chunks()) for name, raw in values if isinstance(raw, LargeFile)}
+    return replace(sample, values={**sample.values, **starts}) if starts else sample

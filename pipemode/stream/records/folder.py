@@ -1,8 +1,10 @@
 """The records of a File or FastFile channel: those that a pipe would have brought."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import cast
 
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
@@ -10,6 +12,7 @@ from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES, Chunk
 from pipemode.framing.records import AUTO, Limits, Records
 from pipemode.listings.files import NamedFiles
+from pipemode.storage.large import IN_MEMORY_BYTES, LargeFile
 from pipemode.storage.locations import locate
 from pipemode.stream.records.arrivals import Arrival, arrivals, dtype_of
 from pipemode.wording import plural
@@ -31,6 +34,10 @@ def folder_arrivals(
     heads = ((name, next(read(path), b"")) for name, path in paths.items())
     layout, count = layout_of(heads, fields, record_format), 0
     for name, path in paths.items():
+        if layout == _WHOLE_FILES and _stays_on_disk(path, limits):
+            yield Arrival([cast(bytes, LargeFile(path))], count, RECORDIO, name)
+            count += 1
+            continue
         for arrival in file_arrivals(name, read(path), layout, limits, count):
             count = arrival.first + len(arrival.records)
             yield arrival
@@ -59,6 +66,11 @@ def file_arrivals(
         raise error.at(f"file {name!r}") from error.__cause__
 
 
+def _stays_on_disk(path: Path, limits: Limits) -> bool:
+    most = limits.max_record_bytes or sys.maxsize
+    return bool(limits.collector) and IN_MEMORY_BYTES < path.stat().st_size <= most
+
+
 def _data_files(folder: Path) -> list[str]:
     """There may be none, as one host of a sharded job may be sent nothing."""
     files = NamedFiles(locate(folder), is_folder=True)
@@ -81,14 +93,16 @@ def _layout(path: Path, head: Chunk, fields: Mapping[str, Field], record_format:
 
 
 def _whole(chunks: Iterable[Chunk], limits: Limits, number: int) -> bytes:
-    limit = limits.max_record_bytes or MAX_RECORD_BYTES
-    pieces, size = [], 0
+    collector = limits.collector and limits.collector()
+    limit = limits.max_record_bytes or (sys.maxsize if collector else MAX_RECORD_BYTES)
+    pieces: list[Chunk] = []
+    size = 0
     for chunk in chunks:
-        pieces.append(chunk)
+        (collector.write if collector else pieces.append)(chunk)
         if (size := size + len(chunk)) > limit:
             raise StreamError(
                 f"the file is over the limit of {limit:,} bytes",
                 "raise max_record_bytes",
                 place=f"record {number}",
             )
-    return b"".join(pieces)
+    return collector.finish() if collector else b"".join(pieces)

@@ -6,6 +6,7 @@ from pipemode.errors import SampleError
 from pipemode.fields.base import OBJECT_DTYPES, Field, Origin, Raw
 from pipemode.framing import example, im2rec
 from pipemode.framing.detect import FILE_KINDS, RECORDIO, TEXT, describe, detect
+from pipemode.listings.tracks import holds_track
 from pipemode.stream.records.arrivals import dtype_of
 from pipemode.stream.source import Encoded
 
@@ -41,7 +42,7 @@ def of_positions(
 ) -> SampleError | None:
     """A mistake in matching records to fields by their order, given the epoch's first sample."""
     names, raw = list(fields), sample.values[name]
-    if not isinstance(raw, bytes):
+    if not isinstance(raw, bytes) or (holds_track(raw) and not fields[name].expands):
         return None
     order = _order(fields, list(first.values.values()))
     if order is not None and order != names:
@@ -91,6 +92,8 @@ def _order(fields: Mapping[str, Field], values: list[Raw]) -> list[str] | None:
 
 
 def _accepts(field: Field, name: str, raw: Raw) -> bool:
+    if holds_track(raw):
+        return not field.expands
     try:
         next(iter(field.expand(name, raw, Origin()).rows), None)
     except SampleError:

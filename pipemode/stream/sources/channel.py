@@ -16,6 +16,7 @@ from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO
 from pipemode.framing.gzip import MAX_INFLATION
 from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, Records
+from pipemode.storage.large import Spool
 from pipemode.storage.locations import locate
 from pipemode.stream.position import Meter
 from pipemode.stream.records import mistakes
@@ -41,6 +42,10 @@ class ChannelSource(Source):
     limits: Limits = DEFAULT_LIMITS
     _assembler: Assembler | None = None
     _manifest: Source | None = None
+
+    def __post_init__(self) -> None:
+        if self.videos:
+            self.limits = replace(self.limits, collector=Spool)
 
     def as_manifest(self, **options: Any) -> ManifestSource:
         """The channel as a job file's `manifest` brings it in File or FastFile mode."""
@@ -119,6 +124,7 @@ class Channel(Stream):
         timeout: Seconds for which a pipe may be absent or silent. `None` waits for ever.
         max_bad: How many bad samples an epoch may skip. Each is counted, and breaks the window.
         max_record_bytes: The largest record: by default 2 GiB, or 256 MiB for a line of text.
+            Videos have no such default, as a large one waits on disk.
         max_inflation: How many times gzip data may grow, beyond its first 64 MiB.
     """
 

@@ -85,6 +85,10 @@ class Batching(Step):
     """The step whose windows are to share their frames."""
     buffers: Buffers = field(default_factory=Buffers)
 
+    @property
+    def needs_order(self) -> bool:
+        return True
+
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Batch]:
         for members in groups_of(elements, self.size):
             if len(members) == self.size or not self.drop_remainder:

@@ -84,6 +84,12 @@ class Map(Step):
     """With none, the function runs on the thread that asks for its results."""
     processes: bool
     seeds: Seeds = by_position
+    one_by_one: bool = False
+    """Whether one worker was asked for, as a function does that remembers the frame before."""
+
+    @property
+    def needs_order(self) -> bool:
+        return self.one_by_one
 
     def specs(self, given: Specs) -> Specs | None:
         return self.outputs.planned(given)

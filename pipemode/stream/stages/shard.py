@@ -8,6 +8,7 @@ from pipemode.stream.position import Pass
 from pipemode.stream.sample import Sample
 from pipemode.stream.sequences import sequence_id
 from pipemode.stream.source import ALONE, HostShare, Source, SourceRequest
+from pipemode.stream.stages.shuffle import Shuffling
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Step
 
@@ -60,11 +61,14 @@ def arranged(source: Source, steps: Sequence[Step]) -> tuple[SourceRequest, list
     share = ALONE
     for wish in wishes:
         share = share.part(wish.share)
-    request = SourceRequest(share, any(wish.any_order for wish in wishes))
+    shuffle = _mixing_shuffle(rest) if source.holds_recordings else None
+    request = SourceRequest(share, any(wish.any_order for wish in wishes), mixes=bool(shuffle))
     window = next((step for step in rest if isinstance(step, Windowing)), None)
     if window is None:
         return request, rest
     at = rest.index(window)
+    if source.holds_recordings:
+        rest[at] = replace(window, of_videos=True, run=shuffle.run if shuffle else 1)
     stored = window.sequence if window.sequence in source.fields else None
     request = replace(
         request,
@@ -77,3 +81,9 @@ def arranged(source: Source, steps: Sequence[Step]) -> tuple[SourceRequest, list
         run = wishes[-1].run or (None if window.sequence else _RUN)
         rest.insert(at + 1, Dealing(share, run, window.sequence or ""))
     return request, rest
+
+
+def _mixing_shuffle(steps: Sequence[Step]) -> Shuffling | None:
+    """The first shuffle, unless a step before it must see one recording at a time."""
+    first = next((s for s in steps if s.needs_order or isinstance(s, Shuffling)), None)
+    return first if isinstance(first, Shuffling) else None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from pipemode.errors import ConfigError, StreamError, whole
 from pipemode.fields.base import Field
 from pipemode.framing.records import DEFAULT_LIMITS, Limits
 from pipemode.storage.aws import Clients
+from pipemode.storage.large import Spool
 from pipemode.storage.locations import Location, is_s3, locate
 from pipemode.storage.reader import ObjectReader
 from pipemode.storage.sizes import Version
@@ -41,34 +42,37 @@ class LocatedSource(Seekable):
         self.seed, self.max_bad = whole("seed", self.seed, 0), whole("max_bad", self.max_bad, 0)
         self.fields = checked_fields(self.fields, self.location.text)
         self.reader = ObjectReader(self.location.aws)
+        if self.videos:
+            self.limits = replace(self.limits, collector=Spool)
 
     @property
     def can_pass_over(self) -> bool:
         """How many samples an expanding field holds is known only by reading it."""
         return not any(field.expands for field in self.fields.values())
 
-    def chunks(
-        self, extents: Iterable[Extent], size: int, fetcher: Fetcher
-    ) -> Generator[bytes, None, None]:
-        """The extents' bytes in order, at most `size` at a time. An empty chunk ends each."""
 
-        def pieces(extent: Extent) -> Iterator[Extent]:
-            for start in range(extent.start, extent.stop, size):
-                yield extent._replace(start=start, stop=min(start + size, extent.stop))
-            yield extent._replace(start=extent.stop)
+def read_extents(
+    reader: ObjectReader, extents: Iterable[Extent], size: int, fetcher: Fetcher
+) -> Generator[bytes, None, None]:
+    """The extents' bytes in order, at most `size` at a time. An empty chunk ends each."""
 
-        def read(piece: Extent) -> bytes:
-            if not (span := range(piece.start, piece.stop)):
-                return b""
-            data, version = self.reader.read(piece.file, size, span)
-            if version != piece.version:
-                raise changed(piece.file)
-            return data
+    def pieces(extent: Extent) -> Iterator[Extent]:
+        for start in range(extent.start, extent.stop, size):
+            yield extent._replace(start=start, stop=min(start + size, extent.stop))
+        yield extent._replace(start=extent.stop)
 
-        every = chain.from_iterable(map(pieces, extents))
-        groups = fetcher.in_order(read, every, len, lambda piece: piece.file.remote)
-        with closing(groups):
-            yield from chain.from_iterable(groups)
+    def read(piece: Extent) -> bytes:
+        if not (span := range(piece.start, piece.stop)):
+            return b""
+        data, version = reader.read(piece.file, size, span)
+        if version != piece.version:
+            raise changed(piece.file)
+        return data
+
+    every = chain.from_iterable(map(pieces, extents))
+    groups = fetcher.in_order(read, every, len, lambda piece: piece.file.remote)
+    with closing(groups):
+        yield from chain.from_iterable(groups)
 
 
 def changed(file: Location) -> StreamError:

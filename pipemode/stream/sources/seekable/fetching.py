@@ -28,7 +28,7 @@ class Fetcher:
     """Threads that come and go with the work. An executor's would hold up exit if S3 is silent."""
 
     def __init__(self, stop: threading.Event, meter: Meter) -> None:
-        self._stop, self._meter = stop, meter
+        self.stop, self._meter = stop, meter
         self._tasks: queue.SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any]]
         self._tasks = queue.SimpleQueue()
         self._threads, self._lock = 0, threading.Lock()
@@ -45,7 +45,7 @@ class Fetcher:
     def wait(self, future: "Future[R]") -> R:
         started = time.perf_counter()
         try:
-            return result(future, self._stop)
+            return result(future, self.stop)
         finally:
             self._meter.pipe_seconds += time.perf_counter() - started
 
@@ -91,7 +91,7 @@ class Fetcher:
         usual = 0.0
         try:
             for item in items:
-                if self._stop.is_set():
+                if self.stop.is_set():
                     raise Stopped
                 if usual > _SLOW_SECONDS or remote(item):
                     yield self.start(read, item)
@@ -116,7 +116,7 @@ class Fetcher:
                     return
 
     def _run(self, future: "Future[R]", read: Callable[[T], R], item: T) -> None:
-        if self._stop.is_set():
+        if self.stop.is_set():
             future.cancel()
         if future.set_running_or_notify_cancel():
             try:

@@ -13,21 +13,24 @@ from weakref import WeakValueDictionary
 
 from pipemode.errors import ConfigError, SampleError, StreamError
 from pipemode.fields.base import Field, Raw
+from pipemode.fields.renumbering import by_name, named_fields
 from pipemode.framing.crc import crc32c
 from pipemode.framing.records import Limits
+from pipemode.listings.classes import numberings_for
 from pipemode.listings.manifest import Row, as_sent, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
+from pipemode.listings.tracks import attribute_of
 from pipemode.storage.locations import Location, Missing
 from pipemode.storage.sizes import Version, version_of, versions
-from pipemode.stream.decoding.shares import own_share
+from pipemode.stream.decoding.shares import goes_on, own_share
 from pipemode.stream.position import Pass
 from pipemode.stream.records.arrivals import missing
 from pipemode.stream.sequences import scattered
 from pipemode.stream.source import Encoded, Groups, SourceRequest, Unread, checksum
-from pipemode.stream.sources.seekable.base import Extent, LocatedSource, located
+from pipemode.stream.sources.seekable.base import Extent, LocatedSource, located, read_extents
 from pipemode.stream.sources.seekable.fetching import Fetcher
-from pipemode.stream.sources.seekable.references import ReferringSource, name_of
+from pipemode.stream.sources.seekable.references import ObjectName, ReferringSource, name_of
 from pipemode.stream.stages.shuffle import groups_of, shuffled
 from pipemode.stream.stream import Stream
 
@@ -47,6 +50,7 @@ class ManifestSource(ReferringSource, LocatedSource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._following: dict[tuple[Raw, ...], bool] = {}
         self._held = {name: name for name in self.fields}
         self._references = References(self.objects / "." if self.objects else self.location)
 
@@ -81,10 +85,20 @@ class ManifestSource(ReferringSource, LocatedSource):
         place = f"{self.name or self.location}, epoch {epoch}, line {sample.record}"
         return f"{place}, field {field!r}" if field else place
 
+    def follows(self, sample: Encoded) -> bool:
+        """Lines are dealt and shuffled before their objects are fetched, a long track among them."""
+        files = {n: raw for n, raw in sample.values.items() if type(raw) is ObjectName}
+        if not (tracks := {name: raw for name, raw in files.items() if not is_reference(name)}):
+            return super().follows(sample)
+        if (key := tuple(tracks.values())) not in self._following:
+            fetched = self._fetch(Encoded(dict(islice(tracks.items(), 1)), sample.record))
+            self._following[key] = super().follows(fetched.sample)
+        return self._following[key]
+
     def _lines(self, fetcher: Fetcher) -> Groups:
         version = fetcher.call(version_of, self.location)
         extent = Extent(self.location, version, 0, version.size)
-        with closing(self.chunks([extent], _TEXT_BYTES, fetcher)) as chunks:
+        with closing(read_extents(self.reader, [extent], _TEXT_BYTES, fetcher)) as chunks:
             for numbers, rows in read_batches(TextFile(self.location), chunks=chunks):
                 yield list(map(self._line, numbers, rows))
 
@@ -98,6 +112,8 @@ class ManifestSource(ReferringSource, LocatedSource):
         self, lines: Iterable[Encoded], request: SourceRequest, epoch: int
     ) -> Iterable[list[Encoded]]:
         """The runs of lines that shuffling must keep whole."""
+        if self.holds_recordings:
+            return self._recordings(lines, request)
         if request.sequence is None:
             if request.clips_only and request.window and request.window.span > 1:
                 raise ConfigError(
@@ -114,6 +130,16 @@ class ManifestSource(ReferringSource, LocatedSource):
                 raise scattered(self.place(epoch, line), identity)
             runs.setdefault(current := identity, []).append(line)
         return runs.values()
+
+    def _recordings(self, lines: Iterable[Encoded], request: SourceRequest) -> list[list[Encoded]]:
+        runs: list[list[Encoded]] = []
+        for line in lines:
+            name = line.values.get(request.sequence or "")
+            same = runs and name is not None and name == runs[-1][-1].values.get(request.sequence or "")
+            if not (runs and (same or goes_on(self, line, request))):
+                runs.append([])
+            runs[-1].append(line)
+        return runs
 
     def _line_place(self, line: Encoded) -> str:
         return f"{self.name or self.location}, line {line.record}"
@@ -156,7 +182,7 @@ class ManifestSource(ReferringSource, LocatedSource):
         def passed(number: int, line: Encoded) -> Encoded:
             if number in skipped:
                 return Encoded({}, line.record, None, SampleError("it was skipped before"))
-            known: Mapping[str, Raw] = {n: v for n, v in line.values.items() if not is_reference(n)}
+            known = {n: v for n, v in line.values.items() if type(v) is not ObjectName}
             with lock:
                 alive[number] = unread = Unread(self.fields, known, partial(fetch, number))
             return Encoded(unread, line.record)
@@ -171,7 +197,7 @@ def line_of(number: int, row: Row, held: Mapping[str, str], references: Referenc
     line = Encoded(values, number)
     for name, attribute in held.items():
         try:
-            if attribute not in row:
+            if attribute not in row and (attribute := attribute_of(attribute, row)) not in row:
                 continue
             if is_reference(attribute):
                 values[name] = name_of(references.locate(row[attribute]))
@@ -195,7 +221,7 @@ class Manifest(Stream):
         shuffle: Whether to take the lines in a new order each epoch, drawn from `seed`. Under a
             window it is whole sequences that move.
         max_bad: How many bad samples an epoch may skip. A missing object or attribute is one.
-        max_record_bytes: The largest object: by default 2 GiB.
+        max_record_bytes: The largest object: by default 2 GiB, or any size for a video.
         session: The boto3 session with which to read S3.
     """
 
@@ -211,5 +237,7 @@ class Manifest(Stream):
         session: Any = None,
     ) -> None:
         manifest, limits = located(location, session), Limits(max_record_bytes)
-        super().__init__(ManifestSource(manifest, fields, shuffle, seed, max_bad, limits))
+        source = ManifestSource(manifest, fields, shuffle, seed, max_bad, limits)
         manifest.size()  # A wrong path is reported here, and not at the first sample.
+        source.fields = by_name(fields, numberings_for(TextFile(manifest), named_fields(fields)))
+        super().__init__(source)

@@ -12,6 +12,7 @@ from typing import Any
 
 from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
+from pipemode.fields.renumbering import by_name
 from pipemode.framing.crc import crc32c
 from pipemode.framing.detect import TFRECORD
 from pipemode.framing.gzip import MAX_INFLATION
@@ -26,7 +27,7 @@ from pipemode.stream.records.folder import file_arrivals, layout_of
 from pipemode.stream.records.outline import Outline, Stretch
 from pipemode.stream.source import Encoded, Groups, SourceRequest, Unread
 from pipemode.stream.sources.arguments import check_format
-from pipemode.stream.sources.seekable.base import LocatedSource, located
+from pipemode.stream.sources.seekable.base import LocatedSource, located, read_extents
 from pipemode.stream.sources.seekable.fetching import Fetcher
 from pipemode.stream.sources.seekable.record_files import Part, RecordFiles
 from pipemode.stream.stages.shuffle import shuffled
@@ -45,6 +46,8 @@ class RecordSource(LocatedSource):
         if self.record_format == AUTO and self.location.text.endswith(".manifest"):
             raise ConfigError(f"{self.location!r} is a manifest", "read it with pm.Manifest")
         self._files = files = RecordFiles(self.location)
+        if files.index:
+            self.fields = by_name(self.fields, files.index.classes)
         self._stored = files.with_segment(self.fields)
         self._layout = layout_of(files.heads(), self.fields, self.record_format)
 
@@ -89,7 +92,8 @@ class RecordSource(LocatedSource):
         """Each part with its records and, once they have begun, its first bytes."""
         total = sum(part.extent.stop - part.extent.start for part in parts)
         size = min(max(total >> 12, 1 << 20), 8 << 20)  # Larger pieces keep an outline short.
-        with closing(self.chunks((part.extent for part in parts), size, fetcher)) as chunks:
+        extents = (part.extent for part in parts)
+        with closing(read_extents(self.reader, extents, size, fetcher)) as chunks:
             for part in parts:
                 head: list[bytes] = []
                 own = _noting_head(iter(chunks.__next__, b""), head)

@@ -1,0 +1,183 @@
+"""A line's videos as a sample for each frame, with that frame's value from each track."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from pipemode.errors import SampleError
+from pipemode.fields.base import OpenVideo
+from pipemode.fields.video.clock import Numbers
+from pipemode.listings.manifest import as_sent
+from pipemode.listings.tracks import BUILD_AGAIN, Part, Timeline, Track
+from pipemode.stream.position import Pass
+from pipemode.stream.sample import Deferred, own_copy
+from pipemode.stream.threads import Ahead, Stop
+
+_HANDED_OVER = 8
+"""How many frames a decoding thread hands over at once."""
+_SEEK_BEYOND = 256
+"""Across a longer gap it is quicker to start again from a key frame."""
+
+
+class Moment(NamedTuple):
+    """Where a frame lies in its recording."""
+
+    frame: int
+    time: float | None
+    rate: float
+    """How many of these samples there are in a second."""
+    starts: bool
+    """Whether it begins one of the line's stretches, other than at the file's first frame."""
+    context: bool
+    """Whether it belongs to another piece of a pack."""
+
+
+class LineFrames:
+    """Which of the videos' frames are read. Making it decodes nothing."""
+
+    def __init__(self, videos: Mapping[str, OpenVideo], tracks: Mapping[str, Track]) -> None:
+        self.videos, self.tracks = videos, tracks
+        first = next(iter(videos.values()))
+        self.timeline = timeline = _timeline(videos, tracks) or Timeline(frames=len(first.clock))
+        self._part = timeline.part or Part(recording="")
+        self._clock = first.clock.or_rate(timeline.fps)
+        self._rate = _fps(first, timeline) or self._clock.rate
+        kept = {name: _kept(video, timeline) for name, video in videos.items()}
+        if len(set(map(len, kept.values()))) > 1:
+            raise SampleError(f"{list(videos)} hold different numbers of samples.")
+        numbers, stretches = next(iter(kept.values())), timeline.sequences
+        if self._part.picks is not None and not first.every_frame:
+            stretches = [range(timeline.frames)]
+        spans = [np.arange(*np.searchsorted(numbers, (s.start, s.stop))) for s in stretches]
+        read = np.concatenate([np.arange(0), *spans])
+        self._numbers = {name: every[read] for name, every in kept.items()}
+        self._source = numbers[read]
+        self._starts = set(np.searchsorted(self._source, [s.start for s in stretches if s.start]))
+        self.ends_open = any(stretch.stop == timeline.frames for stretch in stretches)
+        """Whether it is read to its last frame, so that another part may follow on."""
+
+    def moments(self) -> Iterator[Moment]:
+        part, clock = self._part, self._clock
+        own = range(part.context[0], len(self._source) - part.context[1])
+        for at, number in enumerate(map(int, self._source)):
+            time = part.time + float(clock.times[number]) if clock.timed else None
+            yield Moment(part.first + number, time, self._rate, at in self._starts, at not in own)
+
+    def labels(self, name: str, decode: Callable[[bytes], Any]) -> Iterator[Any]:
+        """A track's value for each frame, or its `SampleError`. A run is decoded once."""
+        runs = self.tracks[name].runs
+        ends = np.searchsorted(self._source, np.cumsum([count for count, _ in runs]))
+        for (_, stored), count in zip(runs, np.diff(ends, prepend=0), strict=True):
+            if count:
+                try:
+                    value = decode(as_sent(stored).encode(errors="replace"))
+                except SampleError as error:
+                    value = error
+                yield from (own_copy(value) for _ in range(count))
+
+    def pixels(self, name: str, this: Pass, replays: Callable[[], bool]) -> Generator[Any, None, None]:
+        """A video's frames: put off while `replays`, and from then on decoded ahead."""
+        video, numbers, done = self.videos[name], self._numbers[name], 0
+        passed = _PassedFrames(video, numbers)
+        while done < len(numbers) and replays():
+            yield passed.next()
+            done += 1
+        frames = video.frames(numbers[done:])
+        if not this.threads:
+            yield from frames
+            return
+        with closing(Ahead(_in_lists(frames), 2, Stop(this.stop), "pipemode-video")) as lists:
+            for some in lists:
+                yield from some
+
+
+def _in_lists(frames: Iterator[Any]) -> Generator[list[Any], None, None]:
+    """The frames before a fault come out first, as they would one at a time."""
+    some: list[Any] = []
+    try:
+        for frame in frames:
+            some.append(frame)
+            if len(some) == _HANDED_OVER:
+                yield some
+                some = []
+    except SampleError:
+        yield some
+        raise
+    yield some
+
+
+def _fps(video: OpenVideo, timeline: Timeline) -> float | None:
+    return None if video.every_frame else video.fps or timeline.fps
+
+
+def _kept(video: OpenVideo, timeline: Timeline) -> Numbers:
+    if not timeline.part or timeline.part.picks is None or video.every_frame:
+        return video.clock.or_rate(timeline.fps).kept(_fps(video, timeline))
+    if video.fps not in (None, timeline.fps):
+        rate = f"{timeline.fps:g} frames a second" if timeline.fps else "every frame"
+        raise SampleError(f"the pack was cut for {rate}", "pack again with this job")
+    return np.array(timeline.part.picks, np.intp)
+
+
+def _timeline(videos: Mapping[str, OpenVideo], tracks: Mapping[str, Track]) -> Timeline | None:
+    timeline = None
+    for name, track in tracks.items():
+        timeline = timeline or track.timeline
+        for video_name, video in videos.items():
+            if (frames := track.timeline.frames) != len(video.clock):
+                raise SampleError(
+                    f"the track {name!r} is for a video of {frames:,} frames, and {video_name!r} "
+                    f"has {len(video.clock):,}",
+                    BUILD_AGAIN,
+                )
+        if track.timeline != timeline:
+            cause = f"the tracks {list(tracks)} differ in their fps, stretches or part"
+            raise SampleError(cause, BUILD_AGAIN)
+    return timeline
+
+
+class _PassedFrames:
+    """Frames that a resume passes over. When one is needed, so are all that the steps hold."""
+
+    def __init__(self, video: OpenVideo, numbers: Numbers) -> None:
+        self._video, self._numbers = video, numbers
+        self._held: WeakValueDictionary[int, _Frame] = WeakValueDictionary()
+        self._count = 0
+        self._onward: Iterator[Any] | None = None
+        """For a step that looks at each frame as it passes: the frames from `_reached` on."""
+        self._reached = 0
+        self._lock = threading.Lock()
+
+    def next(self) -> Deferred:
+        with self._lock:
+            self._held[self._count] = frame = _Frame()
+            self._count += 1
+        return Deferred(partial(self._pixels, frame))
+
+    def _pixels(self, frame: "_Frame") -> Any:
+        with self._lock:
+            if frame.pixels is None:
+                self._decode(dict(sorted(self._held.items())))
+                self._held.clear()
+        return frame.pixels
+
+    def _decode(self, wanted: Mapping[int, "_Frame"]) -> None:
+        order: list[int] | range = range(self._reached, self._count)
+        if self._onward is None or len(order) > _SEEK_BEYOND:
+            order = list(wanted)
+            numbers = np.concatenate([self._numbers[order], self._numbers[self._count :]])
+            self._onward = self._video.frames(numbers)
+        for at, pixels in zip(order, islice(self._onward, len(order)), strict=True):
+            if at in wanted:
+                wanted[at].pixels = pixels
+        self._reached = self._count
+
+
+class _Frame:
+    pixels: Any = None
