@@ -7,7 +7,15 @@ from pipemode.fields.base import Raw
 from pipemode.listings.tracks import holds_track
 from pipemode.stream.position import Pass
 from pipemode.stream.sequences import scattered, sequence_id
-from pipemode.stream.source import ALONE, Encoded, Groups, Source, SourceRequest, by_record, checksum
+from pipemode.stream.source import (
+    ALONE,
+    Encoded,
+    Groups,
+    Source,
+    SourceRequest,
+    by_record,
+    checksum,
+)
 
 
 def own_share(source: Source, groups: Groups, request: SourceRequest, this: Pass) -> Groups:

@@ -81,7 +81,9 @@ class LineFrames:
                     value = error
                 yield from (own_copy(value) for _ in range(count))
 
-    def pixels(self, name: str, this: Pass, replays: Callable[[], bool]) -> Generator[Any, None, None]:
+    def pixels(
+        self, name: str, this: Pass, replays: Callable[[], bool]
+    ) -> Generator[Any, None, None]:
         """A video's frames: put off while `replays`, and from then on decoded ahead."""
         video, numbers, done = self.videos[name], self._numbers[name], 0
         passed = _PassedFrames(video, numbers)

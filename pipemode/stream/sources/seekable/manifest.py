@@ -86,7 +86,7 @@ class ManifestSource(ReferringSource, LocatedSource):
         return f"{place}, field {field!r}" if field else place
 
     def follows(self, sample: Encoded) -> bool:
-        """Lines are dealt and shuffled before their objects are fetched, a long track among them."""
+        """Lines are dealt and shuffled before anything is fetched, even a long track."""
         files = {n: raw for n, raw in sample.values.items() if type(raw) is ObjectName}
         if not (tracks := {name: raw for name, raw in files.items() if not is_reference(name)}):
             return super().follows(sample)
@@ -135,7 +135,11 @@ class ManifestSource(ReferringSource, LocatedSource):
         runs: list[list[Encoded]] = []
         for line in lines:
             name = line.values.get(request.sequence or "")
-            same = runs and name is not None and name == runs[-1][-1].values.get(request.sequence or "")
+            same = (
+                runs
+                and name is not None
+                and name == runs[-1][-1].values.get(request.sequence or "")
+            )
             if not (runs and (same or goes_on(self, line, request))):
                 runs.append([])
             runs[-1].append(line)

@@ -85,7 +85,9 @@ class ReferringSource(Source):
         if isinstance(self.fields.get(name), Video) and not self.gzip:
             version = version_of(file)
             if IN_MEMORY_BYTES < version.size <= (limit or sys.maxsize):
-                return self._downloaded(file, version) if file.remote else LargeFile(file.text), version
+                return self._downloaded(file, version) if file.remote else LargeFile(
+                    file.text
+                ), version
         data, version = self.reader.read(file, limit or MAX_RECORD_BYTES)
         return self._inflated(data) if self.gzip else data, version
 
