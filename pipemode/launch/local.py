@@ -34,7 +34,8 @@ class LocalLaunch(JobLaunch):
     def stage(self, scratch: Path) -> Placement:
         staging = LocalStaging(self.location, scratch)
         staging.add_job(self.job, self.weights)
-        return Placement(image=self._image or Placement.image, uris=staging.uris)
+        image = self._image or Placement.image
+        return Placement(image=image, uris=staging.uris, attributes=staging.attributes)
 
     def run(
         self, out: Path, faults: Sequence[emulator.Fault] = (), log: Log | None = None

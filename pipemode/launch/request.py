@@ -36,6 +36,8 @@ class Placement:
     """An earlier job's checkpoints, to resume from."""
     uris: Mapping[str, str] = field(default_factory=dict)
     """Where channels have been copied to, the assets and weights among them."""
+    attributes: Mapping[str, list[str]] = field(default_factory=dict)
+    """The attributes of the copied manifests, among which a long track's ends in -ref."""
 
 
 def build_request(
@@ -53,7 +55,7 @@ def build_request(
             key,
             channel,
             placement.uris.get(key) or source_uri(key, channel, folder),
-            list(job.fields),
+            placement.attributes.get(key) or list(job.fields),
             job.train.seed,
         )
         for key, channel in job.channels.items()

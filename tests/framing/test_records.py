@@ -208,7 +208,7 @@ def test_a_tfrecord_whose_length_spells_gzips_magic_is_not_gzip():
         (b"\xff\xd8\xff\xe0" + bytes(20), "auto", ["found JPEG", "RecordWrapperType"]),
         (b"just some text\n", "TFRecord", ["found text", "TextLine"]),
         ("some text\n".encode("utf-16"), "TextLine", ["UTF-16", "UTF-8"]),
-        (gzip.compress(gzip.compress(b"text\n")), "auto", ["compressed twice"]),
+        (gzip.compress(gzip.compress(b"text\n", mtime=0), mtime=0), "auto", ["compressed twice"]),
     ],
 )
 def test_a_wrong_format_is_named_with_its_remedy(data, record_format, words):
@@ -226,7 +226,7 @@ def test_an_empty_stream_has_no_records(record_format):
     ("data", "record_format", "cause", "remedy"),
     [
         (recordio.encode(b"cut short")[:-6], "auto", "the stream is cut", "look for a truncated"),
-        (gzip.compress(b"text")[:-4], "auto", "the stream is cut", "look for a truncated"),
+        (gzip.compress(b"text", mtime=0)[:-4], "auto", "the stream is cut", "look for a truncated"),
         (tfrecord.encode(b"a"), "RecordIO", "expected RecordIO", 'use record_format="TFRecord"'),
     ],
     ids=["parser", "gzip", "format"],
