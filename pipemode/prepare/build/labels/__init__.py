@@ -33,7 +33,7 @@ from pipemode.prepare.build.labels.rows import (
     LabelRow,
     RowStore,
 )
-from pipemode.prepare.build.labels.table import LabelTable, read_table
+from pipemode.prepare.build.labels.table import LabelTable, NumberedRows, read_table
 from pipemode.progress import progress
 from pipemode.storage.order import natural
 from pipemode.wording import excerpt, plural
@@ -203,7 +203,7 @@ class Labels:
         if not (export.labels or options.attributes):
             remedy = f"choose from {excerpt(columns, 400)} with --label A or --label NAME=A"
             raise file.fault(None, "there are several kinds of label", remedy)
-        table = LabelTable(file, [*columns, "", "", ""], (row for row in ()))
+        table = LabelTable(file, [*columns, "", "", ""], _no_rows())
         match: Match = "frame-ranges" if export.unit == "frames" else "time-ranges"
         keys = Keys(
             match, len(columns), span=(len(columns) + 1, len(columns) + 2), tool=export.tool
@@ -298,31 +298,32 @@ class Labels:
         rows = frame.video or frame.sequence, numbers
         if self._last is None or self._last[0] != rows:
             self._last = rows, *self._labelled(frame, numbers)
-        _, (_, attributes, time, episode), rowless = self._last
+        _, found, rowless = self._last
         self._rowless += rowless
-        return Labelled(frame, attributes, time, episode)
+        return found if found.frame is frame else Labelled(frame, *found[1:])
 
     def _labelled(self, frame: Frame, numbers: list[int]) -> tuple[Labelled, bool]:
         """Also whether the frame is unlabelled for want of a row."""
         values: dict[str, Any] = {}
         rows: list[LabelRow] = []
         for matching, number in zip(self._matchings.values(), numbers, strict=True):
-            shared = [self._rows[row] for row in matching.claims.rows_for(number)]
-            for row in shared:
+            for row in map(self._rows.__getitem__, matching.claims.rows_for(number)):
                 for earlier in rows if self._options.overlap != "all" else ():
                     self._require_same(frame, earlier, row)
+                rows.append(row)
                 for name, value in self._values.of(row).items():
-                    if name in values and name in row.source.lists:
+                    if name not in values:
+                        values[name] = value
+                    elif name in row.source.lists:
                         values[name] = _both(values[name], value)
-                    values.setdefault(name, value)
                     if value is None and name in self.attributes:
                         self._blank = self._blank or (row, name)
-            rows += shared
-        lacking = [name for name in self.attributes if name not in values]
-        fills = {name: self._between(name, frame) for name in lacking}
-        time, episode, values = values.pop(TIME, None), values.pop(EPISODE, None), values | fills
-        attributes = None if None in values.values() else {n: values[n] for n in self.attributes}
-        return Labelled(frame, attributes, time, episode), None in fills.values()
+        attributes, rowless = {}, False
+        for name in self.attributes:
+            attributes[name] = values[name] if name in values else self._between(name, frame)
+            rowless = rowless or (name not in values and attributes[name] is None)
+        found = None if None in attributes.values() else attributes
+        return Labelled(frame, found, values.get(TIME), values.get(EPISODE)), rowless
 
     def _between(self, name: str, frame: Frame) -> Any:
         """The value for a frame that has no row, if the options give it one."""
@@ -430,6 +431,10 @@ class Labels:
         if count:
             lines.append(f"warning: no file for {plural(count, 'row')}, such as {example}")
         return lines
+
+
+def _no_rows() -> NumberedRows:
+    yield from ()
 
 
 def _both(one: Any, other: Any) -> Any:

@@ -122,7 +122,8 @@ class Columns:
         """
         given, free = self._given(options)
         span = None if given or options.match else self._span(free, options)
-        if (span and self._says_more(self._sequence_of(span, free), span)) or self._mark(free):
+        ranges = span and self._says_more(self._sequence_of(span, free), span)
+        if ranges or self._mark(free) is not None:
             return True
         keys = self.keys(options)
         if keys.match == "position":
@@ -305,15 +306,18 @@ class Columns:
         )
         return 2 * found > len(cells) or found == len(self._listed.frames)
 
-    def _mark(self, free: list[int]) -> list[int]:
-        marks = ({cell.upper() for cell in self._cells(at)} for at in free)
-        found = [at for at, words in zip(free, marks, strict=True) if "STOP" in words <= _MARKS]
-        # Where nothing else could be the label, those words are.
-        others = [at for at in range(len(self.names)) if at not in found]
-        worded = (
-            not is_key(self.names[at]) and not _TIME.fullmatch(self._folded[at]) for at in others
-        )
-        return [at for at in found[:1] if self._folded[at] not in _LABEL and any(worded)]
+    def _mark(self, free: list[int]) -> int | None:
+        """The column of STARTs and STOPs, unless nothing else could be the label."""
+        others = [
+            at
+            for at, name in enumerate(self._folded)
+            if not (is_key(name) or _TIME.fullmatch(name))
+        ]
+        for at in free if len(others) > 1 else ():
+            words = {cell.upper() for cell in self._cells(at)}
+            if "STOP" in words and words <= _MARKS and self._folded[at] not in _LABEL:
+                return at
+        return None
 
     def _moments(
         self, options: LabelOptions, keys: Keys, given: list[int], free: list[int]
@@ -327,7 +331,7 @@ class Columns:
             return None
         told = self.find(options.time) if options.time and self.has(options.time) else None
         clocks = [at for at in free if _TIME.fullmatch(self._folded[at])]
-        [mark] = self._mark(free) or [None]
+        mark = self._mark(free)
         if told is not None:
             if options.rescaled or (named and frame != told) or not self._on_clock(told, options):
                 return None

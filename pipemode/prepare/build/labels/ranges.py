@@ -101,7 +101,9 @@ class Ranges:
     def end_table(self, source: ChosenTable) -> None:
         """Make events of its STARTs and STOPs."""
         for event in paired(source.table.file, self._marks):
-            run = self._runs[source.keys.match, event.recording and str(event.recording)]
+            run = self._runs[
+                source.keys.match, None if event.recording is None else str(event.recording)
+            ]
             run.add(event.values["row"], event.start, event.stop)
         self._marks.clear()
 
