@@ -18,6 +18,9 @@ from pipemode.job.tally import Tally
 Shape = tuple[int | None, ...]
 Verdict = Literal["better", "barely better", "no better"]
 
+LEAST_PROBABILITY = 1e-7
+"""The log loss takes any smaller one for this."""
+_MAX_FLAGS = 4096
 _ROUNDING = 1e-4
 """A model that gives the constant may seem better than it by this share."""
 _LUCK = 0.05
@@ -55,6 +58,12 @@ class TargetSpec:
     def sparse(self) -> bool:
         """Whether it holds class numbers, and the model gives a value for each class."""
         return self.kind == "class" and self.activation == "softmax"
+
+    @property
+    def score_count(self) -> int:
+        """How many classes or flags are scored apart. Very many flags are scored as one."""
+        width = (self.shape[-1] or 1) if self.shape else 1
+        return self.class_count or (width if width <= _MAX_FLAGS else 1)
 
     def fitted(self, loss: str, label: Spec, output: Shape, frames: int | None) -> "TargetSpec":
         """With the shapes of the data and the model. `frames` is how many a label has, if any."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipemode.errors import ConfigError
+from pipemode.job.keys.losses import CLASS_METRICS
 from pipemode.job.keys.train import TrainConfig, is_own
 from pipemode.wording import suggest
 
@@ -61,7 +62,7 @@ _SWITCHES = ("amsgrad", "centered", "exclude_embeddings", "nesterov", "relative_
 
 
 def unknown_names(train: TrainConfig) -> Iterator[ConfigError]:
-    known_by_key = {"loss": LOSSES, "metrics": [*METRICS, "loss", "acc"]}
+    known_by_key = {"loss": LOSSES, "metrics": [*METRICS, *CLASS_METRICS, "rmse", "loss", "acc"]}
     named = [
         (str(keys[0]), name, known_by_key[str(keys[0])])
         for keys, name in train.losses_and_metrics

@@ -11,6 +11,9 @@ from pipemode.wording import suggest
 
 ACCURACY = ("accuracy", "acc")
 BALANCED = "balanced"
+CLASS_METRICS = ("f1", "balanced_accuracy", "log_loss", "precision", "recall")
+"""What `evaluate` reports of classes, beside their accuracy."""
+_ALSO_IN_KERAS = {"precision": "precision", "recall": "recall", "f1_score": "f1", "F1Score": "f1"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ def class_number(target: TargetSpec, key: str) -> int | None:
     return int(key) if is_number and (not target.names or int(key) < len(target.names)) else None
 
 
+def class_metric(metric: str, target: TargetSpec) -> str | None:
+    """Which of `CLASS_METRICS` this is. Keras' own names keep their meaning for plain arrays."""
+    if metric in _ALSO_IN_KERAS:
+        ours = target.sparse or (target.kind == "flags" and target.names)
+        return _ALSO_IN_KERAS[metric] if ours else None
+    return metric if metric in CLASS_METRICS else None
+
+
 def losses_of(
     train: TrainConfig, targets: Mapping[str, TargetSpec], names: Mapping[str, str], *, listed: bool
 ) -> dict[str, TargetLoss]:
@@ -55,6 +66,7 @@ def losses_of(
             class_weights.get(name),
         )
         _require_classes(target, class_weights.get(name))
+        _require_scorable(target, metrics.get(name, []))
     if not any(loss.loss_weight for loss in losses.values()):
         raise KeyProblem(("train", "loss_weights"), "every weight is 0", "raise one of them")
     return losses
@@ -77,9 +89,11 @@ def _suits(metric: str, target: TargetSpec) -> bool:
         return True
     if metric in ACCURACY:
         return target.activation is not None
+    if metric in CLASS_METRICS and metric not in _ALSO_IN_KERAS:
+        return target.kind != "numbers" and (target.kind, metric) != ("flags", "balanced_accuracy")
     if name.startswith("sparse") or target.sparse:
         return name.startswith("sparse") and target.sparse
-    of_numbers = name.endswith("error") or name in ("mae", "mape", "mse", "msle", "r2score")
+    of_numbers = name.endswith("error") or name in ("mae", "mape", "mse", "msle", "rmse", "r2score")
     return (of_numbers or "correlation" in name or "cosine" in name) == (target.activation is None)
 
 
@@ -119,6 +133,16 @@ def _require_targets(keys: KeyPath, names: Iterable[str], targets: Mapping[str, 
     for name in names:
         if name not in targets:
             raise KeyProblem((*keys, name), f"there is no target {name!r}", suggest(name, targets))
+
+
+def _require_scorable(target: TargetSpec, metrics: Iterable[str]) -> None:
+    for metric in metrics:
+        if metric in CLASS_METRICS and metric not in _ALSO_IN_KERAS and not _suits(metric, target):
+            advice = "use f1"
+            if target.kind == "numbers":
+                advice = "make it a class field, or use mse, rmse or mae"
+            cause = f"{metric} cannot score {target.name!r}, which holds {target.kind}"
+            raise KeyProblem(("train", "metrics"), cause, advice)
 
 
 def _require_classes(target: TargetSpec, class_weight: Any) -> None:

@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError
 from pipemode.job import code
-from pipemode.job.keys.losses import ACCURACY
+from pipemode.job.keys.losses import ACCURACY, class_metric
 from pipemode.job.keys.train import is_own
 from pipemode.job.targets import TargetSpec
+from pipemode.trainer.objective.class_metrics import ClassMetric
 from pipemode.wording import suggest
 
 
@@ -37,8 +38,12 @@ def loss_function(name: str, folder: Path) -> Callable[[Any, Any], Any]:
 
 def new_metric(name: str, folder: Path, target: TargetSpec) -> Any:
     """What `accuracy` means depends on the `target`."""
+    if score := class_metric(name, target):
+        return ClassMetric(score, target)
     if name in ACCURACY:
         found = _accuracy(target)
+    elif name == "rmse":
+        found = keras.metrics.RootMeanSquaredError()
     elif is_own(name):
         found = _own(name, "metrics", folder)
     else:

@@ -13,6 +13,7 @@ from pipemode.fields.base import OBJECT_DTYPES, Spec
 from pipemode.job.keys.losses import ACCURACY, BALANCED, TargetLoss, class_number
 from pipemode.job.keys.train import is_own
 from pipemode.job.targets import Shape, TargetSpec, sizes
+from pipemode.trainer.objective.class_metrics import ClassMetric
 from pipemode.trainer.objective.functions import loss_function, new_metric
 from pipemode.trainer.objective.missing import Known
 
@@ -107,12 +108,29 @@ class TargetObjective:
     def update_metrics(self, scores: RunningMeans, y: Any, output: Any) -> None:
         output = tf.cast(output, tf.float32)
         for name, metric in scores.metrics.items():
-            if self.target.missing:
-                given = self.given.metrics[name]
-                known = self._known_for(type(metric).__name__ if given in ACCURACY else given)
-                metric.update_state(*known.only(y, output))
+            given = self.given.metrics[name]
+            if isinstance(metric, ClassMetric):
+                metric.update_state(y, output)
+            elif is_own(given):
+                metric.update_state(*self._as_metric_takes(given, y, output))
             else:
-                metric.update_state(self._shaped(y), output)
+                kind = type(metric).__name__ if given in ACCURACY else given
+                self._update_keras_metric(metric, kind, *self._as_metric_takes(kind, y, output))
+
+    def _as_metric_takes(self, name: str, y: Any, output: Any) -> tuple[Any, Any]:
+        if self.target.missing:
+            return self._known_for(name).only(y, output)
+        return self._shaped(y), output
+
+    def _update_keras_metric(self, metric: Any, name: str, y: Any, output: Any) -> None:
+        if self.target.sparse and not name.lower().startswith("sparse"):
+            y = tf.one_hot(tf.cast(y, tf.int32), self.target.class_count)
+        try:
+            metric.update_state(y, output)
+        except ValueError as error:
+            cause = f"{name} cannot score {self.target.name!r}: {str(error).strip():.200}"
+            remedy = "use one that evaluate reports, such as accuracy, f1 or mse"
+            raise ConfigError(cause, remedy, place="train.metrics") from error
 
     def _known_for(self, name: str) -> Known:
         # Keras takes an output's last axis for a vector even if that axis is frames.

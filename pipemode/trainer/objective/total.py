@@ -15,6 +15,7 @@ from pipemode.job.targets import Verdict, verdict
 from pipemode.models.standardise import scalings
 from pipemode.trainer.keras_private import rises
 from pipemode.trainer.network.building import frames_first
+from pipemode.trainer.objective.class_metrics import ClassMetric
 from pipemode.trainer.objective.target import RunningMeans, TargetObjective
 
 
@@ -78,7 +79,8 @@ class Objective:
         for target in self.targets.values():
             for name, metric in target.scores.by_name.items():
                 accuracy = "acc" in name.removeprefix(target.given.prefix).lower()
-                modes[name] = "max" if rises(metric) or accuracy else "min"
+                up = metric.rises if isinstance(metric, ClassMetric) else rises(metric) or accuracy
+                modes[name] = "max" if up else "min"
         return modes
 
     def reset(self) -> None:
