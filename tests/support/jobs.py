@@ -11,8 +11,10 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from pipemode.demo.data import write_job
+from pipemode.job.classes import with_class_names
 from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
+from pipemode.storage.locations import locate
 
 LINEAR = """
 import keras
@@ -106,7 +108,7 @@ def train_here(path, out, stop=None, faults=(), export=False):
 
     from pipemode.trainer.run import train
 
-    job = load_job(path)
+    job = with_class_names(load_job(path), locate(path.parent))
     root = out / f"ml-{len(list(out.glob('ml-*')))}"
     keras.utils.clear_session(free_memory=False)
     exporting = nullcontext() if export else mock.patch("pipemode.trainer.run.export")
