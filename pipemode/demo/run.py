@@ -21,7 +21,7 @@ def run_demo(out: Path) -> JobResult:
             f"writing {clips} clips of {data.FRAMES} frames, 512x512, to {path.parent}", flush=True
         )
         data.write_job(path.parent)
-    # Nothing is chosen by the validation clips, so they can be the test as well.
+    # The validation clips choose only the epoch, so the demo makes do with them as its test.
     job = load_job(path, ["channels.test={tfrecords: data/validation}"])
     print(f"running {path}", flush=True)
     return LocalLaunch(job, path.parent).run(out)

@@ -44,6 +44,10 @@ def _layers(*parts: Any) -> list[Any]:
     return [layer for part in parts if part is not None for layer in part._flatten_layers()]
 
 
+def _uses_batch_statistics(layer: Any) -> bool:
+    return isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+
+
 class Network:
     """`inputs` describe one sample or window, and those in `framed` begin with a frame axis."""
 
@@ -114,9 +118,13 @@ class Network:
         return [
             layer.name
             for layer in _layers(self.encoder)
-            if (isinstance(layer, keras.layers.BatchNormalization) and layer.trainable)
+            if _uses_batch_statistics(layer)
             or any(isinstance(value, keras.random.SeedGenerator) for value in vars(layer).values())
         ]
+
+    def head_batch_statistics(self) -> list[str]:
+        """The head's layers that suffer if a batch is a few runs of windows, and so few scenes."""
+        return [layer.name for layer in _layers(self._head) if _uses_batch_statistics(layer)]
 
     def encodes_frames_alike(self) -> bool:
         """Whether, in training, a frame gets the same features in two different batches.

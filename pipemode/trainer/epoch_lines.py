@@ -14,7 +14,7 @@ log = logging.getLogger("pipemode")
 
 _DETAIL = re.compile(
     r"""(\[\S+\]\ )?epoch\ (  # With several hosts, a line begins with its host's name.
-          \d+/\d+:(\ [^=]+=\S+;)+
+          \d+(/\d+|,\ exported):(\ [^=]+=\S+;)+
         | \d+/\d+:\ (trained|validated)\ .*,\ 0\ skipped.*computing\ \d+%
         | (?!1/)\d+/\d+:\ left\ out\ .*\ with\ no\ target
     )""",

@@ -11,13 +11,19 @@ from pipemode.storage.atomic import replacing
 from pipemode.trainer.checkpoints import Checkpoints
 
 HISTORY = "history.csv"
+EXPORTED = "exported"
+"""The last column, which is 1 for the epoch whose weights the model has."""
+
+
+def marked(rows: Sequence[Mapping[str, Any]], exported: int) -> list[dict[str, Any]]:
+    return [{**row, EXPORTED: int(row["epoch"] == exported)} for row in rows]
 
 
 def write_history(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """An epoch's cell is empty for a metric that it did not have, as without validation."""
     text = io.StringIO()
     columns = dict.fromkeys(["epoch", *(name for row in rows for name in row)])
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
+    writer = csv.DictWriter(text, sorted(columns, key=EXPORTED.__eq__), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     with replacing(folder / HISTORY) as file:

@@ -33,7 +33,12 @@ from pipemode.trainer.loop.epochs import Loop
 from pipemode.trainer.loop.resume import Checkpointer
 from pipemode.trainer.loop.steps import Steps
 from pipemode.trainer.loop.time_limit import TimeLimit
-from pipemode.trainer.network.building import build_network, dtype_policy, require_same_specs
+from pipemode.trainer.network.building import (
+    build_network,
+    dtype_policy,
+    require_same_specs,
+    shares_frames,
+)
 from pipemode.trainer.network.examples import small_values
 from pipemode.trainer.network.export import export
 from pipemode.trainer.network.init_from import load_earlier_weights
@@ -70,14 +75,16 @@ def train(
         with replicas.strategy.scope():
             network = build_network(job, specs, folder)
             cache = JobCache.choose(job, network, samples, replicas)
-            steps = Steps(job, network, specs, replicas, folder, cache.fed(network))
+            fed, resumed = cache.fed(network), any(replicas.gather(_was_shared(store)))
+            shared = fed is None and shares_frames(job, network, resumed=resumed)
+            steps = Steps(job, network, specs, replicas, folder, fed, shared=shared)
             samples = cache.streams(samples, steps.specs)
             fingerprints = bundle.read_fingerprints(layout.hyperparameters(root))
             recipe = Recipe(job, fingerprints, cluster.size, steps.shared, policy)
             tensorboard = root / "output" / "tensorboard" if cluster.is_chief else None
             files = CallbackFiles(folder, store.folder) if job.train.callbacks else None
             callbacks = make_callbacks(job, folder, tensorboard, steps.objective.modes)
-            results = Results(steps.objective, cluster.is_chief)
+            results = Results(steps.objective, callbacks, cluster.is_chief)
             callbacks += [steps.statistics, results]
             if files:
                 files.warn_of_strays(callbacks, root)
@@ -92,7 +99,7 @@ def train(
                 log.info("the files that callbacks wrote are in checkpoints/%s", files.kept.name)
         if cluster.is_chief and (finished or (limit.reached and loop.progress.step)):
             if finished:
-                results.say_exported(callbacks, loop.progress.epoch)
+                results.say_exported(loop.progress.epoch)
             weights = steps.model.get_weights() if finished else _best_weights(loop, limit, results)
             if replicas.distributed or policy != "float32":
                 # A plain float32 copy, which any machine can serve.
@@ -122,6 +129,12 @@ def train(
         return False
 
 
+def _was_shared(store: Checkpoints) -> bool:
+    """Whether there is a run to go on from, which has trained on shared frames."""
+    _, state = store.newest_state() or ("", None)
+    return bool(state and state["progress"]["step"] and state["settings"].get("train.share_frames"))
+
+
 def _best_weights(loop: Loop, limit: TimeLimit, results: Results) -> Any:
     """Those to export when time is up. The log says which they are."""
     best = best_so_far(loop.checkpointer.callbacks)
@@ -136,8 +149,9 @@ def _best_weights(loop: Loop, limit: TimeLimit, results: Results) -> Any:
         loop.job.train.epochs,
         which,
     )
-    if best:
-        results.warn_if_no_better(best.best_epoch + 1)
+    # Weights from the middle of an epoch have no figures.
+    last = loop.progress.epoch if loop.progress.phase == "between" else 0
+    results.note_exported(best.best_epoch + 1 if best else last)
     return best.best_weights if best else loop.steps.model.get_weights()
 
 

@@ -114,7 +114,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
     }
     history = read_history(tmp_path)
     assert history == read_history(tmp_path / "model")
-    assert list(history[1]) == ["epoch", *load_job(path).metric_names]
+    assert list(history[1]) == ["epoch", *load_job(path).metric_names, "exported"]
     for name, value in expected.items():
         assert history[1][name] == pytest.approx(value, 1e-4)
         assert result.metrics[name] == pytest.approx([row[name] for row in history], 1e-5)
@@ -150,7 +150,7 @@ def test_sorted_targets_of_any_scale_are_learnt_and_resume_exactly(tmp_path, cap
     history = read_history(whole.root / "model")
     for name in ("y", "big"):
         assert history[-1][f"val_{name}_loss"] < 0.02 * np.var([row[name] for row in rows])
-    assert "exporting the weights of epoch 6, the last" in caplog.text
+    assert "which had the best val_loss" in caplog.text
     assert "this model is no better" not in caplog.text
 
     stopped_after(7, path, tmp_path)

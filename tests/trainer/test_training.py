@@ -77,9 +77,30 @@ def test_every_batch_of_every_epoch_trains_and_a_terminal_gets_a_bar(tmp_path, m
     assert re.search(r"\repoch 2/25 \[#{12}\.{12}\] step 3/6, loss", capsys.readouterr().out)
 
 
-def test_an_encoder_with_dropout_gets_a_warning(tmp_path, caplog):
-    train_here(edit(rows_job(tmp_path / "job", model=PAIR), window={"length": 3}), tmp_path)
-    assert re.search(r"dropout or batch statistics \(drop\)", caplog.text)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("", ""),
+        ("Dropout(0.1,", "BatchNormalization("),
+        ('Dropout(0.1, name="drop")', "Lambda(lambda x: x - keras.ops.mean(x, 0), (3,))"),
+        ("Flatten()(features)", "Flatten()(keras.layers.BatchNormalization()(features))"),
+    ],
+)
+def test_frames_are_not_shared_unasked_where_that_changes_what_is_learnt(tmp_path, old, new):
+    model = PAIR.replace(old, new)
+    model = model.replace("Dropout(0.1,", "Identity(") if "Flatten" in old else model
+    job = load_job(edit(rows_job(tmp_path, model=model), window={"length": 3}))
+    specs = {"x": pm.Spec((3, 2), "float32"), "y": pm.Spec((), "float32")}
+    assert not building.shares_frames(job, building.build_network(job, specs, tmp_path))
+
+
+def test_a_run_that_was_asked_to_share_such_frames_is_warned_and_goes_on_so(tmp_path, caplog):
+    path = rows_job(tmp_path / "job", model=PAIR, epochs=1, share_frames=True)
+    train_here(edit(path, window={"length": 3}), tmp_path)
+    assert re.search(r"warning: .* dropout or batch statistics \(drop\)", caplog.text)
+    train_here(edit(path, train={"share_frames": None, "epochs": 2}), tmp_path)
+    assert "resuming from step" in caplog.text
+    assert "this run began so" in caplog.text
 
 
 def test_early_stopping_exports_the_best_weights(tmp_path, caplog):

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import keras
+import numpy as np
 
 from pipemode.trainer import epoch_lines
-from pipemode.trainer.callbacks.standard import BestSoFar, best_so_far
+from pipemode.trainer.callbacks.standard import restored
+from pipemode.trainer.history import EXPORTED, marked
 from pipemode.trainer.objective.total import Objective
 
 log = logging.getLogger("pipemode")
@@ -16,9 +19,9 @@ log = logging.getLogger("pipemode")
 class Results(keras.callbacks.Callback):
     """This is a callback so that checkpoints keep it. Only the `chief` host speaks."""
 
-    def __init__(self, objective: Objective, chief: bool) -> None:
+    def __init__(self, objective: Objective, others: Sequence[Any], chief: bool) -> None:
         super().__init__()
-        self._objective, self._chief = objective, chief
+        self._objective, self._others, self._chief = objective, list(others), chief
         self.rows: list[dict[str, Any]] = []
         """Those of `history.csv`."""
         self._no_better: dict[str, list[str]] = {}
@@ -27,27 +30,33 @@ class Results(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         names = [prefix + name for prefix in ("", "val_") for name in self._objective.modes]
         own = {name: logs[name] for name in names if name in logs}
-        self.rows.append({"epoch": epoch + 1} | own)
+        # Checkpoints come before the export, so they note the epoch that it would be of.
+        best = restored(self._others)
+        rows = [*self.rows, {"epoch": epoch + 1} | own]
+        self.rows = marked(rows, 1 + (best.best_epoch if best else epoch))
         constants, verdicts = self._objective.beside_a_constant() if "val_loss" in own else ({}, {})
         self._no_better[str(epoch + 1)] = [n for n in verdicts if verdicts[n] == "no better"]
         if self._chief:
             summary = epoch_lines.summary(own, constants, verdicts)
             log.info("epoch %d/%d: %s", epoch + 1, self.params["epochs"], summary)
 
-    def say_exported(self, callbacks: Sequence[Any], epochs: int) -> None:
+    def say_exported(self, epochs: int) -> None:
         """At the end of a run of `epochs` epochs."""
-        best, epoch, why = best_so_far(callbacks), epochs, "the last"
-        if best and not isinstance(best, BestSoFar):
+        epoch, why = epochs, "the last"
+        if best := restored(self._others):
             epoch, why = best.best_epoch + 1, f"which had the best {best.monitor}"
-        elif best and best.best_epoch + 1 != epochs:
-            why += (
-                f"; the best {best.monitor} was in epoch {best.best_epoch + 1}, and "
-                "train.early_stopping can export the best"
-            )
+            pairs = zip(best.best_weights, self.model.get_weights(), strict=True)
+            if not all(np.array_equal(*pair) for pair in pairs):
+                why += ", as callbacks have changed them since"
         log.info("exporting the weights of epoch %d, %s", epoch, why)
-        self.warn_if_no_better(epoch)
+        self.note_exported(epoch)
 
-    def warn_if_no_better(self, epoch: int) -> None:
+    def note_exported(self, epoch: int) -> None:
+        self.rows = marked(self.rows, epoch)
+        # SageMaker and its tuners take the last values in the log for the job's result.
+        for row in filter(itemgetter(EXPORTED), self.rows[:-1]):
+            figures = {name: row[name] for name in row if name not in ("epoch", EXPORTED)}
+            log.info("epoch %d, exported: %s", epoch, epoch_lines.metrics(figures))
         for target in self._no_better.get(str(epoch), ()):
             log.warning(
                 "warning: on validation, this model is no better than a constant at %r; "

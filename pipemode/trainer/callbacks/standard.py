@@ -32,19 +32,32 @@ class Decay(keras.callbacks.Callback):
 
 
 class BestSoFar(keras.callbacks.EarlyStopping):
-    """Only remembers the best epoch's weights, for a job that runs out of time."""
+    """Remembers the best epoch's weights, and never stops the training.
 
-    def __init__(self, monitor: str, mode: str) -> None:
+    If it `restores` them, it does so after the last checkpoint, so a rerun goes on from the last
+    epoch. Otherwise they serve only a job that runs out of time.
+    """
+
+    def __init__(self, settings: EarlyStoppingConfig) -> None:
+        monitor, mode = settings.monitor, settings.mode
         super().__init__(monitor, patience=sys.maxsize, mode=mode, restore_best_weights=True)
+        self.restores = settings.restore_best_weights
 
     def on_train_end(self, logs: Any = None) -> None:
-        return
+        if self.restores:
+            super().on_train_end(logs)
 
 
 def best_so_far(callbacks: Sequence[Any]) -> Any:
-    """The callback whose `best_weights` a finished job would end with, or else `BestSoFar`."""
+    """The callback that keeps the best epoch's weights, if it has any."""
     keepers = [c for c in callbacks if getattr(c, "best_weights", None) is not None]
     return keepers[-1] if keepers else None
+
+
+def restored(callbacks: Sequence[Any]) -> Any:
+    """The callback whose `best_weights` a finished job ends with, if there is one."""
+    best = best_so_far(callbacks)
+    return best if getattr(best, "restores", True) else None
 
 
 class Scalars(keras.callbacks.Callback):
@@ -98,8 +111,8 @@ def make_callbacks(
     if "validation" in job.channels and not any(
         getattr(callback, "restore_best_weights", False) for callback in callbacks
     ):
-        stopping = job.train.early_stopping or EarlyStoppingConfig()
-        callbacks.append(BestSoFar(stopping.monitor, stopping.mode))
+        # First, so that the user's callbacks have the last word on the weights.
+        callbacks.insert(0, BestSoFar(job.train.early_stopping or EarlyStoppingConfig()))
     if job.train.learning_rate_decay != 1:
         callbacks.append(Decay(job.train.learning_rate_decay))
     if job.train.schedule:

@@ -25,7 +25,6 @@ from pipemode.trainer.devices.replicas import Replicas
 from pipemode.trainer.network.building import (
     framed_names,
     memory_for_weights,
-    shares_frames,
     uses_xla,
     warn_if_compiled,
 )
@@ -95,6 +94,8 @@ class Steps:
         replicas: Replicas,
         folder: Path,
         fed: Mapping[str, Spec] | None = None,
+        *,
+        shared: bool = False,
     ) -> None:
         self._network, self._label_names, self._replicas = network, job.label_names, replicas
         self.model = model = network.model()
@@ -123,7 +124,7 @@ class Steps:
             "seeds": [seed],
         }
 
-        self.shared = fed is None and shares_frames(job, network)
+        self.shared = shared
         self.xla = uses_xla(job, replicas.capability, network.inputs)
         names = [*(() if fed else job.input_names), *job.label_names, *self.statistics.fields]
         self.specs = used = {**(fed or {}), **{name: specs[name] for name in names}}

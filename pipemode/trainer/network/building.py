@@ -101,7 +101,8 @@ def frames_first(job: Job, specs: Mapping[str, Spec]) -> set[str]:
     return framed_names(job, specs) if job.window else set()
 
 
-def shares_frames(job: Job, network: Network) -> bool:
+def shares_frames(job: Job, network: Network, *, resumed: bool = False) -> bool:
+    """By default only if that changes nothing that is learnt, or the `resumed` run began so."""
     wanted = job.train.share_frames
     if wanted and network.encoder is None:
         raise ConfigError("share_frames needs a model that is a pair: return (encoder, head)")
@@ -112,13 +113,15 @@ def shares_frames(job: Job, network: Network) -> bool:
         )
     if wanted is False or network.encoder is None or not job.can_share_frames:
         return False
-    layers = network.batch_dependent_layers()
-    if layers or not (job.model in BUILT_IN_MODELS or network.encodes_frames_alike()):
-        log.warning(
-            "warning: the encoder has dropout or batch statistics (%s), so shared frames train a "
-            "little differently from dense windows; set train.share_frames: false to avoid that.",
-            ", ".join(layers) or "in its own code",
-        )
+    layers = [*network.batch_dependent_layers(), *network.head_batch_statistics()]
+    if not layers and (job.model in BUILT_IN_MODELS or network.encodes_frames_alike()):
+        return True
+    cause = f"the model has dropout or batch statistics ({', '.join(layers) or 'in its own code'})"
+    if not (wanted or resumed):
+        log.info("frames are not shared, which would be faster, as %s", cause)
+        return False
+    remedy = "remove train.share_frames" if wanted else "this run began so: --restart starts afresh"
+    log.warning("warning: %s, so it may learn far less from shared frames; %s.", cause, remedy)
     return True
 
 
