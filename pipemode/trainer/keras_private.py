@@ -22,12 +22,14 @@ def global_seed() -> tuple[Any, Callable[[], None]]:
     Keras keeps one for each thread, and each replica is traced on a thread of its own.
     """
     try:
-        from keras.src.backend.common.global_state import set_global_attribute
-        from keras.src.random.seed_generator import GLOBAL_SEED_GENERATOR, global_seed_generator
+        from keras.src.backend.common import global_state
+        from keras.src.random.seed_generator import global_seed_generator
     except ImportError as error:
         raise _changed("its global seed generator") from error
-    generator = global_seed_generator()
-    return generator.state, partial(set_global_attribute, GLOBAL_SEED_GENERATOR, generator)
+    generator, key = global_seed_generator(), "global_seed_generator"
+    if global_state.get_global_attribute(key) is not generator:
+        raise _changed("its global seed generator")
+    return generator.state, partial(global_state.set_global_attribute, key, generator)
 
 
 def run_in_turn(callbacks: Any) -> None:
