@@ -6,6 +6,7 @@ An observation's times run on through the files of its first player, and include
 import re
 from collections.abc import Mapping
 
+from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, seconds
 from pipemode.prepare.build.labels.annotations import Annotation, Export, paired
 from pipemode.prepare.build.labels.cells import folded
@@ -15,6 +16,7 @@ _HEADERS = (
     ("Observation id", "Behavior", "Behavior type", "Time"),
     ("Subject", "Behavior", "Behavioral category", "Status", "Time"),
 )
+_MARKS = ("START", "STOP", "POINT")
 _NO_FILE = ("", "NA", "LIVE", "Not found")
 
 
@@ -35,6 +37,8 @@ def read(sheet: Sheet) -> Export | None:
         start = stop = seconds(row.get("starts", row.get("time"))) - offset
         if "starts" in row and row.get("behaviortype", "").upper() != "POINT":
             stop = seconds(row["stops"]) - offset
+        elif row.get("behaviortype", row.get("status", "")).upper() not in _MARKS:
+            raise ConfigError("the row is not a START, a STOP or a POINT", "remove it")
         values = {name: cell or None for name, cell in zip(names, cells, strict=True) if name}
         if (subject := row.get("subject")) and subject not in (*names, "No focal subject"):
             subjects[subject], values[subject] = None, row["behavior"]
@@ -75,6 +79,6 @@ def _joined(rows: list[Annotation]) -> list[Annotation]:
 
 
 def _mark(row: Annotation) -> tuple[str, str, Annotation]:
-    mark = _cells(row, "status|behaviortype")[-1].upper()
+    mark = (_cells(row, "behaviortype") or _cells(row, "status"))[0].upper()
     event = _cells(row, "observationid|subject|behavior|modifiers?[0-9]*")
     return mark, " / ".join(filter(None, event)), row

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, seconds, with_columns
 from pipemode.prepare.build.labels.annotations import Annotation, Export
-from pipemode.prepare.build.labels.cells import folded, frame_number, is_file
+from pipemode.prepare.build.labels.cells import folded, is_file
 
 _MEDIA = re.compile(r"#(?:file:)?(.+) -- offset: (-?[0-9]+).*")
 _TIME = re.compile(r"[0-9]+(:[0-9]+){0,3}([.,][0-9]+)?")
@@ -97,14 +97,15 @@ def read_tier_rows(sheet: Sheet) -> Export | None:
 
     Each time may be there in several spellings. The duration is what tells it from other tables.
     """
-    head = [row for row in sheet.head if not _MEDIA.fullmatch(row[0])]
-    spellings = next((n for n in (3, 2, 1) if head and all(_is_row(r, n) for r in head)), None)
-    if spellings is None:
+    wide = [row for row in sheet.head if any(row[2:]) and not _MEDIA.fullmatch(row[0])]
+    fitting = {n: [row for row in wide if _is_row(row, n)] for n in (3, 2, 1)}
+    spellings, head = max(fitting.items(), key=lambda pair: len(pair[1]))
+    if 2 * len(head) <= len(wide) or wide[0] not in head:
         return None
-    video, rows = _video(sheet), []
+    video, rows = _video(sheet), list[Annotation]()
     in_ms = all((row[2] + row[2 + spellings]).isdigit() for row in head)
     for line, cells in sheet.rows:
-        if _MEDIA.fullmatch(cells[0]):
+        if _MEDIA.fullmatch(cells[0]) or not (rows or any(cells[2:])):
             continue
         if not _is_row(cells, spellings):
             cause = "the row lacks a begin, an end and a duration that agree"
@@ -127,7 +128,8 @@ def _is_row(cells: list[str], spellings: int) -> bool:
 
 
 def _time(cell: str, in_ms: bool) -> float:
-    return seconds(str(frame_number(cell) or cell)) / 1000 if in_ms else seconds(cell)
+    """Milliseconds are whole, so a mark before three digits is a spreadsheet's for thousands."""
+    return seconds(re.sub(r"\W(?=[0-9]{3}\b)", "", cell)) / 1000 if in_ms else seconds(cell)
 
 
 def _video(sheet: Sheet) -> str | None:

@@ -13,10 +13,9 @@ from pipemode.wording import excerpt
 
 def read_deepethogram(sheet: Sheet) -> Export | None:
     """A 0 or a 1 for each behaviour, the first being background, and -1 where nobody has looked."""
-    header = sheet.find("", "background")
-    if header is None or [folded(cell) for cell in sheet.head[header][:2]] != ["", "background"]:
+    if (header := sheet.find("background")) is None or not _counts_frames(sheet, header):
         return None
-    if not _counts_frames(sheet, header):
+    if not re.fullmatch("(unnamed0)?,background", ",".join(map(folded, sheet.head[header][:2]))):
         return None
     names = [name for name in sheet.head[header][1:] if name]
 
@@ -73,7 +72,7 @@ def read_sleap(sheet: Sheet) -> Export | None:
 
 
 def _counts_frames(sheet: Sheet, header: int) -> bool:
-    return any(row[0].isdigit() for row in sheet.head[header + 1 : header + 2])
+    return any(frame_number(row[0]) is not None for row in sheet.head[header + 1 :])
 
 
 def _frame(cell: str) -> int:
@@ -83,4 +82,4 @@ def _frame(cell: str) -> int:
 
 
 def _coordinates(names: list[str]) -> list[str]:
-    return [name for name in names if re.search(r"[ .][xyz]$", name)]
+    return [name for name in names if re.search(r"[ .][xyzXYZ]$", name)]

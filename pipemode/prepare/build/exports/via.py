@@ -24,7 +24,7 @@ def read_project(project: dict[str, Any]) -> Export | None:
 
 
 def read_csv(start: str, pieces: Iterable[str]) -> Export | None:
-    if not (header := re.search(r"^# CSV_HEADER = (metadata_id,.*)", start, re.MULTILINE)):
+    if not (header := re.search(r"# CSV_HEADER = (metadata_id.*)", start)):
         return None
     lines = "".join(pieces).split("\n")
     said = (line.partition("=")[2] for line in lines if line.startswith("# ATTRIBUTE"))

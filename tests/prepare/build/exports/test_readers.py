@@ -158,10 +158,10 @@ MEDIA = '"#file:///D:/my study/a.mp4 -- offset: 0, duration: 00:00:05.000 / 5.00
     ("text", "video"),
     [
         ("action\t\t00:00:00.500\t0.5\t00:00:02.000\t2.0\t00:00:01.500\t1.5\twalk\n", None),
-        ("action\tAnn\t500\t2000\t1500\twalk\ta.eaf\tD:/a.eaf\n", "a"),
+        ("Mice\naction\tAnn\t500\t2000\t1500\twalk\ta.eaf\tD:/a.eaf\n", "a"),
         (MEDIA + "action\t\t0.5\t2.0\t1.5\twalk\n", "///D:/my study/a.mp4"),
         (
-            "Begin Time - msec,End Time - msec,action,File,File Path\n500,2000,walk,a.eaf,/a.eaf",
+            "Begin Time - msec,End Time - msec,action,File,File Path\n500,2.000,walk,a.eaf,/a.eaf",
             "a",
         ),
         (
@@ -275,7 +275,7 @@ def test_subtitles(read, text):
 
 
 def test_deepethogram_has_no_label_where_it_says_minus_one(read):
-    text = ",background,dig\n0,1.0,0\n1,0,-1\n"
+    text = ",background,dig\n0.0,1.0,0\n1,0,-1\n"
     assert repr(read(text)) == repr([(None, 0, None, 1, 0), (None, 1, None, 0, None)])
 
 
@@ -341,6 +341,8 @@ REFUSED = {
     "line 1: this is not one cue": CUE + CUE,
     "line 8: .* never stops": TABULAR.removesuffix("2.5,a.mp4,Ann,walk,,,STOP\n"),
     "line 2: 'UNPAIRED' is not a time": AGGREGATED.replace("13.000", "UNPAIRED"),
+    "line 12: the row is not a START": TABULAR + "9.0,,,,,,\n",
+    "line 3: the row lacks a begin": "a\t\t0.5\t2.0\t1.5\tb\n" * 2 + "a\t\t2.0\n",
     "give --labels the .eaf": MEDIA.replace("offset: 0", "offset: 40") + "a\t\t0.5\t2.0\t1.5\tb\n",
     "as ss.msec": "Begin Time - PAL\tEnd Time - PAL\ta\n00:00:00:12\t00:00:01:00\tb\n",
     "line 3: 'x' is not a number": ",background,dig\n0,1,0\n1,x,0\n",
