@@ -239,11 +239,11 @@ def _describe(built: "BuildSummary", out: str, table: "Labels | None", cuts: lis
     lines = [
         f"wrote {plural(built.lines, 'line')} in {plural(built.sequences, 'sequence')} to {out}",
         f"  first line: {json.dumps(built.first, ensure_ascii=False):.300}",
+        *built.counts,
         *cuts,
     ]
     if table:
         lines += table.summary()
-    lines += built.counts
     if built.classes:
         shown = ", ".join(f"{number} {name}" for number, name in list(built.classes.items())[:20])
         lines.append(

@@ -68,13 +68,13 @@ def test_each_frame_gets_its_label(enter, case, table, options, sequences):
     ("events-overlapping", ["events.csv", "--label", "Behavior"], ["--overlap all"]),
     ("raw-mjpeg-no-clock", ["events.csv"], ["--fps"]),
 ])
-# fmt: on
 def test_a_table_in_doubt_stops_before_anything_is_written(enter, case, options, wanted, route):
     enter(case)
     before = set(Path().rglob("*"))
     error = fails("manifest", "build", "videos", "--out", "m", *route, "--labels", *options)
     assert all(remedy in error for remedy in wanted)
     assert set(Path().rglob("*")) == before
+# fmt: on
 
 
 @pytest.mark.parametrize("options", [[], ["--overlap", "all"]])
@@ -95,4 +95,6 @@ def test_frames_named_for_their_times_take_a_logs_nearest_rows(enter):
 def test_differing_rates_are_named(enter):
     enter("two-frame-rates")
     table = "--labels", "labels.csv", "--frames", "frames"
-    assert "20 (fast.mp4), 10 (slow.mp4)" in succeeds("manifest", "build", "videos", *table, "--out", "m")
+    assert "20 (fast.mp4), 10 (slow.mp4)" in succeeds(
+        "manifest", "build", "videos", *table, "--out", "m"
+    )

@@ -1,9 +1,10 @@
 """How many frames and events each class has, for the summary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from pipemode.fields.video.clock import Numbers
 from pipemode.listings.manifest import as_sent
 from pipemode.prepare.build.labels.rows import MISSING
 from pipemode.prepare.build.videos import Run
@@ -23,18 +24,18 @@ class ClassCounts:
         self._events: Counter[tuple[str, Any]] = Counter()
         self._measured: set[str] = set()
 
-    def add(self, runs: Iterable[Run]) -> None:
-        """Those of one recording."""
+    def add(self, runs: Iterable[Run], kept: Mapping[str, Numbers]) -> None:
+        """Those of one recording. Only the frames that are `kept` of each video count."""
         before: dict[tuple[str, str], list[Any]] = {}
         for run in runs:
-            for name in run.attributes.keys() - self._measured:
-                value = run.attributes[name]
+            first, end = kept[run.video].searchsorted([run.start, run.stop]).tolist()
+            for name, value in run.attributes.items() if end > first else ():
                 classes = value if name in self._lists and isinstance(value, list) else [value]
-                if not all(isinstance(one, str | int) for one in classes):
+                if name in self._measured or not all(isinstance(one, str | int) for one in classes):
                     self._measured.add(name)
                     continue
                 for one in classes:
-                    self._frames[name][one] += run.stop - run.start
+                    self._frames[name][one] += end - first
                     self._events[name, one] += one not in before.get((name, run.sequence), ())
                 before[name, run.sequence] = classes
 

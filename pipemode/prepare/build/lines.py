@@ -73,7 +73,8 @@ class Lines:
             frames = videos.of_recording(chapters)
             if not (self._labels and self._labels.videos):  # Each video was matched as a whole.
                 frames = ((places[frame.video or ""], frame) for _, frame in frames)
-            self.counts.add(runs := runs_of(self._pieces(frames)))
+            runs = runs_of(self._pieces(frames))
+            self.counts.add(runs, {video: videos.clocks[video].kept(fps) for video in chapters})
             for run in runs:
                 run.attributes = self._with_class(run.attributes)
             filmed = {"recording": name} if (name := videos.cameras.get(chapters[0])) else {}

@@ -154,7 +154,7 @@ def _rates(videos: VideoFrames) -> dict[str, float]:
     """Cameras of one rate differ a little, as 29.97 does from 30."""
     rates: dict[str, float] = {}
     for path, clock in videos.clocks.items():
-        if clock.timed and not any(isclose(clock.rate, r, rel_tol=0.05) for r in rates.values()):
+        if clock.timed and not any(isclose(clock.rate, r, rel_tol=0.02) for r in rates.values()):
             rates[path] = clock.rate
     return rates
 

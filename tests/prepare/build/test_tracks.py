@@ -129,6 +129,9 @@ def test_rows_fall_on_their_frames(videos, tables, options, wanted):
     "more frames than there are": (ONE, "frame,y\n" + "".join(f"{k},1\n" for k in range(26)), "", "reaches frame 25"),
     "frame ranges that are too long": (ONE, "start_frame,end_frame,y\n0,499,a\n", "--match frame-ranges", "reaches frame 499"),
     "frames from 1": (ONE, "frame,y\n" + "".join(f"{k + 1},1\n" for k in range(20)), "--background 0", "--offset 1"),
+    "rows before the start": (ONE, "start,end,y\n-50,-10.5,b\n0,1,b\n", "--background a", "from -50.000"),
+    "times for classes": (TWO, "cage1,0.5,1,b\ncage2,0.5,1,b\n", "--overlap all", "--label"),
+    "a list that could be a number": (ONE, 'frame,y\n0,"3,12"\n', "--background 0", "--overlap all"),
     "frames or seconds": (ONE, "start,end,y\n1,2,b\n", "--background a", "--unit"),
     "a log in milliseconds": (ONE, "t,y\n" + "".join(f"{t},1\n" for t in range(0, 2000, 20)), "--time t", "--unit ms"),
     "a log on another clock": (ONE, "t,y\n" + "".join(f"{t / 50 + 9},1\n" for t in range(100)), "--time t --keep-missing", "ends at 2.000 s"),
@@ -140,12 +143,12 @@ def test_rows_fall_on_their_frames(videos, tables, options, wanted):
     "a START with no STOP": (ONE, "time,y,status\n0,a,START\n0.5,a,STOP\n0.5,b,START\n", "--background a", "line 4: 'b' starts and never stops"),
     "milliseconds for frames in a timecode": (ONE, "start,end,y\n00:00:00:500,00:00:01:200,b\n", "--background a", "put a point"),
 })
-# fmt: on
 def test_a_table_that_does_not_fit_is_an_error(videos, tables, options, wanted):
     film(videos)
     for route in ([], ["--frames", "frames"]):
         assert wanted in fails("manifest", "build", "videos", *given(tables, options), *route, "--out", "m")
     assert sorted(path.name for path in Path().iterdir()) == ["t.csv", "videos"]
+# fmt: on
 
 
 def test_a_wrong_column_is_reported_before_any_video_is_opened():
@@ -169,15 +172,21 @@ def test_a_drop_frame_timecode_skips_two_numbers_each_minute():
     for k in range(1796, 1804):
         put(Path(f"f/{k}.png"), frame())
     table = "start,end,y\n00:00:59;26,00:01:00;02,a\n00:01:00;02,00:01:00;06,b\n"
-    succeeds("manifest", "build", "f", *given(table, "--fps 30000/1001 --offset 1796"), "--out", "m")
+    succeeds(
+        "manifest", "build", "f", *given(table, "--fps 30000/1001 --offset 1796"), "--out", "m"
+    )
     assert in_runs(row["label"] for row in rows_of(Path("m"))) == [(4, "a"), (4, "b")]
 
 
 def test_each_class_is_counted():
     film(TWO)
-    table = given(RANGES + "cage1,0.5,1.2,dig\ncage2,0,0.2,dig\ncage2,1,1.1,dig\n", "--background none")
+    table = given(
+        RANGES + "cage1,0.5,1.2,dig\ncage2,0,0.2,dig\ncage2,1,1.1,dig\n", "--background none"
+    )
     said = " ".join(succeeds("manifest", "build", "videos", *table, "--out", "m").split())
     assert "none 30 frames in 4 events dig 10 frames in 3 events" in said
+    said = succeeds("manifest", "build", "videos", *table, "--fps", "20", "--out", "m")
+    assert "dig 20 frames in 3 events" in " ".join(said.split())
 
 
 def test_cameras_that_share_their_rows_name_their_recording():

@@ -421,7 +421,7 @@ class Labels:
         if count := sum(matching.ranges.points for matching in self._matchings.values()):
             lines.append(f"  {plural(count, 'row')} with no length: each labels one frame")
         if count := sum(matching.ranges.too_short for matching in self._matchings.values()):
-            lines.append(f"  no frame starts within {plural(count, 'short range')}")
+            lines.append(f"  left out {plural(count, 'range')} too short to hold a frame")
         if count := self._values.missing:
             lines.append(
                 f'  {plural(count, "blank cell")} kept as "{MISSING}"; '

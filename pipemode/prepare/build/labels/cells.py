@@ -140,7 +140,6 @@ def cell_value(cell: str, *, decimal_comma: bool | None = False) -> Any:
     if len(cell) < 200 and (_NUMBERLIKE.fullmatch(cell) or _DECIMAL.fullmatch(number)):
         mark = "without --decimal-comma" if decimal_comma else "or add --decimal-comma for 1,5"
         remedy = f"write a list as [0, 2, 1], and a number as 1234.5, {mark}"
-        remedy += "; if a cell lists classes, add --overlap all" * ("," in cell)
         raise ConfigError(f"{excerpt(cell)} is not a plain number", remedy)
     return cell
 

@@ -212,6 +212,8 @@ class Ranges:
 
     def _by_number(self, run: SequenceRows, camera: FrameLookup) -> _Spans:
         options, numbers = self._options, camera.numbers() or range(len(camera.among))
+        if options.match == "position":
+            numbers = range(len(camera.among))
         if options.rescaled:
             numbers = [
                 (options.offset or 0) + int(k * (options.step or 1)) for k in camera.counted()
@@ -231,8 +233,11 @@ class Ranges:
         if last > numbers[-1] + 1 + over:
             cause = f"this row reaches frame {last:,.0f}, and {has}"
             raise row.fault(cause, f"{OTHER_RATE}; {remedy}")
-        told = options.match or options.rescaled or keys.tool
-        if not told and first - numbers[0] == last - numbers[-1] in (-1, 1):
+        told = options.match or options.rescaled
+        if not told and keys.tool and numbers[0] == 1:
+            cause = f"frame 1 of {name!r} may be its video's first or its second"
+            raise row.file.fault(None, cause, "add --offset 0 for the first, or else --offset 1")
+        if not (told or keys.tool) and first - numbers[0] == last - numbers[-1] in (-1, 1):
             cause = f"the rows count from {first:.0f}, and the frames of {name!r} from {numbers[0]}"
             remedy = f"add --offset {first:.0f}, or --offset {numbers[0]} if they count alike"
             raise row.file.fault(None, cause, remedy)
@@ -259,7 +264,7 @@ class Ranges:
             sparse = last > 10 * clock.end and timing.usual_step(starts) > 2 / clock.rate
             misfit = (sparse and not told) or all(first >= end for first, end in spans)
         elif isinstance(camera, VideoLookup):
-            misfit = last > clock.end + timing.slack(clock)
+            misfit = max(last - clock.end, -stops.min()) > timing.slack(clock)
         else:  # A folder may hold only some of a recording's frames.
             misfit = last > 1.5 * clock.end + 1 and not told
         if len(lengths) and last < clock.end / 50 and np.median(lengths) < 0.5 / clock.rate:

@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import re
 import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
@@ -130,6 +131,7 @@ class CellValues:
         """None where the background's name cannot stand for the attribute's several numbers."""
         text, width = self.options.background or "", len(source.attributes[name])
         value = text if name == self.class_attribute or name in self.worded else unquoted(text)
+        value = text if value is None else value
         if name in source.lists:
             return [value]
         return value if width == 1 else None if isinstance(value, str) else [value] * width
@@ -165,6 +167,9 @@ class CellValues:
             whole = source.keys.tool or not isinstance(cell, str) or cell.startswith("[")
             for value in self._read(row, name, [cell] if whole else listed_in(cell)):
                 items += value if isinstance(value, list) else [value] * (cell is not None)
+        if len(items) > 1 and any(isinstance(item, float) and item % 1 for item in items):
+            cause = f"--overlap all keeps lists of classes, and {excerpt(items)} is not one"
+            raise row.fault(cause, "choose the classes' column with --label")
         flags = len(cells) > 1 and not any(isinstance(item, str) for item in items)
         blank = None in cells if flags else all(cell is None for cell in cells)
         return None if blank or None in items else items
@@ -177,7 +182,9 @@ class CellValues:
             if not row.source.table.typed:
                 return [cell and cell_value(cell, decimal_comma=comma) for cell in cells]
         except ConfigError as error:
-            raise error.at(row.file.place(row.line)) from None
+            lists = name != TIME and re.fullmatch(r"[0-9]+([,; ]+[0-9]+)+", str(cells[0]))
+            remedy = error.remedy + "; if a cell lists classes, add --overlap all" * bool(lists)
+            raise error.but(remedy=remedy).at(row.file.place(row.line)) from None
         return cells if len(cells) == 1 and name in self.worded else list(map(unquoted, cells))
 
     def _filled(self, value: Any) -> Any:
