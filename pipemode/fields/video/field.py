@@ -1,7 +1,6 @@
 """The `Video` field: a clip from a video file, or all its frames as a sequence."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, BinaryIO, Literal, get_args
@@ -32,14 +31,6 @@ VIDEO_SUFFIXES = frozenset({
 
 class SizeChange(SampleError):
     """A video's frames are not all of one size."""
-
-
-class VideoRow(dict[str, Any]):
-    """A frame as a sample, which knows its place in the file."""
-
-    number: int
-    time: float | None
-    """On the video's clock. A raw stream has none."""
 
 
 @dataclass(frozen=True)
@@ -120,10 +111,8 @@ class Video(Field):
                 return kept
             return kept[Draw(self.frames, self.sampling, (self.seed, *origin)).numbers(len(kept))]
 
-        clip = np.stack([pixels for _, pixels in self.reader(raw).chosen(choose)])
-        if self.frames is None:
-            return clip
-        if len(clip) == self.frames:
+        clip = self.reader(raw).clip(choose)
+        if self.frames is None or len(clip) == self.frames:
             return clip
         if self.short == "repeat":
             return clip[spread(self.frames, len(clip))]
@@ -147,20 +136,14 @@ class Video(Field):
     def expand(self, name: str, raw: Raw, origin: Origin) -> Rows:
         if self.frames is not None:
             return super().expand(name, raw, origin)
-        return Rows(self._rows(name, raw), sequence=True)
+        frames = self.reader(raw).chosen(lambda clock: clock.kept(self.fps))
+        return Rows(({name: pixels} for _, pixels in frames), sequence=True)
 
     def open_video(self, raw: Raw) -> OpenVideo | None:
         if self.frames is not None:
             return None
         reader = self.reader(raw)
         return OpenVideo(reader.clock, reader.frames, self.fps)
-
-    def _rows(self, name: str, raw: Raw) -> Iterator[VideoRow]:
-        reader = self.reader(raw)
-        for number, pixels in reader.chosen(lambda clock: clock.kept(self.fps)):
-            row, clock = VideoRow({name: pixels}), reader.clock
-            row.number, row.time = number, float(clock.times[number]) if clock.timed else None
-            yield row
 
     def reader(self, raw: Raw | BinaryIO) -> "VideoReader":
         with needs_extra("video", "Video"):
