@@ -101,8 +101,9 @@ def write_numbered(
     options = {"g": "12", **quiet, **settings.get("options", {})}
     with av.open(str(path), "w", options=settings.get("muxer", {})) as container:
         stream = container.add_stream(codec, rate=Fraction(rate), options=options)
-        stream.height, stream.width = numbered(0, **size).shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width = numbered(0, **size).shape[:2]
+        encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         settings.get("prepare", id)(stream)
         if sound:
             _mux_silence(container)
