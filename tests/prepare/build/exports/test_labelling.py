@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.data import fails
+from tests.support.data import fails, rows_of, succeeds
 from tests.support.labelled import by_both_routes, in_runs
 
 CASES = Path(__file__).parents[3] / "cases"
@@ -82,3 +82,17 @@ def test_label_studio_at_another_rate_is_refused_until_it_is_told(enter):
     Path("at24.json").write_text(str([{"video": "cage1.mp4", "action": regions}]))
     assert "--step" in fails("manifest", "build", "videos", "--labels", "at24.json", "--out", "m")
     assert labelled("at24.json --step 24/10") == [[(5, "rest"), (8, "groom"), (7, "rest")]]
+
+
+def test_pictures_that_count_from_one_are_not_shifted(enter):
+    enter("onehot-unlabelled")
+    succeeds("manifest", "build", "videos", "--frames", "frames", "--out", "first")
+    pictures = sorted(Path("frames").rglob("*.png"))
+    Path("cage1").mkdir()
+    for number, picture in enumerate(pictures, 1):
+        picture.rename(f"cage1/{number}.png")
+    build = "manifest", "build", "cage1", "--labels", "cage1_labels.csv", "--keep-missing"
+    assert "--offset 0" in fails(*build, "--out", "m")
+    for remedy in (["--offset", "0"], ["--match", "position"]):
+        succeeds(*build, *remedy, "--out", remedy[1])
+        assert in_runs(row["label"] for row in rows_of(Path(remedy[1])))[0] == (5, [1, 0, 0])
