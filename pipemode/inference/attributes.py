@@ -11,7 +11,10 @@ from pipemode.fields.text import Bytes, Json, Text
 from pipemode.fields.video.field import Video
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.description import PREPARED_AS
+from pipemode.listings.clips import CLIP, clip_attribute
+from pipemode.listings.manifest import Row
 from pipemode.listings.references import is_reference
+from pipemode.listings.tracks import attribute_of
 from pipemode.prepare.manifest.attributes import usual_sequence
 
 
@@ -52,13 +55,23 @@ class InputAttributes:
             name: field.fields for name, field in self.fields.items() if isinstance(field, Hdf5)
         }
         """What is read of each HDF5 file."""
+        has_videos = any(isinstance(f, Video) and f.holds_sequence for f in self.fields.values())
+        self.packed = {**fields, **self.fields} if has_videos else self.fields
+        """What is read of a pack. A label's track says where its piece lies in the recording."""
         self.job_reads_files = any(channel.files for channel in job.channels.values())
 
     def naming(self, present: Collection[str]) -> str | None:
-        """The attribute that names the sequences, unless the job's windows run across them."""
-        if self._sequence in present:
-            return self._sequence
-        return usual_sequence(present) if self._sequence or not self._job.window else None
+        """The attribute that names the sequences."""
+        return self._sequence if self._sequence in present else usual_sequence(present)
+
+    def naming_of(self, row: Row) -> str | None:
+        """The same for a manifest's line, where it may be a track."""
+        for name in filter(None, [self._sequence, CLIP]):
+            if attribute_of(name, row) in row:
+                return name
+        return (
+            usual_sequence(row) if self._sequence or not self._job.window else clip_attribute(row)
+        )
 
     def of_files(self) -> str:
         """The attribute that a bare file fills."""

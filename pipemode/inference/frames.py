@@ -3,8 +3,10 @@
 import re
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +14,22 @@ from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Spec
 from pipemode.inference import listing
 from pipemode.inference.attributes import InputAttributes
-from pipemode.inference.footage import Pictures, footage_fields
+from pipemode.inference.footage import WholePicture, footage_fields
+from pipemode.inference.rate import AtLearntRate, timing
 from pipemode.inference.transforms import ModelTransforms, StandIns, noting_stand_ins
 from pipemode.job.saved.description import Description
+from pipemode.job.saved.footage import Footage
+from pipemode.listings.pack import SEGMENT
 from pipemode.stream.drops import Dropped, place_of
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.outputs import conform
 from pipemode.stream.plan import Plan
-from pipemode.stream.position import START
+from pipemode.stream.position import START, Pass
 from pipemode.stream.sample import Place, Sample
 from pipemode.stream.sequences import scattered, sequence_id
 from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing, ListedSource, provenance_of
+from pipemode.stream.step import Step
 
 FILTERED = "a filter left it out"
 
@@ -31,14 +37,40 @@ FILTERED = "a filter left it out"
 class NumberedFrame(Sample):
     """One row's frame. A `skipped` one has no values."""
 
-    __slots__ = ("features", "number", "provenance", "sequence", "skipped")
+    __slots__ = ("between", "features", "number", "provenance", "repeat", "sequence", "skipped")
 
     def __init__(self, values: dict[str, Any], place: Place, skipped: str = "") -> None:
         super().__init__(values, START, 0, place)
         self.provenance, self.skipped = provenance_of(place), skipped
         self.sequence, self.number = "", 0
+        self.between = False
+        """Whether it falls between those that the model's rate keeps. It then has no values."""
+        self.repeat = False
+        """Whether it is the last frame again, to fill the model's rate. It then has no row."""
         self.features: Any = None
         """The encoder's output, once it has been asked for."""
+
+    @property
+    def time(self) -> float | None:
+        """Seconds in its recording."""
+        time = timing(place_of(self))[0]
+        return None if time is None else round(time, 6)
+
+
+class _WithoutOverlap(Step):
+    """Joins a pack's pieces of a video again, leaving out the frames that they hold twice."""
+
+    name = "join"
+
+    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
+        joined, stored, overlapped = 0, None, False
+        for sample in elements:
+            if sample.segment < 0:
+                overlapped = True
+                continue
+            joined += sample.segment != stored and not overlapped
+            stored, overlapped, sample.segment = sample.segment, False, joined
+            yield sample
 
 
 class FrameReader:
@@ -48,7 +80,13 @@ class FrameReader:
         job = self._job = description.job
         fields = {name: config.build() for name, config in job.fields.items()}
         wanted = self.attributes = InputAttributes(job, fields, labelled=labelled)
-        self._footage = footage_fields(wanted.fields, gzip=wanted.gzip)
+        self._footage = footage_fields(wanted.fields, description, gzip=wanted.gzip)
+        first = self._footage[wanted.pictures[0]] if wanted.pictures else None
+        self._labelled, self._fps = labelled, getattr(first and first.field, "fps", None)
+        self.learnt = Footage()
+        """The rates to which frames are brought. A model that sees one frame at a time has none."""
+        if first and job.window:
+            self.learnt = Footage(rates=[self._fps]) if self._fps else first.learnt
         self.fields = {**wanted.fields, **self._footage}
         self._optional = wanted.fields.keys() - set(wanted.required)
         self.before, self.after = (
@@ -74,8 +112,15 @@ class FrameReader:
 
         The work is done on other threads if there is a `stop` to end them, and otherwise on this.
         """
-        with closing(self._read(data, self.fields, max_bad, share, stop)) as frames:
-            yield from self._numbered(frames)
+        fields, first = self.fields, list[Step]([_WithoutOverlap()] if data.packed else [])
+        if every_frame := not (self._labelled or data.packed):
+            fields = fields | {n: replace(f, every_frame=True) for n, f in self._footage.items()}
+        # More repeats than fill a window change no row, and a clock may leap by years.
+        most = self._job.window.shape.span + 1 if self._job.window and not self._labelled else None
+        rate = AtLearntRate(self.learnt, self._fps if every_frame else None, most)
+        first += [rate] if self.learnt.rates else []
+        with closing(self._read(data, fields, max_bad, share, stop, first)) as frames:
+            yield from self._numbered(_noted(frames, rate) if self.learnt.rates else frames)
 
     def one(self, values: Mapping[str, Any], number: int) -> list[NumberedFrame]:
         """What the transforms leave of one frame, which is `number` in its sequence."""
@@ -105,8 +150,8 @@ class FrameReader:
                 ) from None
         return values
 
-    def whole_pictures(self, stored: Mapping[str, Any]) -> Pictures:
-        """The frames of a stored sample's first picture, with no crop or resize, and their rate."""
+    def whole_pictures(self, stored: Mapping[str, Any]) -> Generator[WholePicture, None, None]:
+        """The frames of a stored sample's first picture."""
         if (name := self.attributes.pictures[0]) not in stored:
             raise SampleError(f"{name!r} is missing")
         yield from self._footage[name].whole_pictures(stored[name])
@@ -118,6 +163,7 @@ class FrameReader:
         max_bad: int,
         share: HostShare,
         stop: threading.Event | None,
+        first: Sequence[Step] = (),
     ) -> Generator[NumberedFrame, None, None]:
         wanted, optional = self.attributes, self._optional
         expendable = optional.difference(wanted.files)
@@ -128,7 +174,7 @@ class FrameReader:
         steps = (stand_ins, *self.before.steps) if self.before.steps or self.after.steps else ()
         skipped: deque[NumberedFrame] = deque()
         epochs = Epochs(source, threads=bool(stop), dropped=lambda d: skipped.append(_skipped(d)))
-        plan = Plan(epochs, steps)
+        plan = Plan(epochs, (*first, *steps))
         try:
             with (
                 noting_stand_ins(stand_ins.given),
@@ -144,7 +190,9 @@ class FrameReader:
 
     def _frame(self, sample: Sample) -> NumberedFrame:
         values = self.checked(sample, of_frame=True) if self.after.only_filter else sample.values()
-        return NumberedFrame(values, place_of(sample))
+        frame = NumberedFrame(values, place_of(sample))
+        frame.segment = sample.segment
+        return frame
 
     def _is_sequence(self, values: Mapping[str, Any]) -> bool:
         return any(f.is_sequence(values[n]) for n, f in self._footage.items() if n in values)
@@ -159,24 +207,36 @@ class FrameReader:
 
     def _numbered(self, frames: Iterable[NumberedFrame]) -> Iterator[NumberedFrame]:
         counts: Counter[str] = Counter()
-        current, last, segment = None, None, 0
+        current, last, segment, unbroken = None, None, 0, None
         for frame in frames:
             place, stored_name = place_of(frame), frame.provenance.sequence or ""
             starts = frame.provenance.starts and not place.part
-            if place is not last:
-                segment += starts or frame.skipped not in ("", FILTERED)
-            elif frame.skipped:
-                continue  # It was unbatched, and has a row already.
-            name = self._own_name(frame) or stored_name
-            if frame.skipped and current and last and provenance_of(last).sequence == stored_name:
-                name = current
+            absent = bool(frame.skipped or frame.between)
+            if frame.skipped and (place is last or frame.repeat):
+                continue  # It was unbatched or repeated, and has a row already.
+            # The stream knows of bad samples, and of where a video's frames run on from another's.
+            if place is not last and not frame.repeat:
+                segment += starts and place.source_frame is None
+            if not absent:
+                segment, unbroken = segment + (abs(frame.segment) != unbroken), abs(frame.segment)
+            name = self._own_name(frame) or _tracked_name(place) or stored_name
+            if absent and current and last and provenance_of(last).sequence == stored_name:
+                name = _tracked_name(place) or current
             if name != current:
-                if name in counts and self._job.window and not starts:
+                if name in counts and self._job.window and self._job.window.sequence and not starts:
                     raise scattered(place(), name)
                 current, segment = name, segment + 1
-            frame.sequence, frame.number, frame.segment = name, counts[name], segment
-            counts[name], last = counts[name] + 1, place
+            counts[name], last = counts[name] + (not frame.repeat), place
+            frame.sequence, frame.number = name, self._own_number(place, max(0, counts[name] - 1))
+            frame.segment = -segment if frame.segment < 0 else segment
             yield frame
+
+    def _own_number(self, place: Place, counted: int) -> int:
+        """Counting will not do where `fps` has dropped frames, or pieces come in any order."""
+        if place.source_frame is None or not self._labelled:
+            return counted
+        in_pieces = SEGMENT in (provenance_of(place).values or ())
+        return place.source_frame if self._fps or in_pieces else counted
 
     def _own_name(self, frame: NumberedFrame) -> str | None:
         """The sequence's name, where a transform or an HDF5 file may have given it."""
@@ -184,6 +244,22 @@ class FrameReader:
         if not name or name in place_of(frame).absent or name not in frame.names():
             return None
         return str(sequence_id(frame.get(name)))
+
+
+def _tracked_name(place: Place) -> str | None:
+    names = provenance_of(place).names
+    return names(place.source_frame) if names and place.source_frame is not None else None
+
+
+def _noted(frames: Iterable[NumberedFrame], rate: AtLearntRate) -> Iterator[NumberedFrame]:
+    for place, same in groupby(frames, place_of):
+        for frame in same:
+            frame.between, frame.repeat = place in rate.between, place in rate.repeats
+            if frame.between:
+                frame.skipped = ""
+            yield frame
+        rate.between.discard(place)
+        rate.repeats.discard(place)
 
 
 def _skipped(dropped: Dropped) -> NumberedFrame:

@@ -2,13 +2,15 @@
 
 import os
 import threading
+from bisect import bisect
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipemode.errors import ConfigError, StreamError
+from pipemode.errors import ConfigError, SampleError, StreamError
 from pipemode.fields.base import Origin, image_format
 from pipemode.fields.text import Text
 from pipemode.framing.detect import TEXT, binary_kind, detect_inflated
@@ -16,11 +18,13 @@ from pipemode.inference.attributes import InputAttributes
 from pipemode.inference.footage import frames_in, stays_on_disk
 from pipemode.listings.files import NamedFiles
 from pipemode.listings.footage.files import FootageFiles
-from pipemode.listings.manifest import as_sent, read_batches
+from pipemode.listings.manifest import Row, as_sent, read_batches
 from pipemode.listings.pack import INDEX, SEGMENT, SHARDS, read_index
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
 from pipemode.listings.text import TextFile
+from pipemode.listings.tracks import KEY as TRACK_KEY
+from pipemode.listings.tracks import attribute_of, read_track
 from pipemode.storage.locations import Location
 from pipemode.stream.position import Meter
 from pipemode.stream.sample import Provenance
@@ -45,7 +49,9 @@ def of_path(data: str | os.PathLike[str], wanted: InputAttributes) -> DataListin
     if not location.text.endswith("/") and location.exists():
         return DataListing(name, partial(_file, location, wanted), location)
     if (location / INDEX).exists() and (location / SHARDS).is_folder():
-        return DataListing(name, lambda _: in_first_order(location, wanted.fields), location)
+        return DataListing(
+            name, lambda _: in_first_order(location, wanted.packed), location, packed=True
+        )
     if location.is_folder():
         return DataListing(name, partial(_folder, location, name, wanted), location)
     remedy = "name a manifest, a pack, a folder of frames or videos, or a video"
@@ -57,13 +63,17 @@ def of_source(source: Source, wanted: InputAttributes) -> DataListing:
     return DataListing("0", partial(_stored, source, wanted))
 
 
-def of_values(samples: Iterable[Mapping[str, Any]], name: str, first: int = 0) -> DataListing:
+def of_values(
+    samples: Iterable[Mapping[str, Any]], name: str, first: int = 0, fps: float | None = None
+) -> DataListing:
     """One sequence that a program holds, from its frame number `first` on."""
 
     def lines(_: threading.Event) -> Lines:
         for number, values in enumerate(samples, first):
             own = Provenance(None, f"frame {number}", name)
             own.number = first if number == first else None
+            if fps:
+                own.time, own.rate = number / fps, fps
             yield Encoded(values, number, provenance=own)
 
     return DataListing(name, lines)
@@ -147,19 +157,47 @@ def _manifest(file: Location, wanted: InputAttributes) -> Lines:
     for numbers, rows in read_batches(TextFile(file)):
         for number, row in zip(numbers, rows, strict=True):
             line = line_of(number, row, _held(row, wanted), references)
-            line.values = {n: _kept(file, wanted, n, raw) for n, raw in line.values.items()}
-            naming = naming or wanted.naming(row)
+            values = {n: _kept(file, wanted, n, raw) for n, raw in line.values.items()}
+            naming = naming or wanted.naming_of(row)
             named = map(row.get, filter(is_reference, (*wanted.fields, *_PICTURES, *row)))
             source = next((value for value in named if isinstance(value, str)), None)
-            sequence = as_sent(row[naming]) if naming in row else None
             place = f"line {number}"
-            line.provenance = Provenance(source or place, f"{file}, {place}", sequence)
+            own = line.provenance = Provenance(source or place, f"{file}, {place}")
+            if any(isinstance(raw, Location) for raw in values.values()):
+                try:
+                    values |= _first_track(row, naming, references)
+                    _name_by_track(own, values.get(naming or ""))
+                except (ConfigError, SampleError) as error:
+                    line.error = line.error or SampleError(error.cause, error.remedy)
+            if naming in row and not own.names:
+                own.sequence = as_sent(row[naming])
+            line.values = values
             yield line
 
 
-def _held(row: Mapping[str, Any], wanted: InputAttributes) -> dict[str, str]:
+def _first_track(row: Row, naming: str | None, references: References) -> dict[str, bytes]:
+    """Where no label is read, any track still says which of the video's frames are."""
+    for name in filter(None, [naming, *(attribute.removesuffix("-ref") for attribute in row)]):
+        value = row.get(attribute := attribute_of(name, row))
+        if attribute != name and isinstance(value, str) and suffix(value) == "track":
+            return {name: references.locate(value).read()}
+        if isinstance(value, dict) and TRACK_KEY in value:
+            return {name: as_sent(value).encode()}
+    return {}
+
+
+def _name_by_track(own: Provenance, raw: Any) -> None:
+    """The sequence's name may change along a video, as it does with each episode."""
+    if track := read_track(raw):
+        first = track.timeline.part.first if track.timeline.part else 0
+        ends = list(accumulate(count for count, _ in track.runs))
+        own.names = lambda frame: as_sent(track.runs[bisect(ends, frame - first)][1])
+        own.sequence = own.names(first + next(iter(track.timeline.sequences), range(0)).start)
+
+
+def _held(row: Row, wanted: InputAttributes) -> dict[str, str]:
     """The attribute that fills each field."""
-    held = {name: name for name in wanted.fields if name in row}
+    held = {name: name for name in wanted.fields if attribute_of(name, row) in row}
     others = [name for name in row if name in _PICTURES and name not in wanted.specs]
     if wanted.pictures and len(wanted.files) == 1 == len(others):
         held.setdefault(wanted.files[0], others[0])
@@ -196,7 +234,9 @@ def _stored(source: Source, wanted: InputAttributes, stop: threading.Event) -> L
                 own = sample.provenance = Provenance(record, source.place(0, sample))
                 own.starts = sample.starts_segment or sample.frame == 0
                 if naming and naming in sample.values:
-                    own.sequence = _text(sample, naming)
+                    with suppress(SampleError):  # Decoding will say what is wrong with it.
+                        _name_by_track(own, sample.values[naming])
+                    own.sequence = own.sequence or _text(sample, naming)
                 if SEGMENT in sample.values:
                     before, segment = segment, _text(sample, SEGMENT)
                     own.starts |= segment != before

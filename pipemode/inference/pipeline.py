@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, tee
@@ -20,6 +21,7 @@ from pipemode.inference.runner import ModelRunner, Prediction
 from pipemode.inference.targets import SKIPPED, Row, targets_of
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.window_shape import WindowShape
+from pipemode.stream.drops import place_of
 from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing
 from pipemode.stream.sources.seekable.base import located
@@ -77,9 +79,11 @@ class Pipeline:
         with self._read(listed, self.reader, max_bad, share) as frames:
             yield from self._rows(frames)
 
-    def sequence_rows(self, samples: Iterable[Mapping[str, Any]], name: str = "0") -> Iterator[Row]:
+    def sequence_rows(
+        self, samples: Iterable[Mapping[str, Any]], name: str = "0", fps: float | None = None
+    ) -> Iterator[Row]:
         """For one sequence in memory. No value is ever taken for a path."""
-        return self._rows_here(listing.of_values(map(self.as_stored, samples), name))
+        return self._rows_here(listing.of_values(map(self.as_stored, samples), name, fps=fps))
 
     def video_rows(self, video: Path) -> Iterator[Row]:
         """For one video, which may be given to a model of images too."""
@@ -128,6 +132,13 @@ class Pipeline:
                 row |= target.cells(answer.outputs[name])
         return row
 
+    def naming(self, frame: NumberedFrame) -> Row:
+        """The part of a row that says which frame it is about."""
+        row: Row = {"sequence": frame.sequence, "frame": frame.number}
+        if frame.time is not None or place_of(frame).source_frame is not None:
+            row["frame_time" if "time" in self.targets else "time"] = frame.time
+        return row | {"source": frame.provenance.source}
+
     def as_stored(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Values from a program, as fields take them. The caller's arrays are copied."""
         if not isinstance(sample, Mapping):
@@ -163,14 +174,24 @@ class Pipeline:
         def kept() -> Iterator[NumberedFrame]:
             for frame in frames:
                 waiting.append(frame)
-                if not frame.skipped:
+                if not (frame.skipped or frame.between):
                     yield frame
 
-        for frame, answers in groupby(self._answers(kept()), lambda pair: pair[0].frame):
-            while (earlier := waiting.popleft()) is not frame:
-                yield earlier, self._row(earlier, self.cells(None))
-            yield from ((frame, self._row(frame, self.cells(*pair))) for pair in answers)
-        yield from ((frame, self._row(frame, self.cells(None))) for frame in waiting)
+        def answered() -> Iterator[tuple[NumberedFrame, Row]]:
+            for frame, answers in groupby(self._answers(kept()), lambda pair: pair[0].frame):
+                while (earlier := waiting.popleft()) is not frame:
+                    yield earlier, self.cells(None)
+                yield from ((frame, self.cells(*pair)) for pair in answers)
+            yield from ((frame, self.cells(None)) for frame in waiting)
+
+        latest: Row = {}
+        for frame, cells in answered():
+            if frame.between:
+                latest = deepcopy(latest)
+            else:
+                latest = cells | {SKIPPED: frame.skipped} if frame.skipped else cells
+            if not frame.repeat:
+                yield frame, self.naming(frame) | latest
 
     def _answers(
         self, frames: Iterator[NumberedFrame]
@@ -183,12 +204,6 @@ class Pipeline:
         ending = self.runner.over(those, replace(shape, offset=0))
         return zip(self.runner.over(these, shape), ending, strict=True)
 
-    @staticmethod
-    def _row(frame: NumberedFrame, cells: Row) -> Row:
-        row = {"sequence": frame.sequence, "frame": frame.number, "source": frame.provenance.source}
-        row |= cells
-        return row | {SKIPPED: frame.skipped} if frame.skipped else row
-
 
 def _kept(
     frames: Iterable[NumberedFrame], skipped: Callable[[NumberedFrame], None]
@@ -196,7 +211,7 @@ def _kept(
     for frame in frames:
         if frame.skipped:
             skipped(frame)
-        else:
+        elif not frame.between:
             yield frame
 
 

@@ -3,20 +3,23 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Mapping
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
 from pipemode.errors import ConfigError, whole
 from pipemode.inference.frames import FILTERED, NumberedFrame
 from pipemode.inference.pipeline import Pipeline
-from pipemode.inference.targets import SKIPPED
+from pipemode.inference.rate import Ticks, is_rate
+from pipemode.inference.targets import SKIPPED, Row
 from pipemode.stream.sample import Sample, Window
+from pipemode.wording import excerpt
 
 
 class Live:
     """It keeps one window's frames. Use one for each sequence, from one thread at a time."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, fps: float | None = None) -> None:
         job, shape = pipeline.job, replace(pipeline.shape, shift=1, pad=True)
         if shape.offset > 0 and (later := set(job.input_names) & set(job.last_names)):
             raise ConfigError(
@@ -28,25 +31,41 @@ class Live:
         self._ending = replace(shape, offset=0)
         self._recent: deque[NumberedFrame] = deque(maxlen=max(shape.width, 1 - shape.offset))
         self._count = 0
+        self._fps = fps or 1
+        learnt = pipeline.reader.learnt.rate_for(fps) or self._fps
+        self._ticks, self._lead = Ticks(learnt, self._fps), shape.offset * self._fps / learnt
+        self._latest: Row = {}
 
     def step(self, sample: Mapping[str, Any]) -> dict[str, Any]:
         """Each target by name, for the window that ends with this frame.
 
         `sample` holds the frame's inputs by name, as pixels, encoded bytes, numbers or text. If
         it raises, the sequence is as if the frame had never been given.
+
+        With a `window.offset` the answer is about an earlier or a later frame than this one, and
+        `frame` gives that one's number, counting the steps from 0.
         """
-        pipeline = self._pipeline
-        frames = pipeline.reader.one(pipeline.as_stored(sample), self._count)
-        if frames:
-            for number, frame in enumerate(frames, self._count):
-                frame.number = number
-            recent = deque([*self._recent, *frames], self._recent.maxlen)
-            *_, answer = pipeline.runner.to([self._newest(recent)])
-            cells, self._recent = pipeline.cells(answer), recent
-        else:
-            cells = {**pipeline.cells(None), SKIPPED: FILTERED}
-        self._count += 1
-        return cells
+        pipeline, ticks = self._pipeline, copy(self._ticks)
+        values = pipeline.as_stored(sample)
+        if count := ticks.until((self._count + 1) / self._fps):
+            self._latest = self._answer(pipeline.reader.one(values, self._count), count)
+        about = {"frame": self._count + round(self._lead)} if self._offset else {}
+        self._ticks, self._count = ticks, self._count + 1
+        return about | deepcopy(self._latest)
+
+    def _answer(self, frames: list[NumberedFrame], count: int) -> Row:
+        """For what has become of one frame, which the model is to see `count` times."""
+        if not frames:
+            return {**self._pipeline.cells(None), SKIPPED: FILTERED}
+        for number, frame in enumerate(frames, self._count):
+            frame.number = number
+        recent = deque([*self._recent, *frames], self._recent.maxlen)
+        *_, answer = self._pipeline.runner.to([self._newest(recent)])
+        if self._offset < 0 and len(recent) > -self._offset:  # A filter may have left frames out.
+            self._lead = answer.frame.number - self._count
+        recent.extend(frames * min(count - 1, recent.maxlen or 0))
+        self._recent = recent
+        return self._pipeline.cells(answer)
 
     def _newest(self, recent: deque[NumberedFrame]) -> Sample:
         if self._pipeline.job.window is None:
@@ -75,11 +94,17 @@ class Predictor:
     ) -> Iterator[dict[str, Any]]:
         """Yield a row for every frame, in order: `sequence`, `frame`, `source` and each target.
 
+        A frame of a video has its `time` too.
         `data` is a manifest, a pack, a folder of frames or videos, or a video: local or `s3://`.
         Up to `max_bad` bad frames, by default as many as in training, get rows with no answer.
         """
         return self._pipeline.rows(data, None if max_bad is None else whole("max_bad", max_bad, 0))
 
-    def live(self) -> Live:
-        """An object for one sequence, whose `step(sample)` answers each frame as it arrives."""
-        return Live(self._pipeline)
+    def live(self, *, fps: float | None = None) -> Live:
+        """An object for one sequence, whose `step(sample)` answers each frame as it arrives.
+
+        `fps` is the camera's rate, which is then brought to the one that the model learnt from.
+        """
+        if fps is not None and not is_rate(fps):
+            raise ConfigError(f"fps must be a number above 0, not {excerpt(fps)}")
+        return Live(self._pipeline, fps and float(fps))

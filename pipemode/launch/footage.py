@@ -103,12 +103,12 @@ def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_Recording
         for batch in read_batches(TextFile(manifest), lambda *problem: None):
             for row in batch.rows:
                 key = (job.window and job.window.sequence) or usual_sequence(row)
-                if not (lines and key and row.get(key) == lines[0].get(key)):
+                if videos or not (lines and key and row.get(key) == lines[0].get(key)):
                     yield (lines := [row])
                 elif len(lines) <= _STEPS:
                     lines.append(row)
 
-    references = References(manifest)
+    references, videos = References(manifest), job.fields[name].type == "video"
     for lines in _spread(starts(), _RECORDINGS) if is_reference(name) else ():
         with suppress(PipeModeError):
             others = (key for key in job.fields if not is_reference(key))

@@ -75,13 +75,14 @@ class Exported:
     def dense(self, *inputs):
         return {name: out.numpy() for name, out in self.saved.serving_default(*inputs).items()}
 
-    def variant(self, folder, files=None, **keys):
+    def variant(self, folder, files=None, footage=None, **keys):
         """The same weights, described by another job: far quicker than another export."""
         shutil.copytree(self.folder, folder)
         description = json.loads((folder / "pipemode.json").read_text())
         for key, value in keys.items():
             was = description["job"].get(key)
             description["job"][key] = was | value if isinstance(was, dict) else value
+        description["footage"] = footage or {}
         (folder / "pipemode.json").write_text(json.dumps(description))
         for name, text in (files or {}).items():
             (folder / "code" / name).parent.mkdir(exist_ok=True)

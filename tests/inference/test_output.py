@@ -16,6 +16,7 @@ from pipemode.inference.output.table import write_rows
 from pipemode.inference.targets import TargetColumns
 from pipemode.storage.locations import locate
 from tests.inference.exports import pixels
+from tests.support.videos import number_in, write_numbered
 
 
 def predict(*arguments):
@@ -48,6 +49,24 @@ def test_the_command_writes_a_table_and_a_video_only_when_they_are_whole(pair, f
     for number, image in enumerate(drawn[2:]):  # Each is its own frame, and is not cropped.
         small = np.array(image.crop((0, 0, 640, 640)).resize((16, 16), 0))
         assert np.abs(small.astype(int) - pixels("a", number)).mean() < 12
+
+
+def test_rows_and_the_video_keep_the_times_of_the_frames(pair, tmp_path):
+    steps = [0, 1, 2, 3, 4, 5, 8, 11, 14, 17]
+    (tmp_path / "videos").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        write_numbered(tmp_path / "videos" / name, 10, rate=10, times=steps)
+    predict(
+        pair.folder, tmp_path / "videos", "--out", tmp_path / "r.csv", "--video", tmp_path / "v.mp4"
+    )
+    times = [step / 10 for step in steps]
+    assert [float(row["time"]) for row in read_csv(tmp_path / "r.csv")] == times * 2
+    with av.open(str(tmp_path / "v.mp4")) as container:
+        drawn = [
+            (f.time, number_in(f.to_ndarray(format="rgb24")[:480])) for f in container.decode()
+        ]
+    assert [time for time, _ in drawn] == pytest.approx(times + [1.8 + time for time in times])
+    assert [number for _, number in drawn] == [*range(10)] * 2
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,9 @@ def dense(pair, footage, **window):
     return pair.dense(np.stack(column(windows(footage, **window), "image-ref")))
 
 
-def lossless_video(path, frames):
+def lossless_video(path, frames, rate=10):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("ffv1", rate=10)
+        stream = container.add_stream("ffv1", rate=rate)
         stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
@@ -83,6 +83,10 @@ def test_any_window_gives_every_frame_a_row_and_live_its_newest(window, pair, fo
     live = predictor.live()
     steps = [live.step({"image-ref": pixels("a", n)}) for n in range(9)]
     assert_close(column(steps, "steering"), ending["steering"][:9, 0])
+    if offset := window.get("offset"):
+        assert column(steps, "frame") == list(range(offset, 9 + offset))
+        about = [step for step in steps if 0 <= step["frame"] < 9]
+        assert_close(column(about, "steering"), [rows[s["frame"]]["steering"] for s in about])
 
     scored = list(predictor._pipeline.scored(footage / "frames.manifest"))
     assert [s.truth["steering"] for s in scored] == column(windows(footage, **window), "steering")
@@ -122,6 +126,28 @@ def test_a_model_of_images_takes_videos(predictor, pipeline, rows, tmp_path):
         assert [(row["sequence"], row["frame"]) for row in found] == places
     sent = pipeline.video_rows(tmp_path / "a.mkv")
     assert_close(column(sent, "steering"), column(rows, "steering")[:9])
+
+
+@pytest.mark.parametrize("rate", [5, 30])
+def test_footage_at_another_rate_gets_a_row_for_each_frame(rate, pair, rows, tmp_path):
+    learnt = {"image-ref": {"rates": [10]}}
+    predictor = pm.Predictor(pair.variant(tmp_path / "model", footage=learnt))
+    frames = [pixels("b" if n % 3 else "a", n // 3) for n in range(27)]
+    if rate == 30:
+        expected = np.repeat(column(rows, "steering")[:9], 3)
+    else:
+        twice = [{"image-ref": frame} for frame in frames for _ in range(2)]
+        expected = column(predictor._pipeline.sequence_rows(twice), "steering")[::2]
+    found = list(predictor.predict(lossless_video(tmp_path / "a.mkv", frames, rate)))
+    samples, live = [{"image-ref": frame} for frame in frames], predictor.live(fps=rate)
+    sent = list(predictor._pipeline.sequence_rows(samples, fps=rate))
+    for answers in (found, sent, list(map(live.step, samples))):
+        assert_close(column(answers, "steering"), expected)
+    for answers in (found, sent):
+        assert column(answers, "frame") == list(range(27))
+        assert column(answers, "time") == pytest.approx(np.arange(27) / rate, abs=1e-3)
+    with pytest.raises(pm.ConfigError, match="fps must be a number above 0"):
+        predictor.live(fps=0)
 
 
 def test_a_bad_frame_is_refused_or_gets_an_empty_row_that_no_window_crosses(

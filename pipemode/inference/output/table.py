@@ -21,6 +21,7 @@ from pipemode.storage.scratch import scratch_folder
 
 Row = Mapping[str, Any]
 
+_OPTIONAL = {SKIPPED, "time", "frame_time"}
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -86,12 +87,13 @@ def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
             break
     columns = [name for name, _ in _cells("", early[-1] if early else {}) if name != SKIPPED]
     columns.append(SKIPPED)
+    needed = set(columns) - _OPTIONAL
     text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
     writer = csv.writer(text)
     writer.writerow(map(for_csv, columns))
     for row in chain(early, rows):
         cells = dict(_cells("", row))
-        if SKIPPED not in row and len(cells) != len(columns) - 1:
+        if SKIPPED not in row and cells.keys() - _OPTIONAL != needed:
             raise ConfigError("the outputs differ in size, so they fit no columns", "write .jsonl")
         writer.writerow(for_csv(cells.get(name)) for name in columns)
     text.detach()

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import cache
 from itertools import groupby
@@ -14,8 +14,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from pipemode.errors import ConfigError, SampleError
+from pipemode.inference.footage import WholePicture
 from pipemode.inference.frames import FrameReader, NumberedFrame
+from pipemode.inference.rate import timing
 from pipemode.inference.targets import SKIPPED, Row, TargetColumns
+from pipemode.listings.tracks import read_track
 from pipemode.prepare.preview.pictures import visible
 from pipemode.storage.locations import Location
 from pipemode.stream.drops import place_of
@@ -24,8 +27,11 @@ from pipemode.wording import printable
 _WIDTHS, _MOST_HEIGHT = (640, 1280), 720
 _LINE, _MARGIN, _TEXT = 34, 12, 18
 _HISTORY = 120
-_IMAGES_RATE = Fraction(20)
-"""Images do not say how fast they were taken."""
+_IMAGES_RATE = 20
+"""For pictures that do not say how fast they were taken."""
+_TICK = Fraction(1, 60_000)
+"""It divides the usual rates, and MPEG-4 takes none finer than 1/65,535."""
+_BAD = WholePicture(None)
 _BACK, _DIM, _BRIGHT = (24, 24, 28), (150, 150, 160), (240, 240, 240)
 _COLOURS = ((86, 180, 233), (230, 159, 0), (0, 190, 140), (240, 228, 66))
 
@@ -35,28 +41,34 @@ def drawn(
 ) -> Iterator[Row]:
     """Pass the rows on, adding each to `film`. A clip's one row is shown on all of its frames."""
     for stored, group in groupby(rows, lambda pair: pair[0].provenance):
-        pictures, picture, taken = _pictures(stored.values or {}, reader, film), None, 0
+        pictures, picture, taken = _pictures(stored.values or {}, reader), _BAD, 0
+        first = _first_frame(stored.values or {})
         for frame, row in group:
+            place = place_of(frame)
             if reader.attributes.takes_clips:
                 film.add(row, pictures, row["source"])
             else:
-                while taken <= place_of(frame).part:
-                    picture, taken = next(pictures, None), taken + 1
-                film.add(row, [picture], f"frame {row['frame']:,} of {row['sequence']}")
+                number = place.part if place.source_frame is None else place.source_frame - first
+                while taken <= number:
+                    picture, taken = next(pictures, _BAD), taken + 1
+                timed = WholePicture(picture.pixels, *timing(place))
+                film.add(row, [timed], f"frame {row['frame']:,} of {row['sequence']}")
             yield row
 
 
-def _pictures(
-    stored: Mapping[str, Any], reader: FrameReader, film: "PredictionVideo"
-) -> Iterator[Any]:
-    """A bad frame is None."""
+def _first_frame(stored: Mapping[str, Any]) -> int:
+    """The recording's number for it, since the file may be a chapter or a pack's piece."""
+    with suppress(SampleError):
+        for track in filter(None, map(read_track, stored.values())):
+            return track.timeline.part.first if track.timeline.part else 0
+    return 0
+
+
+def _pictures(stored: Mapping[str, Any], reader: FrameReader) -> Iterator[WholePicture]:
     try:
-        with closing(reader.whole_pictures(stored)) as pictures:
-            for pixels, rate in pictures:
-                film.rate = film.rate or rate
-                yield pixels
+        yield from reader.whole_pictures(stored)
     except SampleError:
-        yield None
+        yield _BAD
 
 
 @contextmanager
@@ -71,39 +83,58 @@ def filming(out: Location, targets: Sequence[TargetColumns]) -> Iterator["Predic
 class PredictionVideo:
     def __init__(self, container: Any, targets: Sequence[TargetColumns]) -> None:
         self._container, self._targets = container, targets
-        self.rate: Fraction | None = None
+        self._shift = self._time = self._next = 0.0
+        """What is added to a frame's own time; when the last frame came; when the next is due."""
         self._stream: Any = None
         self._size = (0, 0)
         self._recent: deque[Row] = deque(maxlen=_HISTORY)
 
-    def add(self, row: Row, pictures: Iterable[Any], title: str) -> None:
-        if not row["frame"]:
+    def add(self, row: Row, pictures: Iterable[WholePicture], title: str) -> None:
+        """Frames keep their own times, and each sequence follows straight on from the last."""
+        if starts := not row["frame"]:
             self._recent.clear()
         self._recent.append(row)
         panel = None
-        for pixels in pictures:
+        for pixels, time, rate in pictures:
             picture = Image.new("RGB", (4, 3)) if pixels is None else _visible(pixels)
+            rate = rate or _IMAGES_RATE
             if self._stream is None:
-                self._begin(picture)
+                self._begin(picture, rate)
+            elif time is not None and (starts or time + self._shift <= self._time + _TICK):
+                self._shift = self._next - time
+            self._time = self._next if time is None else time + self._shift
+            self._next, starts = self._time + max(1 / rate, 2 * _TICK), False
             panel = panel or self._panel(row, title)
             canvas = Image.new("RGB", (self._stream.width, self._stream.height))
             canvas.paste(ImageOps.pad(picture, self._size, Image.Resampling.BILINEAR))
             canvas.paste(panel, (0, self._size[1]))
-            self._container.mux(self._stream.encode(av.VideoFrame.from_image(canvas)))
+            frame = av.VideoFrame.from_image(canvas)
+            frame.pts, frame.time_base = round(self._time / _TICK), _TICK
+            self._write(frame)
 
     def finish(self) -> None:
         if self._stream is None:
             raise ConfigError("the data has no frames to draw", "check it")
-        self._container.mux(self._stream.encode(None))
+        self._write(None)
 
-    def _begin(self, first: Image.Image) -> None:
+    def _write(self, frame: Any) -> None:
+        for packet in self._stream.encode(frame):
+            # The file takes only the last frame's from this, and the others' from their times.
+            packet.duration = round((self._next - self._time) / packet.time_base)
+            self._container.mux(packet)
+
+    def _begin(self, first: Image.Image, rate: float) -> None:
         """The first frame settles the size. H.264 needs even sides."""
         width = min(max(first.width, _WIDTHS[0]), _WIDTHS[1]) // 2 * 2
         height = max(1, min(first.height * width // first.width, _MOST_HEIGHT) // 2) * 2
         codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
-        options = {"preset": "veryfast"} if codec == "libx264" else {"b": "4M"}
-        rate = (self.rate or _IMAGES_RATE).limit_denominator(1001)
-        self._size, self._stream = (width, height), self._container.add_stream(codec, rate, options)
+        options = {"preset": "veryfast", "bf": "0"} if codec == "libx264" else {"b": "4M"}
+        usual = Fraction(rate).limit_denominator(1001)
+        self._size, self._stream = (
+            (width, height),
+            self._container.add_stream(codec, usual, options),
+        )
+        self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._stream.width = width
         self._stream.height = height + _LINE * (1 + len(self._targets))
 

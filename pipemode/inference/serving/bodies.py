@@ -13,13 +13,14 @@ from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import image_format
 from pipemode.inference.output.table import for_json
 from pipemode.inference.pipeline import Pipeline
+from pipemode.inference.rate import is_rate
 from pipemode.inference.targets import Row
 from pipemode.wording import excerpt, plural
 
 JSON, JSON_LINES = "application/json", "application/jsonlines"
 LINES = (JSON_LINES, "application/jsonl", "application/x-ndjson")
 _FILES = ("video/", "image/", "application/x-image", "application/octet-stream")
-_NAME = "sequence"
+_NAME, _RATE = "sequence", "fps"
 
 BodyReader = Callable[[Pipeline, Path], Iterator[Iterator[Row]]]
 """Gives the rows of each sequence in a body."""
@@ -83,6 +84,11 @@ def _sequence(pipeline: Pipeline, text: bytes, name: str) -> Iterator[Row]:
         raise SampleError(f"expected a JSON object, found {excerpt(sent)}", remedy)
     if isinstance(sent.get(_NAME), str):
         name = sent.pop(_NAME)
+    fps = None if _RATE in attributes.fields else sent.get(_RATE)
+    if fps is not None and not is_rate(fps):
+        raise SampleError(
+            f"{_RATE!r} is {excerpt(fps)}", "give the frames in a second, as a number"
+        )
     for key in attributes.required:
         if key not in sent:
             raise SampleError(f"{key!r} is missing", remedy)
@@ -100,7 +106,7 @@ def _sequence(pipeline: Pipeline, text: bytes, name: str) -> Iterator[Row]:
         }
         for number, values in enumerate(zip(*columns.values(), strict=True))
     )
-    return pipeline.sequence_rows(frames, name)
+    return pipeline.sequence_rows(frames, name, fps)
 
 
 def _decoded(value: Any, key: str, frame: int) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from pipemode.errors import SampleError
 from pipemode.fields.base import Field
+from pipemode.fields.image.stamp import read_stamp
 from pipemode.framing.gzip import MAGIC, inflated
 from pipemode.framing.records import DEFAULT_LIMITS
 from pipemode.storage.locations import Location
@@ -32,6 +33,8 @@ class DataListing(NamedTuple):
     """Takes the flag that ends its waits."""
     location: Location | None = None
     """None if there is nothing to fetch."""
+    packed: bool = False
+    """Whether it is a pack, in the order of the manifest that it was made from."""
 
 
 @dataclass(eq=False)
@@ -59,10 +62,10 @@ class ListedSource(ReferringSource):
     def read(self, epoch: int, stop: threading.Event, meter: Meter) -> Groups:
         with closing(self._own_lines(stop)) as lines:
             if self.data.location is None:
-                yield from ([line] for line in lines)
+                yield from ([_timed(line)] for line in lines)
                 return
             with closing(self._fetched(lines, Fetcher(stop, meter))) as groups:
-                yield from ([fetched.sample for fetched in group] for group in groups)
+                yield from ([_timed(fetched.sample) for fetched in group] for group in groups)
 
     def place(self, epoch: int, sample: Encoded, field: str = "") -> str:
         place = provenance_of(sample).place
@@ -95,6 +98,16 @@ class ListedSource(ReferringSource):
 
     def _inflated(self, data: bytes) -> bytes:
         return inflated(data) if data.startswith(MAGIC) else data
+
+
+def _timed(sample: Encoded) -> Encoded:
+    """A frame that was written from a video says when it was shown."""
+    own = provenance_of(sample)
+    if not own.rate and (
+        stamp := next(filter(None, map(read_stamp, sample.values.values())), None)
+    ):
+        own.time, own.rate = stamp.time, stamp.fps
+    return sample
 
 
 def provenance_of(holder: Any) -> Provenance:

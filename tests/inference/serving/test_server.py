@@ -118,6 +118,7 @@ def test_a_video_sent_in_chunks_gets_a_row_for_each_frame(server, steering):
         ({"image-ref": []}, JSON, 400, "not a list of frames"),
         ({"image-ref": [[1, 2]]}, JSON, 400, "frame 0, field 'image-ref': expected .* base64"),
         ({"image-ref": ["aGVsbG8="]}, JSON, 400, "frame 0, field 'image-ref'.*hello"),
+        ({"image-ref": [], "fps": "fast"}, JSON, 400, "'fps' is 'fast'; give the frames"),
         ("\n[]\n", LINES, 400, "line 2: expected a JSON object"),
         ("{}", "application/octet-stream", 400, "send it as application/json"),
         ("no video", "video/mp4", 400, "expected a video"),
