@@ -1,7 +1,7 @@
 """What must be known before any score: that the data is not new, or was not all scored."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from pipemode.prepare.recordings.channels import some
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.prepare.recordings.marks import Recordings, read_marks
 from pipemode.prepare.recordings.samples import SampleLister, packed_marks
+from pipemode.storage.locations import Denied
 from pipemode.stream.sources.seekable.base import located
 from pipemode.wording import plural
 
@@ -65,8 +66,10 @@ def recordings_trained_on(pipeline: Pipeline, data: Named) -> list[str] | None:
     job = pipeline.job
     wanted = InputAttributes(job, {n: f.build() for n, f in job.fields.items()}, labelled=True)
     listed = listing.of_path(data, wanted)
-    with closing(listed.lines(threading.Event())) as lines:
+    # Without leave to list a bucket, a missing object is a denied one. Scoring says which it is.
+    with suppress(Denied), closing(listed.lines(threading.Event())) as lines:
         samples = SampleLister(job).of_lines(lines, located(data, None), _MOST_RECORD_BYTES)
         found = Recordings(samples, FileDigests(), windows=bool(job.window))
-    found.add_packed(packed_marks(located(data, None)))
-    return found.known_to(read_marks(marks))
+        found.add_packed(packed_marks(located(data, None)))
+        return found.known_to(read_marks(marks))
+    return None

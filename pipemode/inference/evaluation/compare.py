@@ -13,7 +13,6 @@ from pipemode.inference.evaluation.pages.charts import Chart, chart, number
 from pipemode.inference.evaluation.pages.rendering import render, score
 from pipemode.inference.evaluation.results import (
     AS_RUN,
-    EXPORTED,
     METRICS,
     History,
     read_columns,
@@ -24,7 +23,7 @@ from pipemode.job.file.document import Document
 from pipemode.job.keys.schema import Job
 from pipemode.storage.locations import locate
 from pipemode.storage.model_folder import ARCHIVE, model_folder
-from pipemode.trainer.history import HISTORY
+from pipemode.trainer.history import EXPORTED, HISTORY
 from pipemode.wording import printable
 
 Table = dict[str, list[str]]
@@ -91,7 +90,7 @@ class Comparison:
 def _run(folder: Path) -> Run:
     job, history = _job(folder / AS_RUN), read_history(folder)
     settings = _settings(job) if job else {}
-    run = Run(str(folder), settings, history, _figures(folder, job, history), dict(_scores(folder)))
+    run = Run(str(folder), settings, history, _figures(folder, job), dict(_scores(folder)))
     if not (run.settings or run.history or run.metrics):
         raise ConfigError(
             f"found no {AS_RUN}, {HISTORY} or {METRICS} in {str(folder)!r}",
@@ -124,20 +123,21 @@ def _flat(prefix: str, section: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield f"{prefix}{key}", text
 
 
-def _figures(folder: Path, job: Job | None, history: History) -> dict[str, str]:
-    """Those of the epoch whose weights the folder's model has."""
-    if not (epochs := history.get("loss")):
+def _figures(folder: Path, job: Job | None) -> dict[str, str]:
+    """Those of the epoch whose weights the folder's model has, or would have if the run ended."""
+    history, has_model = read_columns(folder), (folder / ARCHIVE).is_file()
+    if has_model:  # The folder's own history may have gone on, in a run that then failed.
+        with model_folder(locate(folder / ARCHIVE), HISTORY.__eq__) as unpacked:
+            history = read_columns(unpacked) or history
+    if "loss" not in history:
         return {}
-    if not (folder / ARCHIVE).is_file():
-        return {"epoch": f"no model after {max(epochs)}"}
-    # The folder's own history may have gone on, in a run that then failed.
-    with model_folder(locate(folder / ARCHIVE), HISTORY.__eq__) as unpacked:
-        history = read_columns(unpacked) or history
-    marked = (epoch for epoch, mark in history.pop(EXPORTED, {}).items() if mark)
-    epoch = next(marked, None) or _unrecorded_epoch(job, history)
-    return {"epoch": f"{epoch} of {max(history['loss'])}"} | {
-        name: number(values[epoch]) for name, values in history.items() if epoch in values
-    }
+    marked = [epoch for epoch, mark in history.pop(EXPORTED, {}).items() if mark]
+    if not has_model and (losses := history.get("val_loss")):
+        marked.append(min(losses, key=losses.__getitem__))
+    epoch = marked[0] if marked else _unrecorded_epoch(job, history)
+    figures = {name: number(values[epoch]) for name, values in history.items() if epoch in values}
+    figures = {"epoch": f"{epoch} of {max(history['loss'])}"} | figures
+    return figures if has_model else figures | {"exported": "not yet"}
 
 
 def _unrecorded_epoch(job: Job | None, history: History) -> int:

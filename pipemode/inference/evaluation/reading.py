@@ -15,8 +15,6 @@ from pipemode.inference.evaluation.scores import (
 from pipemode.inference.pipeline import Scored
 from pipemode.job.targets import TargetSpec
 
-_MAX_FLAGS = 4096
-
 
 class Reading:
     """Puts a window's truth and output, and the baseline, in the form that `Scores` take."""
@@ -25,9 +23,7 @@ class Reading:
         self.target, self.name = target, target.name
         self.has_classes = target.kind in ("class", "one_hot")
         self._named_flags = target.kind == "flags" and bool(target.names)
-        width = (target.shape[-1] or 1) if target.shape else 1
-        numbers = range(target.class_count or (width if width <= _MAX_FLAGS else 1))
-        self.names = target.names or tuple(map(str, numbers))
+        self.names = target.names or tuple(map(str, range(target.score_count)))
 
     def scores(self) -> Scores:
         if self.has_classes:

@@ -11,14 +11,12 @@ from typing import Any
 from pipemode.errors import ConfigError
 from pipemode.storage.locations import Location
 from pipemode.storage.text import open_text
-from pipemode.trainer.history import HISTORY
+from pipemode.trainer.history import EXPORTED, HISTORY
 
 AS_RUN = "job-as-run.yaml"
 REPORT, METRICS, PREDICTIONS = "report.html", "metrics.json", "predictions.jsonl"
 SCORES = (REPORT, METRICS, PREDICTIONS)
 VERSION = 1
-EXPORTED = "exported"
-"""The column of the history that marks the model's epoch."""
 
 History = dict[str, dict[int, float]]
 """Each metric's value by epoch."""

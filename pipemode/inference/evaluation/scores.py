@@ -11,12 +11,13 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipemode.job.targets import LEAST_PROBABILITY
+
 Array = NDArray[Any]
 Metrics = dict[str, float]
 
 _MAX_COLUMNS = 64
 _MAX_TRACES, _MAX_NAMED_TRACES = 4, 12
-_LEAST_PROBABILITY = 1e-7
 
 
 class Miss(NamedTuple):
@@ -200,7 +201,7 @@ class FlagScores(_Decisions):
 
 
 def _log_loss(given: Array) -> Array:
-    return np.asarray(-np.log(np.clip(given, _LEAST_PROBABILITY, 1)))
+    return np.asarray(-np.log(np.clip(given, LEAST_PROBABILITY, 1)))
 
 
 def _share(total: float, count: float) -> float:

@@ -30,8 +30,12 @@ class ChannelRecordings:
         for name in () if self._divided_by_filters else names:
             held = self._of(name)
             same, copies = held.same_files(self._train), held.copied_from(self.trained)
-            if same or copies is not None:
+            if same or copies is not None or self._place(name) == self._place("train"):
                 yield name, list(dict.fromkeys([*same, *(copies or ())]))
+
+    def _place(self, channel: str) -> str:
+        """It tells of data that may not be read, too."""
+        return self._folder.resolve(self._job.channels[channel].location).text.rstrip("/")
 
     @property
     def _divided_by_filters(self) -> bool:

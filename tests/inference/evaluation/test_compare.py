@@ -69,6 +69,15 @@ def test_a_model_that_does_not_say_is_of_the_last_epoch_or_of_early_stoppings(tm
     assert ["epoch", "3 of 3", "2 of 3"] in lines and ["val_loss", "3", "2"] in lines
 
 
+def test_the_figures_are_the_models_when_a_later_run_has_failed(tmp_path):
+    run = write_run(tmp_path / "run", "{}", "1,5,4\n")
+    (run / "history.csv").write_text("epoch,loss,val_loss\n1,5,4\n2,3,2\n")
+    assert ["val_loss", "4"] in compare(run, "--out", tmp_path / "page.html")
+    (run / "model.tar.gz").unlink()
+    lines = compare(run, "--out", tmp_path / "page.html")
+    assert ["val_loss", "2"] in lines and ["exported", "not yet"] in lines
+
+
 def test_a_default_is_shown_as_its_value(tmp_path):
     plain = write_run(tmp_path / "plain", "{}", "1,7,6\n")
     keys = "{optimizer: {name: sgd}, init_from: a}\nmodel_args: {width: 8, head: tcn, stages: 2}"

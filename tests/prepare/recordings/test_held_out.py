@@ -14,7 +14,10 @@ from pipemode.job.file.load import load_job
 from pipemode.job.saved import bundle
 from pipemode.launch.local import LocalLaunch
 from pipemode.listings.tracks import Timeline, Track
-from pipemode.prepare.recordings.marks import ALL, read_marks, written
+from pipemode.prepare.recordings.channels import ChannelRecordings
+from pipemode.prepare.recordings.digests import FileDigests
+from pipemode.prepare.recordings.marks import ALL, Recordings, StoredSample, read_marks, written
+from pipemode.storage.locations import locate
 from tests.support.jobs import edit, rows_job
 from tests.support.launching import KEYS, write_job
 from tests.support.videos import write_numbered
@@ -151,3 +154,20 @@ def test_marks_give_way_to_the_code_in_the_hyperparameters(tmp_path):
     packed = bundle.pack(load_job(job), tmp_path, {"recordings": {"marks": written(marks)}})
     kept = read_marks(bundle.read_fingerprints(packed)["recordings"]["marks"])
     assert 0 < len(kept) < 3000 and list(kept) == list(marks)[: len(kept)]
+
+
+def test_written_frames_and_their_video_are_one_recording(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, frames in (("a", 8), ("b", 9)):
+        (tmp_path / name).mkdir()
+        write_numbered(tmp_path / name / "clip.mp4", frames)
+    build = ["manifest", "build", "a", "--frames", "frames", "--out", "train.manifest"]
+    assert CliRunner().invoke(app, build).exit_code == 0
+    job, here = load_job(write_job(tmp_path, channels=CHANNELS)), locate(tmp_path)
+    marks = ChannelRecordings(job, here, FileDigests()).trained
+
+    def known(name):
+        video = StoredSample(name, None, [here / name], is_recording=True)
+        return Recordings([video], FileDigests(), windows=True).known_to(marks)
+
+    assert (known("a/clip.mp4"), known("b/clip.mp4")) == (["a/clip.mp4"], None)
