@@ -18,6 +18,7 @@ from pipemode.launch.local import serve_job
 from tests.support.entrypoint import Machine
 from tests.support.image import docker_run, members
 from tests.support.launching import write_job
+from tests.support.tracks import tracks_job
 
 pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("image")]
 PIPEMODE = Path(sys.executable).with_name("pipemode")
@@ -110,3 +111,11 @@ def test_a_manifest_trains_in_file_and_fastfile_mode(image, tmp_path):
     assert run.returncode == 0, log
     assert " val_loss=" in (tmp_path / "out" / "run.log").read_text()
     assert "model.keras" in members(tmp_path / "out" / "model.tar.gz")
+
+
+def test_a_job_trains_on_videos_and_their_tracks(image, tmp_path):
+    run = run_on_docker(tracks_job(tmp_path, shuffle=True), image, tmp_path / "out")
+    log = run.communicate()[0]
+    assert run.returncode == 0, log
+    assert "model.keras" in members(tmp_path / "out" / "model.tar.gz")
+    assert not list(tmp_path.rglob("*.png"))

@@ -11,6 +11,7 @@ from pipemode.errors import ConfigError, StreamError
 from pipemode.framing import recordio, tfrecord
 from pipemode.framing.crc import crc32c, masked
 from pipemode.framing.records import Limits, Records
+from pipemode.storage.large import Spool
 
 ENCODERS = {
     "RecordIO": recordio.encode,
@@ -237,3 +238,22 @@ def test_an_error_has_its_place_cause_and_remedy_apart(data, record_format, caus
     assert caught.value.place == "record 7"
     assert caught.value.cause.startswith(cause)
     assert caught.value.remedy.startswith(remedy)
+
+
+@pytest.mark.parametrize("name", ["RecordIO", "RecordIO in parts"])
+@pytest.mark.parametrize("size", [1, 5, 4096])
+def test_records_may_go_to_a_collector_in_pieces(name, size):
+    assert read(encoded(name), size=size, collector=Spool) == (PAYLOADS, None)
+
+
+@pytest.mark.parametrize("name", ["RecordIO", "RecordIO in parts"])
+def test_a_collector_gets_the_same_records_before_any_cut_or_limit(name):
+    data = encoded(name)
+    for end in range(len(data)):
+        (found, error), (same, own) = read(data[:end]), read(data[:end], collector=Spool)
+        assert (found, error and error.partition(" it ends")[0]) == (
+            same,
+            own and own.partition(" it ends")[0],
+        )
+    assert read(data, max_record_bytes=10, collector=Spool) == read(data, max_record_bytes=10)
+    assert read(data + bytes(8), collector=Spool) == read(data + bytes(8))

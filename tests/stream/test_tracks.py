@@ -131,7 +131,7 @@ def test_a_track_that_does_not_fit_its_video_is_an_error(line, manifest):
 
 
 def test_a_track_without_its_video_says_what_to_read(line, manifest):
-    with pytest.raises(pm.SampleError, match=r"this is a track.*frames: null"):
+    with pytest.raises(pm.SampleError, match=r"this is a track.*no frames key"):
         list(pm.Manifest(manifest(line(0)), FIELDS | {"video-ref": pm.Video(4)}))
 
 

@@ -23,7 +23,7 @@ Decoded = tuple[Encoded, Mark, dict[str, Any] | SampleError]
 
 _NEEDS_VIDEO = SampleError(
     "this is a track, which has a value for each frame of its line's video",
-    "read the video too, with frames: null (in Python, Video(None))",
+    "read the video too, with a video field that has no frames key, or Video(None)",
 )
 
 
