@@ -108,6 +108,8 @@ class Pass:
     """Whether sequences come in segments, which need not follow one another."""
     lanes: int = 1
     """How many recordings are read side by side."""
+    parted: bool = False
+    """Whether a chapter has come without the one before it."""
 
     def lane_of(self, sample: Sample) -> int:
         return abs(sample.segment) % self.lanes

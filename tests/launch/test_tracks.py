@@ -35,7 +35,7 @@ def job(tmp_path, monkeypatch):
 
 @pytest.fixture
 def expected(job, tmp_path):
-    manifest = build(tmp_path, "frames.manifest", "--frames", tmp_path / "frames")
+    manifest = build(tmp_path, "frames.manifest", "--frames", tmp_path / "f", "--size", "16x16")
     picture = load_job(job).fields["video-ref"].build().frame_field
     fields = {"image-ref": picture, "label": pm.Class(NAMES), "clip": pm.Text()}
     windows = plain(pm.Manifest(manifest, fields).window(3, sequence="clip", last=["label"]))

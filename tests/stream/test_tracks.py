@@ -166,6 +166,14 @@ def test_chapters_are_one_sequence_however_they_are_read(request, line, manifest
     assert read(stream().shard(0, 2)) + read(stream().shard(1, 2)) == expected
 
 
+def test_chapters_that_a_pipe_has_parted_are_not_joined(line, tmp_path, caplog):
+    first, second, third = chapters(line)
+    with piped(tmp_path, train=[sent(tmp_path, third, first, second)]):
+        found = read(pm.Channel("train", FIELDS, root=tmp_path).window(3))
+    assert found == windows(range(40, 60), range(40))
+    assert caplog.text.count("the files of recording 'a' do not come in a row") == 1
+
+
 def test_a_frame_knows_its_place_in_the_recording(line, manifest):
     plan = plan_of(pm.Manifest(manifest(*chapters(line)), FIELDS))
     places = list(plan.read(lambda sample: sample.place))

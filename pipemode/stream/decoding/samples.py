@@ -39,8 +39,8 @@ class _Numbering:
         self._decoder, self._source, self._this = decoder, decoder.source, decoder.this
         self._segment, self._gap = lane, decoder.this.lanes
         self._serial = self._first = 0
-        self._open_end: tuple[int, Timeline, int] | None = None
-        """Of the latest video: its number, its timeline and its last segment."""
+        self._latest: tuple[int, Timeline | None, int | None] = 0, None, None
+        """The latest video's number and timeline, and the segment of its last frame."""
 
     def samples(self, decoded: Iterable[Decoded]) -> Generator[Sample, None, None]:
         expanding, meter, words = self._decoder.expanding, self._this.meter, self._words
@@ -88,8 +88,7 @@ class _Numbering:
                         found = _at_frame(row, place) if isinstance(row, SampleError) else row
                         yield found, place, -self._segment if context else self._segment
                         place = place.next_part()
-                if line.ends_open:
-                    self._open_end = mark.number, line.timeline, self._segment
+                self._latest = mark.number, line.timeline, self._segment if line.ends_open else None
             else:
                 columns = decoder.columns(values)
                 place.apart = any(rows.sequence for rows in columns.values())
@@ -103,9 +102,16 @@ class _Numbering:
 
     def _begin(self, timeline: Timeline, mark: Mark) -> None:
         """A video begins a segment, unless it is a chapter that comes straight after its last."""
-        number, earlier, segment = self._open_end or (0, None, 0)
+        (number, earlier, segment), this = self._latest, self._this
         joined = number + 1 == mark.number and timeline.follows(earlier)
-        self._segment = segment if joined else self._segment + self._gap
+        self._segment = segment if joined and segment else self._segment + self._gap
+        if timeline.part and timeline.part.follows and not (joined or this.parted or this.peeking):
+            this.parted = True
+            log.warning(
+                "warning: the files of recording %r do not come in a row, so no window spans their "
+                "joins. A pipe parts them if it is shuffled or sharded; mode: File does not.",
+                timeline.part.recording,
+            )
 
     def _skip(self, error: SampleError, encoded: Encoded, mark: Mark, place: Place) -> None:
         _count_bad(error, mark, self._this, self._source.max_bad)
