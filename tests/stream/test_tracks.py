@@ -14,10 +14,11 @@ from pipemode.listings.manifest import as_sent
 from pipemode.listings.tracks import Part, Timeline, Track, with_tracks_stored
 from pipemode.storage import large
 from pipemode.storage.locations import locate
+from pipemode.stream.cache.features import Encoder, Encoding, Views
 from pipemode.stream.decoding import mixing
 from pipemode.stream.records import folder
 from pipemode.stream.sources.seekable import references
-from pipemode.stream.stream import plan_of
+from pipemode.stream.stream import extended, plan_of
 from tests.support.pipes import filed, piped, recordio
 from tests.support.videos import number_in, write_numbered
 
@@ -296,3 +297,18 @@ def test_large_videos_in_file_mode_are_read_where_they_are(line, tmp_path, all_l
         assert number_in(sample["v"]) == number
         assert not list(all_large.iterdir())
     assert number == 19
+
+
+def test_a_view_is_drawn_once_for_each_mixed_recording(line, manifest):
+    frames = pm.Manifest(manifest(line(1, 40), line(101, 40)), FIELDS)
+    _, augmenting = plan_of(frames.window(3).augment(brightness=0.5)).steps
+    brightest = Encoder(
+        {"video-ref": frames.spec["video-ref"]},
+        lambda batch: batch["video-ref"].max((1, 2, 3)),
+        "white",
+        pm.Spec((), "uint8"),
+        8,
+    )
+    encoded = extended(frames, Encoding(brightest, ["n"], None, Views(augmenting, 1)))
+    whites = {(int(f["n"]) // 100, int(f["white"]) // 8) for f in encoded.shuffle(4)}
+    assert len(whites) == 2
