@@ -83,7 +83,7 @@ def test_labels_stay_with_their_frames_at_another_rate_and_past_a_dropped_frame(
     "frames that are told": (ONE, "start_time,end_time,y\n5,11,b\n", "--unit frames --background a", [THREE]),
     "whole seconds": (ONE, "start,end,y\n1,2,b\n", "--unit s --background a", [[(10, "a"), (10, "b")]]),
     "timecodes": (ONE, "start,end,y\n00:00:00:05,00:00:01:02,b\n", "--background a", [THREE]),
-    "STARTs and STOPs": (ONE, "time,what,status\n0.5,b,start\n0.8,c,Point\n1.2,b,stop\n", "--background a --overlap later", [[(5, "a"), (3, "b"), (1, "c"), (3, "b"), (8, "a")]]),
+    "STARTs and STOPs": (ONE, "time,what,status\n0.5,b,start\n0.8,c,Point\n1.2,B,stop\n", "--background a --overlap later", [[(5, "a"), (3, "b"), (1, "c"), (3, "b"), (8, "a")]]),
     "point events": (ONE, "time,y\n0.55,b\n1.199,b\n", "--background a", [[(5, "a"), (1, "b"), (6, "a"), (1, "b"), (7, "a")]]),
     "an event with no stop": (ONE, "start,end,y\n0.55,,b\n", "--background a", [[(5, "a"), (1, "b"), (14, "a")]]),
     "an unknown stretch": (ONE, "start,end,y\n0.5,1.2,?\n", "--background a --missing ?", [[(5, "a"), (7, "NaN"), (8, "a")]]),

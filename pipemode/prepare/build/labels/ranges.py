@@ -17,7 +17,14 @@ from pipemode.prepare.build.labels.annotations import Annotation, paired
 from pipemode.prepare.build.labels.cells import is_timecode, moment, timecode_frame
 from pipemode.prepare.build.labels.claims import OTHER_RATE, Claims, SequenceRows
 from pipemode.prepare.build.labels.columns import is_duration, seconds_in
-from pipemode.prepare.build.labels.lookup import FOLDER, NAME, FrameLookup, VideoLookup, as_path
+from pipemode.prepare.build.labels.lookup import (
+    FOLDER,
+    NAME,
+    FrameLookup,
+    VideoLookup,
+    as_path,
+    fold,
+)
 from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.build.labels.rows import ChosenTable, LabelRow, RowStore
 from pipemode.prepare.build.labels.timing import SINCE_1970
@@ -92,7 +99,7 @@ class Ranges:
         if keys.mark is not None:
             event = ", ".join(str(cells[at]) for held in source.attributes.values() for at in held)
             mark = Annotation(sequence, start, None, {"row": row}, line)
-            self._marks.append((str(cells[keys.mark]).upper(), event, mark))
+            self._marks.append((str(cells[keys.mark]).upper(), fold(event), mark))
             self._rows.used[row] = True
         else:
             log = keys.tool and keys.match == "time-ranges" and stop is None
