@@ -43,6 +43,7 @@ def preview(
 ) -> None:
     """Draw real windows with their labels, as the model gets them."""
     from pipemode.job.classes import with_class_names
+    from pipemode.job.clips import with_clips
     from pipemode.job.saved.bundle import code_files
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
@@ -58,7 +59,7 @@ def preview(
     data = [here.resolve(name) for name in (*own, *(c.location for c in job.channels.values()))]
     protect_inputs([here.sibling(out)], [locate(job_file)], data)
     job = job.model_copy(update={"channels": {channel: job.channels[channel]}})
-    job = with_class_names(job, here)
+    job = with_clips(with_class_names(job, here), here)
     check_settings(job, here, 1)
     pick = Pick(count or (8 if job.window else 24), seed if random else None, label)
     classes = class_names(job, channel, here)
@@ -126,7 +127,8 @@ def pack(
 ) -> None:
     """Write shards of whole sequences, safe to shuffle and shard."""
     from pipemode.listings.text import TextFile
-    from pipemode.prepare.pack.shards import PackSchema, ShardOptions, write_pack
+    from pipemode.prepare.pack.contents import PackSchema
+    from pipemode.prepare.pack.shards import ShardOptions, write_pack
 
     if not math.isfinite(shard_mb):
         raise ConfigError(f"--shard-mb must be a size, not {shard_mb}")
@@ -143,7 +145,8 @@ def pack(
                 f"channel {channel!r} has no manifest", "name one with --manifest FILE"
             )
         lines = lines if manifest else locate(Path(source).parent, target.aws).resolve(listed)
-        packing, hosts = PackSchema.of_job(job, channel), hosts or job.sagemaker.instance_count
+        packing = PackSchema.of_job(job, channel, TextFile(lines, encoding))
+        hosts = hosts or job.sagemaker.instance_count
     elif manifest:
         raise ConfigError("--manifest goes with a job file")
     else:
@@ -160,6 +163,7 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
     loads = [shard.windows for shard in index.shards]
     unit = "window" if index.window else "sample"
     by = f"by {index.sequence!r}" if index.sequence else "(no sequence attribute)"
+    by = "in videos" if index.frames else by
     lines = [
         f"packed {plural(index.samples, 'sample')} into {plural(len(loads), 'shard')} ({size}) "
         f"for {plural(index.hosts, 'host')}",
@@ -171,7 +175,7 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
     if index.short_sequences:
         lines.append(f"warning: {plural(index.short_sequences, 'sequence')} shorter than a window")
     if index.hosts > 1 and max(loads) > 1.2 * min(loads) + 1:
-        padded = index.window and index.window.pad
+        padded = index.window and index.window.pad and not index.frames
         remedy = "padded ones cannot be cut" if padded else "--even cuts them to fit"
         lines.append(f"warning: whole sequences leave the shards uneven; {remedy}")
     where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * (index.hosts > 1)

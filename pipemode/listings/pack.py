@@ -38,7 +38,7 @@ class Index(BaseModel):
     window: WindowShape | None
     hosts: int
     samples: int
-    """The manifest's lines. Frames that two segments share make `records` larger."""
+    """The manifest's samples. Frames that two segments share make `records` larger."""
     records: int
     sequences: int
     short_sequences: int
@@ -47,6 +47,15 @@ class Index(BaseModel):
     shards: list[Shard]
     classes: dict[str, dict[int, str]] = {}
     """By feature, the names that the manifest gave its class numbers. Older packs have none."""
+    frames: int | None = None
+    """Where the records are videos with tracks, how many samples they hold in all."""
+    recordings: str = ""
+    """The marks of the footage that was packed, which a piece's own bytes no longer show."""
+
+    @property
+    def repeated(self) -> int:
+        """How many samples come twice, because two segments share them."""
+        return (self.frames or self.records) - self.samples
 
     @field_serializer("window")
     def _window(self, window: WindowShape | None) -> dict[str, int] | None:

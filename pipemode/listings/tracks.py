@@ -88,6 +88,8 @@ class Timeline(BaseModel):
         this, that = self.part, earlier and earlier.part
         if not (earlier and this and that and this.follows):
             return False
+        if this.picks is not None:  # Pieces start at key frames, so they overlap.
+            return this.recording == that.recording
         return (this.recording, this.first) == (that.recording, that.first + earlier.frames)
 
 

@@ -64,7 +64,7 @@ def test_the_request_for_sagemaker(job, expected, tmp_path, s3, bucket, mode, re
     manifest = in_s3(tmp_path, s3, bucket) if remote else "train.manifest"
     settings = {"role": "arn:aws:iam::123456789012:role/train", "s3_prefix": f"s3://{bucket}/out"}
     edit(job, channels={"train": {"manifest": manifest, "mode": mode}}, sagemaker=settings)
-    with Upload(load_job(job), tmp_path, Account(), print).request(checked=False) as request:
+    with Upload(load_job(job), tmp_path, Account(), print).request() as request:
         pass
     with emulator.serve(request) as served:
         stream = streams.samples(load_job(job), "train", root=served.root, folder=tmp_path)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.data import FIELDS, fails, frame, job, put, succeeds
+from tests.support.data import FIELDS, fails, frame, job, jsonl, put, succeeds
 from tests.support.pipes import examples, recordio
 
 SAMPLES = [{"image-ref": frame(n), "label": [n, 1, 2], "clip": "a"} for n in range(5)]
@@ -73,3 +73,18 @@ def test_inspect_reports_a_cut_after_what_it_could_read(tmp_path):
     text = fails("inspect", put(tmp_path / "data", examples(SAMPLES)[:-1]))
     assert "fields:" in text
     assert "record 4: the stream is cut" in text
+
+
+def test_inspect_suggests_a_class_field_with_every_name_in_the_manifest(tmp_path):
+    rows = [
+        {"answer": "yes" if n % 2 else "no", "caption": f"text {n}", "clip": f"c{n // 2000}"}
+        for n in range(6000)
+    ]
+    rows[-1]["answer"] = "rare"
+    text, fields = inspected(put(tmp_path / "m", jsonl(rows)))
+    assert "answer: {type: class, names: ['no', rare, 'yes']}" in text
+    assert fields["caption"] == fields["clip"] == {"type": "text"}
+    numbered = [{"label": n % 2, "class": ["dog", "cat"][n % 2]} for n in range(4)]
+    assert inspected(put(tmp_path / "m", jsonl(numbered)))[1] == {
+        "label": {"type": "class", "names": ["dog", "cat"]}
+    }

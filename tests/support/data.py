@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from pipemode.cli.app import app
 from pipemode.errors import PipeModeError
+from pipemode.storage.locations import locate
 
 FIELDS = {
     "image-ref": {"type": "image", "shape": [8, 8, 1]},
@@ -116,10 +117,12 @@ def job(folder, rows=None, train=None, name="job.yaml", **keys):
 
 def elements(job_file):
     """One epoch of the job's training channel, through a real pipe."""
+    from pipemode.job.clips import with_clips
     from pipemode.job.file.load import load_job
     from pipemode.job.streams import samples
     from pipemode.launch.local import serve_job
 
-    loaded, folder = load_job(job_file), job_file.parent
+    folder = job_file.parent
+    loaded = with_clips(load_job(job_file), locate(folder))
     with serve_job(loaded, folder) as served:
         return list(samples(loaded, "train", root=Path(served.root), folder=folder))

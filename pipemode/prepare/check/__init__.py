@@ -7,8 +7,10 @@ from contextlib import suppress
 from pipemode.errors import ConfigError, MissingExtraError
 from pipemode.framing.records import Limits
 from pipemode.job.classes import with_class_names
+from pipemode.job.clips import with_clips
 from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
+from pipemode.listings.clips import clip_field
 from pipemode.listings.pack import read_index
 from pipemode.listings.text import TextFile
 from pipemode.listings.window_shape import WindowShape
@@ -20,6 +22,8 @@ from pipemode.prepare.check.settings import check_settings, idle_hosts, setting_
 from pipemode.prepare.check.survey import Objects, Scope, Survey
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES, usual_sequence
 from pipemode.prepare.manifest.problems import KINDS, MENDED_BY_RUN, Problems, spell
+from pipemode.prepare.recordings.channels import ChannelRecordings, not_held_out
+from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.prepare.windows import only_maps, windowing
 from pipemode.storage.locations import Denied, Location
 from pipemode.wording import plural, printable
@@ -57,12 +61,16 @@ def check_job(
 ) -> list[Report]:
     """A report for each channel, and one more if SageMaker could not run the job."""
     hosts = hosts or job.sagemaker.instance_count
-    unmatched = Problems(allow)
+    job, unmatched = with_clips(job, folder), Problems(allow)
     try:
         job = with_class_names(job, folder)
     except ConfigError as error:
         unmatched.add("class-numbers", None, error)
     reports = [_check_channel(job, n, folder, hosts, objects, allow) for n in job.channels]
+    if objects != "none":
+        for name, shared in ChannelRecordings(job, folder, FileDigests()).shared():
+            report = next(report for report in reports if report.channel == name)
+            report.problems.add("not-held-out", None, not_held_out(name, shared).summary)
     if list(unmatched):
         reports.append(Report(folder, unmatched, {}, heading="the job's classes"))
     on_aws = Problems(allow)
@@ -75,7 +83,7 @@ def check_job(
 
 def quick_check(job: Job, folder: Location) -> None:
     """Check all of the manifests' text and a sample of the data; raise if the job would fail."""
-    job = with_class_names(job, folder)
+    job = with_class_names(with_clips(job, folder), folder)
     for name in job.channels:
         try:
             report = _check_channel(job, name, folder, None, "some", _NO_OBSTACLE)
@@ -157,7 +165,9 @@ def _check_channel(
     allow: Collection[str],
 ) -> Report:
     """Without `hosts`, the settings are not checked."""
-    problems = Problems([*allow, *MENDED_BY_RUN])
+    # Clips that the job does not ask for only stop its windows, so one may come again.
+    unasked = ["interleaved"] * (job.sequence_name(name) is None)
+    problems = Problems([*allow, *MENDED_BY_RUN, *unasked])
     config, survey = job.channels[name], _survey(job, name, folder, objects, problems)
     if hosts and name == "train":
         _check_training(job, survey)
@@ -170,7 +180,7 @@ def _check_channel(
         if not problems.errors:  # Otherwise it is one of those, over again.
             problems.add("settings", None, error)
     skippable = [group for group in problems.errors if KINDS[group.kind].skippable]
-    if sum(group.count for group in skippable) <= config.max_bad:
+    if sum(group.count for group in skippable) + survey.further_bad <= config.max_bad:
         for group in skippable:
             group.harmless = True
     location = folder.resolve(config.location)
@@ -179,7 +189,9 @@ def _check_channel(
 
 def _scope(job: Job, name: str, objects: Objects) -> Scope:
     fields = job.stored_fields(name)
-    sequence = None if job.has_stored_sequences else job.sequence_name(name)
+    sequence = None
+    if job.window and not job.has_stored_sequences:
+        sequence = job.sequence_name(name) or clip_field(fields)
     return Scope(
         fields,
         labels=[target for target in job.target_names if target not in job.input_names],

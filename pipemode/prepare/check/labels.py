@@ -36,8 +36,11 @@ class LabelCounts:
 
     def add(self, values: list[Any]) -> None:
         if self._several:
-            lists = map(parsed, values)
+            lists = [parsed(value) for value in values if not is_missing(value)]
+            self.missing += len(values) - len(lists)
             values = list(chain.from_iterable(v if isinstance(v, list) else [v] for v in lists))
+        if not values:
+            return
         if self._counts is None:
             self._measure(values, np.ones(len(values), int))
             return

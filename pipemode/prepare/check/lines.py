@@ -1,6 +1,6 @@
 """Checking a manifest: its text, its attributes, and the objects that they name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
@@ -18,10 +18,12 @@ from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.objects import NamedObject, ObjectChecker
 from pipemode.prepare.check.outcomes import RecordOutcome
 from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
-from pipemode.prepare.check.values import Check, against_field, like
+from pipemode.prepare.check.values import Check, Fault, against_field, like
+from pipemode.prepare.check.videos import VideoChecker
 from pipemode.prepare.manifest import attributes
 from pipemode.prepare.manifest.ground_truth import SOURCE, UNEXPANDED, video_labels
 from pipemode.prepare.manifest.problems import KINDS
+from pipemode.prepare.manifest.videos import by_field, examples, track_names
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, is_s3
 from pipemode.wording import excerpt
@@ -58,6 +60,10 @@ def _unexpanded(batch: NumberedRows, survey: Survey) -> bool:
 class _LineChecker:
     def __init__(self, location: Location, survey: Survey, first: list[Row]) -> None:
         self._survey, self._problems, scope = survey, survey.problems, survey.scope
+        self._references = References(location, look=scope.objects != "none")
+        tracks = {name for row in first for name in track_names(row)}
+        if tracks := tracks & set(scope.fields or tracks):
+            first = examples(first, self._references)
         self._fields = dict(scope.fields or dict.fromkeys(attributes.usual_attributes(first)))
         if not scope.fields and not scope.sequence:
             scope = replace(scope, sequence=attributes.usual_sequence(self._fields))
@@ -67,11 +73,11 @@ class _LineChecker:
         self._names = list(self._fields)
         usual = attributes.usual_labels(self._names, scope.sequence)
         self._labels = usual if scope.labels is None else scope.labels
-        self._references = References(location, look=scope.objects != "none")
+        self._videos = VideoChecker(self._references, survey, self._faults) if tracks else None
         self._objects = {
             name: ObjectChecker(location, name, field, survey)
             for name, field in self._fields.items()
-            if is_reference(name)
+            if is_reference(name) and not (self._videos and name in self._videos.fields)
         }
         self._expanding = next((n for n, f in self._fields.items() if f and f.expands), None)
         self._checks: dict[str, Check | None] = {}
@@ -84,8 +90,8 @@ class _LineChecker:
 
     def _prepare(self, name: str, first: list[Row]) -> None:
         field = self._fields[name]
-        described = attributes.is_multi_label(first, name)
-        several = field.multi_hot if isinstance(field, Array) else described
+        described = attributes.is_multi_label(first, name) or attributes.lists_names(first, name)
+        several = field.multi_hot if isinstance(field, Array | Class) else described
         value = next((row[name] for row in first if name in row), None)
         if field and not isinstance(field, Array | Class | Text | Json) and isinstance(value, str):
             if field.specs(name).get(name, ((), ""))[1] != "bytes":
@@ -106,7 +112,32 @@ class _LineChecker:
             self._problems.add("inline-reference", lines[0], detail, name)
         return like(values, names=name == CLASS or name not in self._labels)
 
+    def _faults(self, name: str, values: list[Any], lines: Sequence[int]) -> Iterator[Fault]:
+        if name not in self._checks:
+            return iter(())
+        check = self._checks[name] = self._checks[name] or self._learn(name, values, lines)
+        return check(values, lines)
+
+    def _add_videos(self, batch: NumberedRows, videos: VideoChecker) -> None:
+        plain = NumberedRows(batch.lines, list(map(by_field, batch.rows)))
+        tracked = dict(zip(batch.lines, map(track_names, batch.rows), strict=True))
+        for name in self._names:
+            column = zip(*self._column(plain, name), strict=True)
+            if not (own := [(v, line) for v, line in column if name not in tracked[line]]):
+                continue
+            values, lines = map(list, zip(*own, strict=True))
+            if name in videos.fields:
+                self._usable(name, values, lines)
+            elif is_reference(name):
+                self._check_references(name, values, lines, set())
+            for kind, line, detail in self._faults(name, values, lines):
+                self._problems.add(kind, line, detail, name)
+        videos.add(batch.rows, batch.lines)
+
     def add(self, batch: NumberedRows) -> None:
+        if self._videos:
+            self._add_videos(batch, self._videos)
+            return
         columns = {name: self._column(batch, name) for name in self._names}
         expanded: dict[int, RecordOutcome] = {}
         bad: set[int] = set()
@@ -117,12 +148,10 @@ class _LineChecker:
                 found = self._check_references(name, values, lines, bad)
                 stacks = not expanded and any(outcome.apart for outcome in found.values())
                 expanded = found if stacks or name == self._expanding else expanded
-            if name in self._checks:
-                check = self._checks[name] = self._checks[name] or self._learn(name, values, lines)
-                for kind, line, detail in check(values, lines):
-                    self._problems.add(kind, line, detail, name)
-                    if KINDS[kind].skippable:
-                        bad.add(line)
+            for kind, line, detail in self._faults(name, values, lines):
+                self._problems.add(kind, line, detail, name)
+                if KINDS[kind].skippable:
+                    bad.add(line)
             if name in self._survey.labels:
                 self._survey.labels[name].add(values)
         self._survey.meanings.add(batch.rows, self._labels)

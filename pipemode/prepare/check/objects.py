@@ -62,7 +62,7 @@ class ObjectChecker(ReferringSource):
             if isinstance(error, NotAnImage) and suffix(location.text) not in IMAGES:
                 del found[at]
             elif error:
-                kind, detail = _described(error, location)
+                kind, detail = described(error, location)
                 self._survey.problems.add(kind, line, detail, self._name)
                 bad.add(line)
         self._survey.add_images(self._name, images)
@@ -101,7 +101,7 @@ def _absence(location: Location) -> BaseException | None:
         return error
 
 
-def _described(error: BaseException, location: Location) -> tuple[str, str]:
+def described(error: BaseException, location: Location) -> tuple[str, str]:
     """The kind of problem, and its details."""
     if isinstance(error, Denied):
         return "denied", str(error)

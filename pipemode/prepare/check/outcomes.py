@@ -68,12 +68,25 @@ class RecordOutcome:
     """Each with its field, or None if the record itself is at fault."""
     images: list[tuple[str, ImageTraits]] = field(default_factory=list)
     values: dict[str, list[Any]] = field(default_factory=dict)
+    segments: list[int] = field(default_factory=list)
+    """For a video, the stream's segment at its first frame and at its last."""
+    context: int = 0
+    """The frames left out of `runs`, because they label the windows of another piece."""
 
     def add(
         self, sample: Sample, fields: Mapping[str, Field], kept: Collection[str | None]
     ) -> None:
+        place = place_of(sample)
+        if place.source_frame is not None:
+            self.segments = [*(self.segments[:1] or [abs(sample.segment)]), abs(sample.segment)]
+        if sample.segment < 0:
+            self.context += 1
+            return
         self.runs[-1] += 1
-        if place_of(sample).part:  # The fields that do not expand only repeat themselves.
+        if place.part:  # Unless they are tracks, fields that do not expand only repeat themselves.
+            for name in fields.keys() & {*kept} if self.segments else ():
+                if not fields[name].expands:
+                    self._keep(name, sample.get(name))
             return
         for name, kind in fields.items():
             if kind.expands:

@@ -11,6 +11,8 @@ import numpy as np
 from pipemode.errors import StreamError
 from pipemode.fields.array import Array
 from pipemode.fields.base import Field
+from pipemode.fields.classes import Class
+from pipemode.fields.video.field import Video
 from pipemode.framing.detect import GZIP, RECORDIO, TEXT, TFRECORD, detect, detect_inflated
 from pipemode.framing.gzip import inflated
 from pipemode.framing.records import AUTO, Limits
@@ -19,7 +21,7 @@ from pipemode.listings.pack import SHARDS
 from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.labels import LabelCounts
 from pipemode.prepare.check.outcomes import RecordOutcome, read_outcomes
-from pipemode.prepare.check.survey import QUICK_SAMPLES, Survey
+from pipemode.prepare.check.survey import QUICK_SAMPLES, QUICK_VIDEOS, Survey, VideoSequence
 from pipemode.prepare.manifest.problems import RecordPlace
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
@@ -116,17 +118,19 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
     scope, files = survey.scope, ChannelFiles(config, folder)
     fields = {name: field for name, field in scope.fields.items() if field}
     everything = scope.objects == "all"
-    most = sys.maxsize if everything else QUICK_SAMPLES
+    recordings = any(isinstance(f, Video) and f.holds_sequence for f in fields.values())
+    most = sys.maxsize if everything else QUICK_VIDEOS if recordings else QUICK_SAMPLES
     source = DeliveredFiles(config, files, fields, survey.problems.add, most)
     clips: dict[Hashable, None] = {}
+    videos: dict[int, VideoSequence] = {}
     batch: list[tuple[RecordOutcome, RecordPlace]] = []
 
     def take(outcome: RecordOutcome) -> None:
         place = source.where(outcome.place.file, outcome.place.record)
-        _add_record(outcome, place, survey, clips)
+        _add_record(outcome, place, survey, clips, videos)
         batch.append((outcome, place))
         advance(1)
-        if len(batch) == _BATCH:
+        if len(batch) == _BATCH or outcome.segments:
             _add_values(batch, fields, survey)
             batch.clear()
 
@@ -140,15 +144,28 @@ def check_records(config: ChannelConfig, folder: Location, survey: Survey) -> No
 
 
 def _add_record(
-    outcome: RecordOutcome, place: RecordPlace, survey: Survey, clips: dict[Hashable, None]
+    outcome: RecordOutcome,
+    place: RecordPlace,
+    survey: Survey,
+    clips: dict[Hashable, None],
+    videos: dict[int, VideoSequence],
 ) -> None:
-    """`clips` has the names that the clips so far have given their sequences, in order."""
+    """`clips` has the names that the clips so far have given their sequences, in order.
+
+    `videos` has the sequence in which each video ended, by the stream's segment.
+    """
     for name, error in outcome.faults:
         survey.problems.add("bad-record" if name is None else "bad-object", place, error, name)
     names = outcome.values.get(survey.scope.sequence or "")
     unread = any(name is None for name, _ in outcome.faults)
     if not any(outcome.runs) and (unread or (survey.scope.sequence and not names)):
         survey.sequences.add_gap()
+        return
+    if outcome.segments:
+        first, last = outcome.segments
+        videos[last] = videos.pop(first, VideoSequence(str(place)))
+        survey.add_runs(videos[last], place, outcome.runs, apart=False)
+        survey.in_pieces |= bool(outcome.context)
         return
     identity = sequence_id(names[0]) if names else None
     if outcome.place.frame is not None:
@@ -168,9 +185,13 @@ def _add_values(
         survey.add_images(name, images)
         values = [value for outcome, _ in batch for value in outcome.values.get(name, ())]
         if values and name in (survey.scope.labels or ()):
-            several = isinstance(field, Array) and field.multi_hot
-            labels = [(np.flatnonzero(v) if several else np.asarray(v)).tolist() for v in values]
+            several = isinstance(field, Array | Class) and field.multi_hot
+            labels = [
+                (np.flatnonzero(v > 0) if several else np.asarray(v)).tolist() for v in values
+            ]
             survey.labels.setdefault(name, LabelCounts(several=several)).add(labels)
+            if isinstance(field, Class):
+                survey.meanings.pairs[name] = set(enumerate(field.names))
 
 
 def _add_sidecars(config: ChannelConfig, files: ChannelFiles, survey: Survey) -> None:

@@ -27,7 +27,7 @@ def summarise(survey: Survey) -> Summary:
     """A figure is None where it does not apply, or was not counted."""
     scope, counted = survey.scope, survey.counted
     sequenced = scope.sequence or scope.window
-    padded = scope.window and scope.window.pad
+    padded = scope.window and scope.window.pad and not survey.in_pieces
     return {
         "attributes": list(scope.fields),
         "samples": survey.samples if counted else None,

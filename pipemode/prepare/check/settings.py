@@ -16,7 +16,7 @@ from pipemode.prepare.channel_files import ChannelFiles
 from pipemode.prepare.check.records import DeliveredFiles
 from pipemode.prepare.manifest.attributes import MAX_ATTRIBUTES
 from pipemode.prepare.objects import in_order
-from pipemode.prepare.windows import reshapes, windowing
+from pipemode.prepare.windows import only_maps, reshapes, windowing
 from pipemode.storage.locations import Location
 from pipemode.storage.sizes import sizes
 from pipemode.wording import excerpt, suggest
@@ -32,7 +32,7 @@ def setting_faults(
     job: Job, name: str, folder: Location, hosts: int, scan_bytes: int | None = SCAN_BYTES
 ) -> Iterator[ConfigError]:
     config = job.channels[name]
-    if config.manifest and len(job.fields) > MAX_ATTRIBUTES:
+    if config.manifest and len(job.attributes(name)) > MAX_ATTRIBUTES:
         cause = f"a manifest sends at most {MAX_ATTRIBUTES} attributes"
         yield ConfigError(cause, "use packed shards")
     if config.packed:
@@ -145,16 +145,23 @@ def _damage(shards: Location, shard: Shard, size: int | None) -> str | None:
 def _window_faults(job: Job, name: str, index: Index) -> Iterator[tuple[str, str]]:
     packed, wanted, repack = index.window, windowing(job), "run pipemode pack with this job"
     again = f"{repack}, or change the job's window"
-    if reshapes(job, name):
-        if job.window and index.segments > index.sequences and not job.has_stored_sequences:
+    if index.frames and index.segments == index.sequences:
+        return  # Whole videos suit any window.
+    if not only_maps(job, name) if index.frames else reshapes(job, name):
+        were_cut = index.frames or not job.has_stored_sequences
+        if job.window and index.segments > index.sequences and were_cut:
             cut = "the pack cut sequences for windows of stored frames"
             yield f"{cut}, and the job filters or unbatches them first", repack
-        elif packed and index.records > index.samples:
+        elif packed and index.repeated:
             yield f"the shards repeat frames for windows of {packed}", again
     elif not (packed.cuts_like(wanted) if packed and wanted else packed == wanted):
         was, now = (f"windows of {w}" if w else "no window" for w in (packed, wanted))
         yield f"the shards were packed for {was}, and the job has {now}", again
-    if job.window and job.window.sequence not in (None, SEGMENT, index.sequence):
+    if (
+        job.window
+        and not index.frames
+        and job.window.sequence not in (None, SEGMENT, index.sequence)
+    ):
         was = f"the shards were packed by sequence {index.sequence!r}"
         yield f"{was}, and the job's window has sequence {job.window.sequence!r}", again
 

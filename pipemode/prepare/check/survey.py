@@ -19,6 +19,18 @@ Objects = Literal["all", "some", "none"]
 
 QUICK_SAMPLES = 256
 """A quick check decodes this many from the start."""
+QUICK_VIDEOS = 4
+"""Or this many, of videos that may each be hours long."""
+
+
+@dataclass(eq=False, frozen=True)
+class VideoSequence:
+    """Stands for a sequence in a video, which is its own whatever others are called."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return repr(self.name)
 
 
 class SequenceCounts:
@@ -139,6 +151,10 @@ class Survey:
         self.meanings = Meanings()
         self.images: dict[str, ImageTraits] = {}
         """What most of each attribute's first images are like."""
+        self.further_bad = 0
+        """The bad samples beyond one to a problem, since a track's value spoils many frames."""
+        self.in_pieces = False
+        """Whether videos were cut under a padded window, whose padding is then not counted."""
         self.counted = True
         """False once something was left unread that the counts depend on."""
 

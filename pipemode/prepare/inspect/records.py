@@ -13,6 +13,7 @@ from pipemode.fields.base import Raw
 from pipemode.framing import example, im2rec
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.records import Records
+from pipemode.prepare.inspect.labels import suggest_named
 from pipemode.prepare.inspect.values import SuggestedField, kind_of, raw_pixels, suggest_field
 from pipemode.prepare.manifest import attributes
 from pipemode.stream.records.arrivals import bare
@@ -94,7 +95,7 @@ def _examples(records: Sequence[bytes]) -> Contents | None:
     whole, by_frame = _in_all(features), _in_all(steps)
     names = set[str]().union(*features, *steps)
     holds = f", each a {example.kind(records[0])}"
-    fields = {name: _feature(values, whole) for name, values in whole.items()}
+    fields = {name: _feature(name, values, whole) for name, values in whole.items()}
     if by_frame := _in_step(by_frame):
         counts = [len(items) for items in next(iter(by_frame.values()))]
         span = " to ".join(map(str, sorted({min(counts), max(counts)})))
@@ -105,7 +106,7 @@ def _examples(records: Sequence[bytes]) -> Contents | None:
                 fields[name] = _each_frame(suggest_field(cut))
         for name, lists_of in by_frame.items():
             first = [item for items in lists_of for item in items]
-            fields[name] = _each_frame(_feature(first[:: 1 + len(first) // 1000], whole))
+            fields[name] = _each_frame(_feature(name, first[:: 1 + len(first) // 1000], whole))
     if others := sorted(names - fields.keys()):
         holds += f"; left out, as not every record or frame has them: {others[:20]}"
     return holds, dict(sorted(fields.items()))
@@ -156,7 +157,9 @@ def _each_frame(suggestion: SuggestedField) -> SuggestedField:
     return suggestion._replace(found=f"for each frame: {suggestion.found}")
 
 
-def _feature(values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]) -> SuggestedField:
+def _feature(
+    name: str, values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]
+) -> SuggestedField:
     """Raw pixels usually have their height and width in features beside them."""
     sizes = {
         key.rpartition("/")[2]: int(found[0][0])
@@ -167,7 +170,9 @@ def _feature(values: Sequence[Raw], beside: Mapping[str, Sequence[Raw]]) -> Sugg
     }
     height = sizes.get("height", sizes.get("rows", 0))
     width = sizes.get("width", sizes.get("cols", 0))
-    return (min(height, width) > 1 and raw_pixels(values, height, width)) or suggest_field(values)
+    return (min(height, width) > 1 and raw_pixels(values, height, width)) or suggest_named(
+        name, values
+    )
 
 
 def _table(lines: list[bytes]) -> Contents | None:
@@ -185,12 +190,12 @@ def _table(lines: list[bytes]) -> Contents | None:
         [cell.encode(errors="replace") for cell in column]
         for column in zip(*rows, *([] if headed else [first]), strict=True)
     ]
-    found = list(map(_column, columns))
+    names = [cell.strip() if headed else f"column {n}" for n, cell in enumerate(first, 1)]
+    found = list(map(suggest_named, names, columns))
     numeric = [one.config["type"] == "array" for one in found]
     if not any(numeric):
         return None
     holds = f", CSV rows of {plural(len(first), 'column')} with {'a' if headed else 'no'} header"
-    names = [cell.strip() if headed else f"column {n}" for n, cell in enumerate(first, 1)]
     if all(numeric) and all(names) and (not headed or len(first) > _MAX_COLUMNS):
         dtype = "int64" if {one.config["dtype"] for one in found} == {"int64"} else "float32"
         config: dict[str, object] = {"type": "array", "shape": [len(first)], "dtype": dtype}
@@ -199,11 +204,3 @@ def _table(lines: list[bytes]) -> Contents | None:
         return holds, {"row": SuggestedField(config, "numbers; several fields take them in order")}
     once = Counter(names)
     return holds, {n: one for n, one in zip(names, found, strict=True) if n and once[n] == 1}
-
-
-def _column(values: list[bytes]) -> SuggestedField:
-    filled = [value for value in values if value.strip()]
-    found = suggest_field(filled or values)
-    if found.config["type"] == "array" and len(filled) < len(values):
-        return found._replace(config=found.config | {"dtype": "float32", "missing": True})
-    return found

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from itertools import chain
 
+from pipemode.fields.base import MISSING
 from pipemode.listings.classes import METADATA as METADATA
 from pipemode.listings.clips import SEQUENCE_NAMES
 from pipemode.listings.manifest import Row
@@ -40,6 +41,13 @@ def usual_labels(attributes: Sequence[str], sequence: str | None = None) -> list
 def is_multi_label(rows: Sequence[Row], name: str) -> bool:
     notes = (row.get(name + METADATA) for row in rows)
     return any(isinstance(n, dict) and "multilabel" in str(n.get("type")) for n in notes)
+
+
+def lists_names(rows: Sequence[Row], name: str) -> bool:
+    """Whether the attribute's values are lists of classes' names, as --overlap all writes."""
+    lists = [value for row in rows if isinstance(value := row.get(name), list)]
+    items = list(chain.from_iterable(lists))
+    return set(map(type, items)) == {str} and not set(items) <= MISSING
 
 
 def absence(row: Row, name: str, wanted: Sequence[str], *, label: bool) -> tuple[str, str]:

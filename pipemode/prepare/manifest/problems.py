@@ -62,6 +62,7 @@ KINDS = {
     "empty-object": Kind("empty object", skippable=True),
     "bad-object": Kind("object does not decode or fit", skippable=True),
     "bad-value": Kind("label or value does not fit", skippable=True),
+    "bad-track": Kind("track does not fit its video", skippable=True),
     "bad-record": Kind("bad record", skippable=True),
     "mixed-images": Kind(
         "image differs in shape or depth",
@@ -75,8 +76,10 @@ KINDS = {
     "interleaved": Kind("interleaved sequence", "Keep each sequence's frames together, in order."),
     "short-sequence": Kind(
         "sequence shorter than the window",
-        "Its frames are never trained on. To accept that, add --allow short-sequence.",
+        "Its frames are never trained on. With pad: true in the window, they are.",
+        harmless=True,
     ),
+    "not-held-out": Kind("samples that training has too"),
     "model": Kind("the model cannot train"),
     "memory": Kind("too little memory", "To train on another machine, add --allow memory."),
     "tight-memory": Kind("memory may run out", harmless=True),

@@ -1,45 +1,101 @@
-"""A first pass over a manifest that is to be packed: its sequences, types and size."""
+"""What is to be packed: the attributes and the window, and a manifest's sequences."""
 
-from collections.abc import Mapping
-from itertools import islice
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipemode.errors import ConfigError
-from pipemode.fields.array import Array
 from pipemode.fields.base import Field
-from pipemode.fields.text import Json
-from pipemode.listings.manifest import Row, as_sent, read_rows
-from pipemode.listings.pack import FeatureType
-from pipemode.listings.references import References, is_reference
+from pipemode.fields.text import Text
+from pipemode.job.keys.schema import Job
+from pipemode.listings.clips import clip_attribute
+from pipemode.listings.manifest import as_sent, read_batches
+from pipemode.listings.pack import SEGMENT, FeatureType
 from pipemode.listings.text import TextFile
-from pipemode.prepare.manifest.attributes import absence
-from pipemode.prepare.objects import in_order
-from pipemode.wording import excerpt
+from pipemode.listings.window_shape import WindowShape
+from pipemode.prepare.manifest.attributes import usual_attributes, usual_sequence
+from pipemode.prepare.manifest.videos import by_field, track_names
+from pipemode.prepare.pack.plan import Segment
+from pipemode.prepare.windows import only_maps, reshapes, windowing
 
-_BY_PREFERENCE: list[FeatureType] = ["int64", "float", "bytes"]
-_BATCH = 256
-_WEIGHED = 64
-"""A frame's size is the mean of this many to twice as many, spread over the manifest."""
-_FRAMING_BYTES = 64
+Record = dict[str, Any]
 
 
-def _holds(kind: FeatureType, values: list[Any], field: Field | None) -> bool:
-    """Whether a feature of this type loses nothing of the values, as the field reads them."""
-    if kind == "bytes":
-        return True
-    if field and not (isinstance(field, Array) and field.shape.count(None) <= 1):
-        return False
-    # A nested list stays JSON text, since a feature's list is flat and would lose its shape.
-    numbers = [n for value in values for n in (value if isinstance(value, list) else [value])]
-    types = set(map(type, numbers))
-    if kind == "int64":
-        return types <= {int, bool} and all(-(2**63) <= n < 2**63 for n in numbers)
-    if not (types <= {int, float} and all(abs(number) < 3e38 for number in numbers)):
-        return False
-    rounded = isinstance(field, Array) and field.dtype == "float32"
-    return rounded or np.array(numbers, np.float32).tolist() == numbers
+class PackSchema(NamedTuple):
+    """What the shards are for."""
+
+    fields: Mapping[str, Field | None]
+    sequence: str | None = None
+    window: WindowShape | None = None
+    cut: bool = True
+    """Whether a sequence may be cut into segments."""
+    gzip: bool = False
+    """Whether the manifest's objects are to be inflated."""
+
+    @classmethod
+    def of_manifest(
+        cls,
+        source: TextFile,
+        wanted: Sequence[str],
+        sequence: str | None,
+        window: WindowShape | None,
+    ) -> "PackSchema":
+        first = next(read_batches(source), None)
+        present = usual_attributes([by_field(row) for row in first.rows]) if first else []
+        sequence = sequence or usual_sequence(present)
+        names = [*(wanted or present), *([sequence] if sequence else [])]
+        if first and not names:
+            raise source.fault(None, "the lines have no attribute in common", "check the file")
+        return cls(dict.fromkeys(names), sequence, window)
+
+    @classmethod
+    def of_job(cls, job: Job, channel: str, source: TextFile) -> "PackSchema":
+        fields = {name: config.build() for name, config in job.fields.items()}
+        if job.channels[channel].packed:
+            fields.pop(SEGMENT, None)
+        sequence = job.window.sequence if job.window else None
+        gzip = job.channels[channel].gzip and not job.channels[channel].packed
+        first = next(read_batches(source), None)
+        row = first.rows[0] if first else {}
+        tracked = not fields.keys().isdisjoint(track_names(row))
+        if not job.window or (job.has_stored_sequences and not tracked):
+            return cls(fields, gzip=gzip)
+        if sequence is None and not tracked and (sequence := clip_attribute(row)):
+            fields.setdefault(sequence, Text())
+        if sequence is not None and sequence not in fields:
+            raise ConfigError(
+                f"the window's sequence, {sequence!r}, is not an attribute of the manifest, so "
+                "sequences cannot be told apart",
+                "add it to the manifest and to the job's fields",
+            )
+        # Where windows fall then shows only when the job runs.
+        if not only_maps(job, channel) if tracked else reshapes(job, channel):
+            return cls(fields, sequence, cut=False, gzip=gzip)
+        return cls(fields, sequence, windowing(job), gzip=gzip)
+
+
+class PackContents(ABC):
+    """A manifest after a first pass, in which no sample is read."""
+
+    names: list[str]
+    lengths: list[int]
+    """Each sequence's, in the manifest's order."""
+    features: dict[str, FeatureType]
+    frame_bytes: int
+    cut: bool
+    """Whether a sequence may be cut into segments."""
+    piece_frames: int | None = None
+    """For videos, the length of segment to aim for."""
+    frames: int | None = None
+    """For videos, the samples in the records that were made."""
+    recordings: str = ""
+    """For videos, the marks by which a model knows them."""
+
+    @abstractmethod
+    def records(self, segments: Sequence[Segment]) -> Iterator[Iterator[Record]]:
+        """Each segment's, to be read in turn. The segments are in the manifest's order."""
 
 
 def feature(value: Any, kind: FeatureType) -> Any:
@@ -47,57 +103,3 @@ def feature(value: Any, kind: FeatureType) -> Any:
     if kind == "bytes":
         return as_sent(value).encode(errors="backslashreplace")
     return np.array(value, np.int64 if kind == "int64" else np.float32)
-
-
-class ManifestOutline(NamedTuple):
-    lengths: dict[str, int]
-    """Each sequence's frames, in the manifest's order."""
-    features: dict[str, FeatureType]
-    frame_bytes: int
-    remote: bool
-    """Whether objects come from S3."""
-
-
-def read_contents(
-    source: TextFile, fields: Mapping[str, Field | None], sequence: str | None
-) -> ManifestOutline:
-    lengths: dict[str, int] = {}
-    # Each attribute gets one type, as plain TensorFlow needs the same in every record.
-    kinds = {name: _BY_PREFERENCE[-1:] if is_reference(name) else _BY_PREFERENCE for name in fields}
-    weighed: list[tuple[Row, int]] = []
-    rows, seen, step, current = read_rows(source, "reading"), 0, 1, None
-    while batch := list(islice(rows, _BATCH)):
-        for row, line in batch:
-            for name, field in fields.items():
-                if row.get(name) is None and not (name in row and isinstance(field, Json)):
-                    detail = absence(row, name, list(fields), label=False)[1]
-                    raise source.fault(line, detail, "see pipemode manifest check")
-            name = as_sent(row[sequence]) if sequence else ""
-            if name != current and name in lengths:
-                cause = f"sequence {excerpt(name)} reappears after another"
-                raise source.fault(line, cause, "keep each sequence's frames together, in order")
-            lengths[name], current = lengths.get(name, 0) + 1, name
-        for name, field in fields.items():
-            values = [row[name] for row, _ in batch]
-            kinds[name] = [kind for kind in kinds[name] if _holds(kind, values, field)]
-        weighed += batch[-seen % step :: step]
-        while len(weighed) > 2 * _WEIGHED:
-            weighed, step = weighed[::2], step * 2
-        seen += len(batch)
-    if not seen:
-        raise ConfigError(f"{source} has no lines to pack")
-    references = References(source.location)
-
-    def weigh(numbered: tuple[Row, int]) -> tuple[int, bool]:
-        row, line = numbered
-        try:
-            objects = [references.locate(row[name]) for name in filter(is_reference, fields)]
-            size = sum(found.size() for found in objects)
-        except ConfigError as error:
-            raise error.at(source.place(line)) from None
-        size += sum(len(n) + len(as_sent(row[n])) * (not is_reference(n)) for n in fields)
-        return size + _FRAMING_BYTES, any(found.remote for found in objects)
-
-    sizes, remote = zip(*in_order(weigh, weighed, remote=True), strict=True)
-    features = {name: possible[0] for name, possible in kinds.items()}
-    return ManifestOutline(lengths, features, sum(sizes) // len(sizes), any(remote))

@@ -15,7 +15,7 @@ class PreviewElement(Mapping[str, Any]):
 
     def __init__(self, element: Sample) -> None:
         self._element = element
-        frame = element.labelled if isinstance(element, Window) else element
+        self.labelled = frame = element.labelled if isinstance(element, Window) else element
         self.change = frame.change if isinstance(frame, ChangedFrame) else None
         self.flipped = self.change is not None and self.change.movement.flipped
 

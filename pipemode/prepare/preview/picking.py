@@ -43,9 +43,19 @@ def class_names(job: Job, channel: str, folder: Location) -> Classes:
     return found
 
 
-def named(value: Any, classes: Numbering | None) -> Any:
-    """`value` with each class's name in place of its number."""
+def has_flags(job: Job, name: str) -> bool:
+    """Whether the field has a 0 or a 1 for each of its classes."""
+    return bool(getattr(job.declared(name), "multiple", False))
+
+
+def named(value: Any, classes: Numbering | None, *, flags: bool = False) -> Any:
+    """`value` with each class's name in place of its number, or of its flag."""
     numbers = np.asarray(value)
+    if classes and flags:
+        return "; ".join(
+            "missing" if np.isnan(row).any() else f"[{named(np.flatnonzero(row), classes)}]"
+            for row in np.atleast_2d(numbers)
+        )
     if not classes or numbers.dtype.kind not in "iuf":
         return value
     return ", ".join(classes.get(number, str(number)) for number in numbers.ravel().tolist())
@@ -113,6 +123,10 @@ def _filter(job: Job, label: str, classes: Classes) -> Callable[[PreviewElement]
         if name not in element:
             raise ConfigError(f"the samples have no {name!r}", suggest(name, element))
         value = np.asarray(element[name])
+        if text in numbers and has_flags(job, name):
+            return bool(
+                (np.isnan(value) if numbers[text] < 0 else value[..., numbers[text]] > 0).all()
+            )
         if value.dtype.kind not in "biuf":
             return bool((value == text).all())
         if not bounds:

@@ -10,9 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
+from pipemode.listings.clips import CLIP
 from pipemode.prepare.preview.elements import PreviewElement
-from pipemode.prepare.preview.picking import Classes, Pick, named, picked
+from pipemode.prepare.preview.picking import Classes, Pick, has_flags, named, picked
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
+from pipemode.stream.drops import place_of
 from pipemode.wording import printable
 
 _GAP, _MARGIN, _LINE = 2, 12, 18
@@ -63,16 +65,25 @@ def _card(
     title = f"{'window' if window else 'sample'} {number}"
     if window and window.sequence in element:
         title += f", {window.sequence} {_words(element[str(window.sequence)])}"
+    elif CLIP in element:
+        title += f", {CLIP} {_words(element.labelled.get(CLIP))}"
+    if (place := place_of(element.labelled)).source_frame is not None:
+        title += f", frame {place.source_frame}" + f" at {place.time or 0:.2f} s" * (
+            place.time is not None
+        )
     card, before = SheetCell([title], []), element.before
     for name in names:
         config = job.fields.get(name)
         framed = window is not None and name not in job.last_names
-        image = config is not None and config.type == "image"
+        image, flags = (
+            config is not None and config.type in ("image", "video"),
+            has_flags(job, name),
+        )
         forms = [before[name], element[name]] if before else [element[name]]
         drawn = [as_frames(form, framed=framed, image=image) for form in forms]
         pictures = [frames for frames in drawn if frames is not None]
-        if not pictures:
-            words = [_words(named(form, classes.get(name))) for form in forms]
+        if flags or not pictures:
+            words = [_words(named(form, classes.get(name), flags=flags)) for form in forms]
             card.captions.append(_caption(name, words, element.flipped))
             continue
         # Stretched together, or a change of light would not show.

@@ -69,7 +69,7 @@ def test_a_job_check_reports_every_problem_with_its_line(faulty):
     assert 'dtype="uint16"' in problems["bad-object"][10]
     text = fails("check", faulty)
     assert "error: unlabelled, 'label' (2)\n    line 3: " in text
-    assert text.endswith("not fit to submit: 13 errors\n")
+    assert text.endswith("not fit to submit: 12 errors and 1 warning\n")
 
 
 @pytest.mark.parametrize("attributes", [ATTRIBUTES, ()])

@@ -232,3 +232,12 @@ def test_the_objects_of_a_gzip_channel_are_checked_and_packed_inflated(tmp_path)
     succeeds("check", source)
     succeeds("pack", source, "--out", tmp_path / "pack")
     assert windows(job(tmp_path, train=PACKED, name="packed.yaml")) == windows(source)
+
+
+def test_null_is_packed_for_a_field_that_takes_missing_labels(tmp_path):
+    rows = [row | {"label": n or None} for n, row in enumerate(clips(tmp_path, {"a": 3}))]
+    label = {"type": "array", "shape": [], "dtype": "float32", "missing": True}
+    keys = {"fields": FIELDS | {"label": label}, "window": None}
+    succeeds("pack", job(tmp_path, rows, **keys), "--out", tmp_path / "pack")
+    found = [str(sample["label"]) for sample in elements(job(tmp_path, train=PACKED, **keys))]
+    assert found == ["nan", "1.0", "2.0"]

@@ -11,7 +11,9 @@ from pipemode.fields.base import Field, Origin
 from pipemode.fields.text import Text
 from pipemode.framing.detect import TFRECORD
 from pipemode.framing.records import DEFAULT_LIMITS
+from pipemode.listings.manifest import as_sent
 from pipemode.listings.pack import SEGMENT, read_index
+from pipemode.listings.tracks import read_track
 from pipemode.storage.locations import Location
 from pipemode.stream.records.arrivals import each
 from pipemode.stream.records.examples import ExampleReader
@@ -28,7 +30,7 @@ def in_first_order(pack: Location, fields: Mapping[str, Field]) -> Generator[Enc
     index = read_index(pack)
     held = {name: field for name, field in fields.items() if name in index.features}
     window, overlap = index.window, 0
-    if window and index.records > index.samples:
+    if window and index.repeated and not window.pad:
         overlap = max(0, window.span - window.shift)
     sequences: defaultdict[int, list[Part]] = defaultdict(list)
     for part in RecordFiles(pack).parts():
@@ -37,15 +39,40 @@ def in_first_order(pack: Location, fields: Mapping[str, Field]) -> Generator[Enc
         read = (_in_part(part, {**held, SEGMENT: Text()}) for part in parts)
         merged = heapq.merge(*read, key=itemgetter(0))
         for (_, number, name), segment in groupby(merged, itemgetter(0)):
-            for _, sample in islice(segment, overlap if number else 0, None):
+            samples, repeated = (sample for _, sample in segment), overlap if number else 0
+            if index.frames:
+                own = _own_pieces(samples, repeated, follows=number > 0)
+            else:
+                own = islice(samples, repeated, None)
+            for sample in own:
                 source = f"{sample.file}, record {sample.record}"
                 sample.provenance = Provenance(
                     source,
                     f"{pack}, {source}",
-                    name if index.sequence else None,
+                    name if index.sequence or index.frames else None,
                     starts=sample.frame == 0,
                 )
                 yield sample
+
+
+def _own_pieces(pieces: Iterator[Encoded], repeated: int, *, follows: bool) -> Iterator[Encoded]:
+    """A segment's pieces of video, without the samples that belong to the segments beside it."""
+    for piece in pieces:
+        tracks = {name: track for name, raw in piece.values.items() if (track := read_track(raw))}
+        timeline = next((track.timeline for track in tracks.values()), None)
+        if timeline and (part := timeline.part) and part.picks:
+            picks = part.picks[part.context[0] + repeated : len(part.picks) - part.context[1]]
+            repeated = max(0, repeated - len(part.picks))
+            if not picks:
+                continue
+            part = part.model_copy(update={"picks": picks, "context": (0, 0), "follows": follows})
+            trimmed = {"timeline": timeline.model_copy(update={"part": part})}
+            piece.values = {**piece.values} | {
+                name: as_sent(track.model_copy(update=trimmed).to_json()).encode()
+                for name, track in tracks.items()
+            }
+        follows = True
+        yield piece
 
 
 def _in_part(

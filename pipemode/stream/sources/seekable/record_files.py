@@ -102,7 +102,7 @@ class RecordFiles:
         index = self.index
         if not index or index.segments == index.sequences:
             return
-        if index.records == index.samples and any(f.holds_sequence for f in fields.values()):
+        if not (index.frames or index.repeated) and any(f.holds_sequence for f in fields.values()):
             return  # Its windows lie within single records.
         packed = index.window
         cut = f"its sequences were cut for {f'windows of {packed}' if packed else 'no window'}"
@@ -114,7 +114,7 @@ class RecordFiles:
                 "use that window with no filter or unbatch before it, or pack again for this one",
                 place=self._location.text,
             )
-        if not request.window and not quiet and (twice := index.records - index.samples):
+        if not request.window and not quiet and (twice := index.repeated):
             log.warning("warning: %s: %s, so %d frames come twice", self._location, cut, twice)
 
     @staticmethod

@@ -60,8 +60,11 @@ class RecordSource(LocatedSource):
         files.check(request, self.fields, this.peeking)
         parts = fetcher.call(RecordFiles.parts, files)
         # A pack names its sequences, so those of other shares need not be fetched.
-        by_name = bool(request.window) and files.has_sequences
-        if by_name:
+        pieces = bool(files.index and files.index.frames)
+        by_name = bool(request.window) and files.has_sequences and not pieces
+        if pieces:  # By segment, so that one recording can be shared.
+            parts = [part for part in parts if request.share.takes(part.rank)]
+        elif by_name:
             parts = [p for p in parts if p.sequence is None or request.share.takes(p.sequence)]
         if self.shuffle:
             parts = shuffled(parts, self.seed, this.epoch)
@@ -74,7 +77,7 @@ class RecordSource(LocatedSource):
             groups = files.in_segments(groups, self.fields, request.share if by_name else None)
         elif self.shuffle:
             groups = _kept_apart(groups)
-        if not by_name:
+        if not (by_name or pieces):
             groups = own_share(self, groups, replace(request, any_order=False), this)
         try:
             yield from groups
