@@ -55,7 +55,7 @@ def build_request(
             key,
             channel,
             placement.uris.get(key) or source_uri(key, channel, folder),
-            placement.attributes.get(key) or list(job.fields),
+            placement.attributes.get(key) or job.attributes(key),
             job.train.seed,
         )
         for key, channel in job.channels.items()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pipemode.job.classes import with_class_names
+from pipemode.job.clips import with_clips
 from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.rerun import Recipe
@@ -50,7 +51,8 @@ class JobLaunch(ABC):
         """The request, to print or to run. What was staged on this machine lasts for the block."""
         if earlier := None if self.restart else self.out:
             require_own_files(earlier)
-        if checked:
+        if checked:  # A channel that is only served has just the fields that a script expects.
+            self.job = with_clips(self.job, self.location)
             self.check()
         job = with_class_names(self.job, self.location)
         self._files = FileDigests(self.out and self.out / DIGESTS)

@@ -9,13 +9,22 @@ from functools import partial
 from typing import Any
 
 from pipemode.errors import Stopped
+from pipemode.listings.clips import clip_field
 from pipemode.stream.cache.step import Caching, Samples, Upstream
 from pipemode.stream.decoding.samples import samples
 from pipemode.stream.decoding.shares import own_share
 from pipemode.stream.drops import Dropped, Drops
 from pipemode.stream.position import START, Meter, Pass, Position
 from pipemode.stream.sample import Sample
-from pipemode.stream.source import ALONE, Encoded, Groups, Seekable, Source, SourceRequest
+from pipemode.stream.source import (
+    ALONE,
+    Encoded,
+    Groups,
+    Seekable,
+    Source,
+    SourceRequest,
+    cut_at_clips,
+)
 from pipemode.stream.stages.shard import arranged
 from pipemode.stream.step import Specs, Step
 from pipemode.stream.threads import Stop
@@ -150,6 +159,8 @@ class Epochs:
             groups = self.source.read_share(request, this, opened.stop)
         else:
             groups = own_share(self.source, opened.take(), request, this)
+        if request.at_clips:
+            groups = cut_at_clips(groups, clip_field(self.source.fields))
         yield from samples(self.source, groups, opened.stop, this)
 
     def _produce(

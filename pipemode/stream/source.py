@@ -2,8 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from pipemode.listings.window_shape import WindowShape
 from pipemode.storage.large import LargeFile
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import Provenance
+from pipemode.stream.sequences import sequence_id
 
 
 @dataclass(slots=True)
@@ -41,6 +42,8 @@ class Encoded:
     provenance: Provenance | None = None
     bad_field: str = ""
     """The field that made it a bad sample, once one has."""
+    clip: Hashable = None
+    """The clip that its line names, whether or not a field reads that."""
 
 
 class Unread(Mapping[str, Raw]):
@@ -97,6 +100,8 @@ class SourceRequest:
     """Whether samples are dropped or added on their way to the window."""
     clips_only: bool = False
     """Whether there is a window, and nothing stored but a clip could show where sequences end."""
+    at_clips: bool = False
+    """Whether the window names no sequence, and so is to stop where the stored clip changes."""
     mixes: bool = False
     """Whether videos' frames are to be shuffled, so that several may be read side by side."""
 
@@ -114,6 +119,19 @@ def by_record(group: Iterable[Encoded]) -> list[list[Encoded]]:
         else:
             records.append([sample])
     return records
+
+
+def cut_at_clips(groups: Groups, field: str | None) -> Groups:
+    """A new segment starts with each clip. A bad sample that has lost its clip starts none."""
+    current = None
+    with closing(groups):
+        for group in groups:
+            for sample in group:
+                if (clip := sample.clip) is None and field and field in sample.values:
+                    clip = sequence_id(sample.values[field])
+                if clip is not None and clip != current:
+                    sample.starts_segment, current = True, clip
+            yield group
 
 
 def checksum(values: Mapping[str, Raw], digest: int = 0) -> int:

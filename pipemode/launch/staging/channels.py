@@ -32,7 +32,7 @@ class Staging(ABC):
 
     def add_job(self, job: Job, starting: StartingWeights) -> None:
         for name, channel in job.channels.items():
-            self.add_channel(name, channel, list(job.fields))
+            self.add_channel(name, channel, job.attributes(name))
         if job.assets:
             self._add_folder(ASSETS_CHANNEL, asset_files(job, self._folder))
         if starting.files:

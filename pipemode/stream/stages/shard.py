@@ -75,6 +75,7 @@ def arranged(source: Source, steps: Sequence[Step]) -> tuple[SourceRequest, list
         window=window.shape,
         sequence=stored,
         reshaped=any(step.count(1) is None for step in rest[:at]),
+        at_clips=not (window.sequence or source.holds_sequences),
         clips_only=not (stored or source.holds_sequences),
     )
     if request.clips_only and share != ALONE:

@@ -17,6 +17,7 @@ from pipemode.fields.renumbering import by_name, named_fields
 from pipemode.framing.crc import crc32c
 from pipemode.framing.records import Limits
 from pipemode.listings.classes import numberings_for
+from pipemode.listings.clips import clip_attribute
 from pipemode.listings.manifest import Row, as_sent, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
@@ -104,6 +105,7 @@ class ManifestSource(ReferringSource, LocatedSource):
 
     def _line(self, number: int, row: Row) -> Encoded:
         line = line_of(number, row, self._held, self._references)
+        line.clip = row.get(clip_attribute(row) or "")
         if not line.error and len(line.values) < len(self.fields):
             line.error = missing(self.fields, "line", "attribute", list(row))
         return line
@@ -189,7 +191,7 @@ class ManifestSource(ReferringSource, LocatedSource):
             known = {n: v for n, v in line.values.items() if type(v) is not ObjectName}
             with lock:
                 alive[number] = unread = Unread(self.fields, known, partial(fetch, number))
-            return Encoded(unread, line.record)
+            return Encoded(unread, line.record, clip=line.clip)
 
         for group in groups_of(enumerate(lines), _GROUP):
             yield [passed(*numbered) for numbered in group]

@@ -66,7 +66,7 @@ class ReferringSource(Source):
     def _fetch(self, line: Encoded) -> Fetched:
         values = dict(line.values)
         sample = Encoded(values, line.record, None, line.error, provenance=line.provenance)
-        sample.bad_field = line.bad_field
+        sample.bad_field, sample.clip = line.bad_field, line.clip
         found: list[Version | None] = []
         for name, file in self._objects(line).items():
             try:
