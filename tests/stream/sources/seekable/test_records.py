@@ -145,7 +145,8 @@ def test_shuffled_files_stay_in_their_shares(files):
 
 
 def test_no_window_joins_two_shuffled_files(files):
-    found = frames_of(pm.Records(files, FIELDS, shuffle=True).window(10))
+    fields = FIELDS | {"clip": pm.Bytes()}  # As text, the clips would stop the windows.
+    found = frames_of(pm.Records(files, fields, shuffle=True).window(10))
     assert sorted(found) == [list(range(start, start + 10)) for start in (0, 10, 20, 30)]
 
 
