@@ -43,9 +43,8 @@ class Assembler:
                 break
         if seen:
             source = chain(iter(seen), source)
-            if isinstance(telling, LargeFile) and not _may_hold_samples(next(telling.chunks())):
-                assemble = self._attributes
-            else:
+            assemble: Callable[[Iterator[Arrival]], Samples] = self._attributes
+            if not isinstance(telling, LargeFile) or _may_hold_samples(next(telling.chunks())):
                 assemble = self._choose(seen[0].format, as_bytes(telling or b"", "a record"))
             if self._limits.collector and assemble != self._attributes:
                 source = map(_in_memory, source)
