@@ -12,6 +12,7 @@ from typing import Any
 
 from pipemode.errors import SampleError
 from pipemode.fields.base import Field, Spec
+from pipemode.fields.renumbering import Numberings
 from pipemode.inference import listing
 from pipemode.inference.attributes import InputAttributes
 from pipemode.inference.footage import WholePicture, footage_fields
@@ -24,7 +25,7 @@ from pipemode.stream.drops import Dropped, place_of
 from pipemode.stream.epochs import Epochs
 from pipemode.stream.functions.outputs import conform
 from pipemode.stream.plan import Plan
-from pipemode.stream.position import START, Pass
+from pipemode.stream.position import START
 from pipemode.stream.sample import Place, Sample
 from pipemode.stream.sequences import scattered, sequence_id
 from pipemode.stream.source import ALONE, HostShare
@@ -55,22 +56,6 @@ class NumberedFrame(Sample):
         """Seconds in its recording."""
         time = timing(place_of(self))[0]
         return None if time is None else round(time, 6)
-
-
-class _WithoutOverlap(Step):
-    """Joins a pack's pieces of a video again, leaving out the frames that they hold twice."""
-
-    name = "join"
-
-    def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
-        joined, stored, overlapped = 0, None, False
-        for sample in elements:
-            if sample.segment < 0:
-                overlapped = True
-                continue
-            joined += sample.segment != stored and not overlapped
-            stored, overlapped, sample.segment = sample.segment, False, joined
-            yield sample
 
 
 class FrameReader:
@@ -107,20 +92,24 @@ class FrameReader:
         max_bad: int = 0,
         share: HostShare = ALONE,
         stop: threading.Event | None = None,
+        classes: Numberings | None = None,
     ) -> Generator[NumberedFrame, None, None]:
         """Every frame in order, with those that are filtered out or, up to `max_bad`, bad.
 
         The work is done on other threads if there is a `stop` to end them, and otherwise on this.
+        `classes` are what the data's class numbers stand for.
         """
-        fields, first = self.fields, list[Step]([_WithoutOverlap()] if data.packed else [])
+        needed = {n: names for n, names in (classes or {}).items() if n not in self._optional}
+        fields = self._job.matching(self.fields, needed)
+        # A pack holds only the frames that its job's `fps` keeps.
         if every_frame := not (self._labelled or data.packed):
-            fields = fields | {n: replace(f, every_frame=True) for n, f in self._footage.items()}
+            fields |= {n: replace(field, every_frame=True) for n, field in self._footage.items()}
         # More repeats than fill a window change no row, and a clock may leap by years.
         most = self._job.window.shape.span + 1 if self._job.window and not self._labelled else None
         rate = AtLearntRate(self.learnt, self._fps if every_frame else None, most)
-        first += [rate] if self.learnt.rates else []
+        first = [rate] if self.learnt.rates else []
         with closing(self._read(data, fields, max_bad, share, stop, first)) as frames:
-            yield from self._numbered(_noted(frames, rate) if self.learnt.rates else frames)
+            yield from self._numbered(_noted(frames, rate) if first else frames, data)
 
     def one(self, values: Mapping[str, Any], number: int) -> list[NumberedFrame]:
         """What the transforms leave of one frame, which is `number` in its sequence."""
@@ -205,7 +194,9 @@ class FrameReader:
             fields |= {key: datasets[key] for key in datasets if key in values} or {name: field}
         return fields
 
-    def _numbered(self, frames: Iterable[NumberedFrame]) -> Iterator[NumberedFrame]:
+    def _numbered(
+        self, frames: Iterable[NumberedFrame], data: DataListing
+    ) -> Iterator[NumberedFrame]:
         counts: Counter[str] = Counter()
         current, last, segment, unbroken = None, None, 0, None
         for frame in frames:
@@ -227,16 +218,13 @@ class FrameReader:
                     raise scattered(place(), name)
                 current, segment = name, segment + 1
             counts[name], last = counts[name] + (not frame.repeat), place
-            frame.sequence, frame.number = name, self._own_number(place, max(0, counts[name] - 1))
+            frame.sequence, frame.number = name, max(0, counts[name] - 1)
+            if place.source_frame is not None and self._labelled and not data.packed:
+                # Counting will not do where `fps` has dropped frames, or pieces come in any order.
+                counted = not self._fps and SEGMENT not in (frame.provenance.values or ())
+                frame.number = frame.number if counted else place.source_frame
             frame.segment = -segment if frame.segment < 0 else segment
             yield frame
-
-    def _own_number(self, place: Place, counted: int) -> int:
-        """Counting will not do where `fps` has dropped frames, or pieces come in any order."""
-        if place.source_frame is None or not self._labelled:
-            return counted
-        in_pieces = SEGMENT in (provenance_of(place).values or ())
-        return place.source_frame if self._fps or in_pieces else counted
 
     def _own_name(self, frame: NumberedFrame) -> str | None:
         """The sequence's name, where a transform or an HDF5 file may have given it."""

@@ -14,12 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipemode.errors import SampleError
+from pipemode.fields.renumbering import Numberings
 from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.inference.runner import ModelRunner, Prediction
 from pipemode.inference.targets import SKIPPED, Row, targets_of
+from pipemode.job.classes import class_fields
+from pipemode.listings.classes import numberings_for, pack_numberings
 from pipemode.listings.manifest import as_sent
+from pipemode.listings.pack import INDEX
+from pipemode.listings.text import TextFile
 from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.drops import place_of
 from pipemode.stream.source import ALONE, HostShare
@@ -160,9 +165,20 @@ class Pipeline:
         """Frames are prepared on other threads, a batch ahead of the model."""
         if max_bad is None:
             max_bad = max(channel.max_bad for channel in self.job.channels.values())
-        frames = reader.frames(data, max_bad, share, stop := Stop())
+        frames = reader.frames(data, max_bad, share, stop := Stop(), self._classes(data, reader))
         with closing(Ahead(frames, self.runner.at_once, stop, "pipemode-predict")) as ahead:
             yield ahead
+
+    def _classes(self, data: DataListing, reader: FrameReader) -> Numberings:
+        """What the data's class numbers stand for. Only the test channel has no location."""
+        if data.location is None:
+            return self.job.channels["test"].classes if "test" in self.job.channels else {}
+        fields = class_fields(self.job, reader.attributes.required)
+        if fields and (data.location / INDEX).exists():
+            return pack_numberings(data.location)
+        if fields and data.location.exists() and listing.is_manifest(data.location):
+            return numberings_for(TextFile(data.location), fields)
+        return {}
 
     def _rows_here(self, data: DataListing) -> Iterator[Row]:
         with closing(self.reader.frames(data)) as frames:

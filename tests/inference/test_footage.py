@@ -72,7 +72,9 @@ def built(folder, *options, frames=12, **video):
 
 
 def recorded(folder, picture, train=None):
-    return launch_footage.training_footage(job_of(picture, train), locate(folder))[[*picture][0]]
+    return launch_footage.training_footage(job_of(picture, train), locate(folder))[
+        next(iter(picture))
+    ]
 
 
 def encoded(pixels, kind):
@@ -131,7 +133,7 @@ def test_a_video_gives_the_very_pixels_of_the_frames_written_from_it(size, crop,
     ids=["image", "video"],
 )
 def test_a_crop_lands_on_the_same_place_in_any_footage_of_that_shape(picture, tmp_path):
-    reader, name, expected = reader_of(picture, SEEN), [*picture][0], numbered(5)[:16, 32:]
+    reader, name, expected = reader_of(picture, SEEN), next(iter(picture)), numbered(5)[:16, 32:]
     large, wide = numbered(5, 96, 128), numbered(5, 96, 160)
     video = write_numbered(tmp_path / "large.mp4", 6, rate=20, height=96, width=128)
     found = [reader.one({name: raw}, 0)[0] for raw in (large, encoded(large, "PNG"))]
