@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
-from tests.support.data import succeeds
 
 import pipemode as pm
 from pipemode.job import streams
@@ -15,6 +14,7 @@ from pipemode.job.saved import bundle
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch.local import serve_job
 from pipemode.storage.locations import locate
+from tests.support.data import succeeds
 
 ANIMALS = ["cat", "dog", "fox"]
 NUMBER = {"type": "array", "shape": [], "dtype": "int64"}

@@ -65,7 +65,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         "optimizer": {"name": "sgd", "momentum": 0.5},
         "loss": {"side": "model.py:surprise"},
         "loss_weights": {"side": 0.5},
-        "metrics": {"y": "model.py:gap", "side": "accuracy"},
+        "metrics": {"y": "model.py:gap", "side": ["accuracy", "log_loss"]},
         "class_weight": "balanced",
         "sample_weight": "trust",
     }
@@ -111,6 +111,7 @@ def test_two_hosts_weigh_each_value_as_by_hand(tmp_path):
         "val_y_gap": np.nanmean(abs(number - vy)),
         "val_side_loss": side_loss,
         "val_side_accuracy": (shares.argmax(1) == vside).sum() / np.isfinite(vside).sum(),
+        "val_side_log_loss": np.nanmean(-np.log(shares[:, 1] * vside + shares[:, 0] * (1 - vside))),
     }
     history = read_history(tmp_path)
     assert history == read_history(tmp_path / "model")
