@@ -1,5 +1,6 @@
 """What `evaluate` reports is a name that training can watch, and means the same."""
 
+import csv
 import json
 
 import numpy as np
@@ -89,6 +90,22 @@ def test_several_classes_at_once_are_trained_predicted_and_scored_by_name(tmp_pa
     live = pm.Predictor(model).live()
     rows = [live.step({"x": x}) for x in ([1, -1], [1, 1], [-1, -1])]
     assert [row["y"] for row in rows] == [["up"], ["out", "up"], []]
+    succeeds("predict", model, path.parent / "validation.manifest", "--out", tmp_path / "rows.csv")
+    with (tmp_path / "rows.csv").open() as file:
+        assert {row["y"] for row in csv.DictReader(file)} >= {"[]", '["up"]', '["out", "up"]'}
     succeeds("evaluate", model, path.parent / "validation.manifest", "--out", tmp_path / "scores")
     scored = json.loads((tmp_path / "scores/metrics.json").read_text())["targets"]["y"]
     assert scored["model"]["f1"] == 1
+
+
+def test_evaluate_matches_a_test_set_s_own_numbers_by_name(tmp_path):
+    model = LINEAR.replace("Dense(1)", 'Dense(2, "softmax")')
+    loss = "sparse_categorical_crossentropy"
+    path = rows_job(tmp_path / "job", 40, model, 9, loss=loss, learning_rate=0.3)
+    edit(path, fields={"y": {"type": "array", "shape": [], "dtype": "int64"}})
+    change_rows(path, "train", lambda _, row: {"y": int(row["x"][0] >= 0), "class": side(row)})
+    change_rows(path, "validation", lambda n, _: {"x": [3 + n, 0], "y": 0, "class": "right"})
+    model = train_here(path, tmp_path, export=True).root / "model"
+    succeeds("evaluate", model, path.parent / "validation.manifest", "--out", tmp_path / "scores")
+    scored = json.loads((tmp_path / "scores/metrics.json").read_text())["targets"]["y"]
+    assert scored["model"]["accuracy"] == 1

@@ -100,8 +100,13 @@ def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:
 
 
 def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A column for each of a value's parts, as in `label[0]` and `surface_probabilities[road]`."""
-    if isinstance(value, list) and len(value) == 1:
+    """A column for each of a value's parts, as in `label[0]` and `surface_probabilities[road]`.
+
+    A list of classes has no fixed length, so it is one cell, in the form that a label table takes.
+    """
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        yield name, json.dumps(value, ensure_ascii=False)
+    elif isinstance(value, list) and len(value) == 1:
         yield from _cells(name, value[0])
     elif isinstance(value, Mapping | list):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):

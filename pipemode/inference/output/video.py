@@ -148,8 +148,11 @@ class PredictionVideo:
             value, chances = (row.get(name) for name in [*target.columns, ""][:2])
             box = (middle, line * _LINE + 3, width - _MARGIN, (line + 1) * _LINE - 6)
             if isinstance(chances, Mapping) and value is not None:
-                chance = chances[str(value)]
-                _write(draw, f"{target.name}: {value} ({chance:.0%})", line, middle, _BRIGHT)
+                names = value if isinstance(value, list) else [str(value)]
+                # That of the least likely class shown or, with none, of the likeliest being absent.
+                chance = min(map(chances.__getitem__, names), default=1 - max(chances.values()))
+                said = ", ".join(names) or target.background or "nothing"
+                _write(draw, f"{target.name}: {said} ({chance:.0%})", line, middle, _BRIGHT)
                 draw.rectangle(box, outline=_DIM)
                 draw.rectangle((*box[:2], middle + chance * (box[2] - middle), box[3]), _COLOURS[0])
             else:
