@@ -1,0 +1,1 @@
+"""Events along time: runs of one class, and how a model's frames are smoothed into them."""
