@@ -102,7 +102,7 @@ def score_model(
 
 def _row(pipeline: Pipeline, window: Scored) -> Row:
     """A row as `predict` gives it, with each label that fits in a row beside its prediction."""
-    row: Row = {"sequence": window.sequence, "frame": window.frame, "source": window.source}
+    row = pipeline.naming(window.labelled)
     for name, target in pipeline.targets.items():
         at = (-1, ...) if target.per_frame else (...,)
         row |= target.cells(window.outputs[name][at])
