@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from pipemode.errors import ConfigError
@@ -66,7 +64,9 @@ class Recipe:
         later = {f"train.{key}": value for key, value in _LATER_TRAIN_KEYS.items()}
         later[_RENUMBERED] = {}
         # A field's key that is newer than the checkpoint, or was left out, had its default.
-        unset = dict.fromkeys(self._steps(exclude_defaults=True, exclude_none=True))
+        # But a run from before `as_stored` had those very pixels.
+        given = self._steps(exclude_defaults=True, exclude_none=True)
+        unset = {key: None for key in given if not key.endswith(".as_stored")}
         found = list(_differences(unset | later | saved["settings"], self._settings()))
         if self.is_finished(saved):
             found += _differences(saved.get("ending", {}), self._ending())
@@ -129,7 +129,9 @@ class Recipe:
             settings["train.mixed_precision (float16)"] = self.policy == "mixed_float16"
         for keys in job.functions:
             if keys[-1] == "type":  # An own field, whose `max_value` need be no limit.
-                section = reduce(getitem, keys[:-1], data)
+                section: Any = data
+                for key in keys[:-1]:
+                    section = section[key]
                 settings[".".join(map(str, keys[:-1]))] = section
         return settings | self._steps()
 

@@ -14,7 +14,7 @@ from pipemode.job.keys.schema import Job
 from pipemode.listings.manifest import Row, as_sent, read_batches
 from pipemode.listings.pack import SEGMENT, read_index
 from pipemode.listings.references import References, is_reference
-from pipemode.listings.suffixes import HDF5, VIDEOS, suffix
+from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
 from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import attribute_of, holds_track, read_track, track_in
 from pipemode.prepare.channel_files import ChannelFiles
@@ -129,8 +129,11 @@ class SampleLister:
         return ALL
 
     def _is_recording(self, inputs: Iterable[Location | bytes]) -> bool:
-        paths = (value.text for value in inputs if isinstance(value, Location))
-        return self._whole or any(suffix(path) in VIDEOS or suffix(path) in HDF5 for path in paths)
+        """A model of videos may be given frames, and one of frames a video."""
+        kinds = {suffix(value.text) for value in inputs if isinstance(value, Location)}
+        if kinds and kinds <= IMAGES:
+            return False
+        return self._whole or not (kinds.isdisjoint(VIDEOS) and kinds.isdisjoint(HDF5))
 
 
 def marks_for_pack(manifest: TextFile, video: str, labels: Sequence[str]) -> str:
@@ -148,7 +151,7 @@ def marks_for_pack(manifest: TextFile, video: str, labels: Sequence[str]) -> str
 def packed_marks(data: Location) -> Marks:
     """Empty unless `data` is a pack that has them."""
     with suppress(ConfigError):
-        return read_marks(getattr(read_index(data), "recordings", ""))
+        return read_marks(read_index(data).recordings)
     return {}
 
 

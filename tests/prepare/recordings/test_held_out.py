@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import PIL.Image
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 import pipemode as pm
 from pipemode.cli.app import app
+from pipemode.inference.evaluation.caveats import recordings_trained_on
 from pipemode.job.file.load import load_job
 from pipemode.job.saved import bundle
 from pipemode.launch.local import LocalLaunch
@@ -171,3 +173,14 @@ def test_written_frames_and_their_video_are_one_recording(tmp_path, monkeypatch)
         return Recordings([video], FileDigests(), windows=True).known_to(marks)
 
     assert (known("a/clip.mp4"), known("b/clip.mp4")) == (["a/clip.mp4"], None)
+
+    videos = {"video-ref": {"type": "video"}, "image-ref": None}
+    job = load_job(edit(tmp_path / "job.yaml", fields=videos, inputs="video-ref"))
+    save(tmp_path, videos=[{"video-ref": "a/clip.mp4"}])
+    marks = ChannelRecordings(
+        load_job(tmp_path / "job.yaml", ["channels.train.manifest=videos.manifest"]),
+        here,
+        FileDigests(),
+    ).trained
+    model = SimpleNamespace(job=job, description=SimpleNamespace(recordings=written(marks)))
+    assert len(recordings_trained_on(model, "train.manifest")) == 1
