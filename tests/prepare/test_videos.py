@@ -103,17 +103,18 @@ def test_check_and_a_cut_pack_have_each_window_of_the_videos_once(tmp_path, wind
         ("a.ts", "libx264", {"sound": True, "times": [n + 5 + (n > 30) for n in range(70)]}),
         ("a.avi", "mpeg4", {"options": {"bf": "2"}}),
         ("a.webm", "libvpx", {}),
+        ("a.mjpeg", "mjpeg", {}),
     ],
 )
 def test_pieces_have_the_very_pixels_and_times_of_their_video(tmp_path, name, codec, settings):
     whole = pm.Video(None).reader(write_numbered(tmp_path / name, 70, codec, **settings))
     spans = [range(start, min(start + 21, len(whole.clock))) for start in range(0, 60, 17)]
-    for span, piece in zip(spans, cut(tmp_path / name, spans), strict=True):
+    for span, piece in zip(spans, cut(tmp_path / name, spans, 10), strict=True):
         own, numbers = pm.Video(None).reader(piece.data), [n - piece.first for n in span]
         assert span.start - 12 < piece.first <= span.start
         np.testing.assert_array_equal([*own.frames(numbers)], [*whole.frames(span)])
         times = own.clock.times[numbers] + piece.time
-        np.testing.assert_allclose(times, whole.clock.times[span], atol=1e-3)
+        np.testing.assert_allclose(times, whole.clock.or_rate(10).times[span], atol=1e-3)
 
 
 def test_one_recording_is_shared_among_readers_and_refuses_another_window_or_rate(tmp_path):
@@ -183,3 +184,15 @@ def test_inspect_suggests_fields_that_check_pack_and_preview_take(tmp_path, monk
     succeeds("pack", source, "--out", tmp_path / "pack")
     text = succeeds("inspect", next((tmp_path / "pack/shards").iterdir()))
     assert YAML(typ="safe", pure=True).load(text.partition("\n\n")[2])["fields"]["word"] == several
+
+
+def test_videos_in_s3_are_checked_and_packed(tmp_path, s3, bucket):
+    rows = recordings(tmp_path)
+    expected = counted(elements(video_job(tmp_path, rows)))
+    for row in rows:
+        s3.upload_file(str(tmp_path / row["video-ref"]), bucket, row["video-ref"])
+        row["video-ref"] = f"s3://{bucket}/{row['video-ref']}"
+    source = video_job(tmp_path, rows)
+    assert report("check", source)[0]["windows"] == expected.total()
+    succeeds("pack", source, "--out", tmp_path / "pack", "--shards", 6)
+    assert counted(elements(video_job(tmp_path, train={"packed": "pack"}))) == expected

@@ -13,7 +13,7 @@ import av
 import numpy as np
 
 from pipemode.errors import SampleError
-from pipemode.fields.video.clock import Numbers, Seconds
+from pipemode.fields.video.clock import Clock, Numbers, Seconds
 from pipemode.fields.video.field import Video
 from pipemode.fields.video.file import open_video
 from pipemode.fields.video.packets import packets
@@ -35,12 +35,16 @@ class VideoPiece(NamedTuple):
     """The video's time when the piece's own clock shows 0."""
 
 
-def cut(file: Path, spans: Sequence[range]) -> Generator[VideoPiece | None, None, None]:
+def cut(
+    file: Path, spans: Sequence[range], rate: float | None = None
+) -> Generator[VideoPiece | None, None, None]:
     """A piece that has the frames of each span. Their starts, and their stops, are in order.
 
     It is None if no container gives the pixels that the whole video gives at the span's ends.
+    `rate` is the clock of a raw stream, which has none of its own.
     """
     whole = _COMPARED.reader(file)
+    clock = whole.clock.or_rate(rate)
     ends = sorted({number for span in spans for number in (span[0], span[-1])})
     with open_video(file, _COMPARED.max_pixels) as stream:
         source, expected = packets(stream), zip(ends, whole.frames(ends), strict=True)
@@ -59,17 +63,23 @@ def cut(file: Path, spans: Sequence[range]) -> Generator[VideoPiece | None, None
                 pixels.update([next(expected)])
             pixels = {number: frame for number, frame in pixels.items() if number >= span[0]}
             own = {number: held[number - wanted[0]] for number in wanted.tolist()}
-            yield _piece(whole, stream, own, first, {n: pixels[n] for n in (span[0], span[-1])})
+            times = _times(own, first, clock, whole.index.holders)
+            compared = {number: pixels[number] for number in (span[0], span[-1])}
+            yield _piece(stream, own.values(), times, clock, first, compared)
 
 
 def _piece(
-    video: VideoReader, stream: Any, own: dict[int, Any], first: int, expected: dict[int, Any]
+    stream: Any,
+    own: Iterable[Any],
+    times: Seconds,
+    clock: Clock,
+    first: int,
+    expected: dict[int, Any],
 ) -> VideoPiece | None:
-    """`own` are its packets, and `expected` some of its frames, both by the video's numbers."""
-    clock, times = video.clock, _times(own, first, video)
+    """`own` are its packets, and `expected` some of its frames, by the video's numbers."""
     for container in _CONTAINERS:
         with suppress(av.FFmpegError, ValueError, SampleError):
-            data = _written(container, stream, own.values(), times, clock.rate)
+            data = _written(container, stream, own, times, clock.rate)
             piece, numbers = _COMPARED.reader(data), [number - first for number in expected]
             whole = len(piece.clock) > numbers[-1]
             if whole and all(map(np.array_equal, piece.frames(numbers), expected.values())):
@@ -88,9 +98,8 @@ def _packets_for(span: range, video: VideoReader) -> tuple[int, Numbers]:
     return first, numbers[~np.isin(numbers, holders[:first][-len(numbers) :])]
 
 
-def _times(own: dict[int, Any], first: int, video: VideoReader) -> Seconds:
+def _times(own: dict[int, Any], first: int, clock: Clock, holders: Numbers) -> Seconds:
     """Each packet's, from frame `first`. The container's own may be missing, or start again."""
-    clock, holders = video.clock, video.index.holders
     near = first + np.argsort(holders[first : first + 2 * len(own)])
     # A packet that gives no frame lies between its neighbours, unless an edit list hides it.
     times = np.interp(list(own), holders[near], clock.times[near] - clock.times[first])

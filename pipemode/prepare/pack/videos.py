@@ -151,7 +151,7 @@ class VideoContents(PackContents):
             from pipemode.fields.video.cutting import VideoPiece, cut
 
             spans = [range(own.picks[0], own.picks[-1] + 1) for own in stretches]
-            with self._file(row, name) as file, closing(cut(file, spans)) as pieces:
+            with self._file(row, name) as file, closing(cut(file, spans, whole.fps)) as pieces:
                 for stretch, made in zip(stretches, pieces, strict=True):
                     piece = made or VideoPiece(self._whole(row, name), 0, whole.frames, 0)
                     timeline = _timeline(whole, as_sent(row[name]), field, stretch, piece)

@@ -81,7 +81,8 @@ def split_manifest(
             for side, frames in (dealt for piece in line.pieces for dealt in deal(line, piece)):
                 stretches[side].append((frames.start, frames.stop))
                 samples[side] += len(frames)
-                labels[side].update(reader.labels(line, frames))
+                for label, count in reader.labels(line, frames).items():
+                    labels[side][label] += count
             for side, own in stretches.items():
                 cut = own if len(stretches) > 1 else None
                 try:
@@ -149,9 +150,11 @@ class _Groups:
             for piece in line.pieces:
                 group, labels = self._name(line, piece), reader.labels(line, piece.frames)
                 self._sizes[group] += len(piece.frames)
-                self._labels[group].update(labels)
                 self._sequences.add(f"{piece.sequence}#{piece.frames.start}" * self._whole)
-                for name, value in labels:
+                for (name, value), count in labels.items():
+                    self._labels[group][name, value] += count
+                    if value in seen[name]:
+                        continue
                     seen[name].add(value)
                     numbered = value.lstrip("-").isdigit() and name != "label"
                     many = len(seen[name]) > (_MAX_NUMBERS if numbered else _MAX_CLASSES)

@@ -1,7 +1,6 @@
 """What a split needs to know of a manifest's lines: their recordings, sizes and classes."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -79,9 +78,9 @@ class SplitReader:
             except (ConfigError, SampleError) as error:
                 raise error.at(self.source.place(number)) from None
 
-    def labels(self, line: Line, frames: range) -> Counter[Label]:
+    def labels(self, line: Line, frames: range) -> dict[Label, int]:
         """How many of these frames have each class."""
-        found: Counter[Label] = Counter()
+        found: dict[Label, int] = {}
         for name in list(self.class_attributes):
             track = line.tracks.get(name)
             runs = runs_within(track, [frames]) if track else [(0, len(frames), line.row.get(name))]
@@ -90,7 +89,7 @@ class SplitReader:
                     self.class_attributes.remove(name)
                     break
                 for one in classes:
-                    found[name, one] += count
+                    found[name, one] = found.get((name, one), 0) + count
         return found
 
     def camera(self, line: Line) -> str:
@@ -135,5 +134,5 @@ def _classes_in(value: Any) -> list[str] | None:
     if value is None or (isinstance(value, str) and value in MISSING):
         return []
     if isinstance(value, str | int):
-        return [as_sent(value)]
+        return [str(value)]
     return value if isinstance(value, list) and all(isinstance(v, str) for v in value) else None
