@@ -66,7 +66,8 @@ class FrameReader:
         fields = {name: config.build() for name, config in job.fields.items()}
         wanted = self.attributes = InputAttributes(job, fields, labelled=labelled)
         self._footage = footage_fields(wanted.fields, description, gzip=wanted.gzip)
-        first = self._footage[wanted.pictures[0]] if wanted.pictures else None
+        pictures = (self._footage[name] for name in wanted.pictures if name not in job.target_names)
+        first = next(pictures, self._footage[wanted.pictures[0]] if wanted.pictures else None)
         self._labelled, self._fps = labelled, getattr(first and first.field, "fps", None)
         self.learnt = Footage()
         """The rates to which frames are brought. A model that sees one frame at a time has none."""
@@ -103,7 +104,7 @@ class FrameReader:
         fields = self._job.matching(self.fields, needed)
         # A pack holds only the frames that its job's `fps` keeps.
         if every_frame := not (self._labelled or data.packed):
-            fields |= {n: replace(field, every_frame=True) for n, field in self._footage.items()}
+            fields = fields | {n: replace(f, every_frame=True) for n, f in self._footage.items()}
         # More repeats than fill a window change no row, and a clock may leap by years.
         most = self._job.window.shape.span + 1 if self._job.window and not self._labelled else None
         rate = AtLearntRate(self.learnt, self._fps if every_frame else None, most)

@@ -37,7 +37,7 @@ T = TypeVar("T")
 _RECORDINGS, _RECORD_FILES = 32, 8
 """This many to twice as many are looked at."""
 _STEPS = 3
-_MOST_BYTES = 16 << 20
+_MOST_BYTES = 4 << 20
 """A longer video is judged by its header."""
 _RECORD_BYTES = 2 << 20
 _MOST_SIZES = 8
@@ -91,7 +91,8 @@ def training_footage(job: Job, folder: Location) -> dict[str, Footage]:
                 else:
                     shards = _spread(paths, _RECORD_FILES)
                     recordings = _spread(_in_records(job, name, shards), _RECORDINGS)
-            seen = in_order(partial(_measured, field), recordings, remote=False)
+            remote = any(getattr(one.start[0], "remote", False) for one in recordings)
+            seen = in_order(partial(_measured, field), recordings, remote=remote)
             found[name] = _commonest(list(filter(None, seen)))
     return found
 

@@ -18,6 +18,7 @@ from pipemode.job.saved.description import Description
 from pipemode.job.saved.footage import Footage, FrameSize
 from pipemode.launch import footage as launch_footage
 from pipemode.storage.locations import locate
+from pipemode.stream.source import HostShare
 from tests.inference.exports import write_manifest
 from tests.support.videos import number_in, numbered, write_numbered
 
@@ -229,6 +230,9 @@ def test_without_labels_a_line_still_has_its_episodes_and_chapters(tmp_path):
         (name, n) for name, count in [("x", 2), ("y", 8)] for n in range(count)
     ]
     assert [f.segment == frames[-1].segment for f in frames] == [False] * 2 + [True] * 8
+    reader = reader_of(IMAGE, SEEN)
+    data = of_path(tmp_path / "m.manifest", reader.attributes)
+    assert [len(list(reader.frames(data, 0, HostShare(n, 2)))) for n in (0, 1)] == [10, 0]
     lines[1]["clip"] |= {"frames": 7, "runs": [[7, "y"]]}
     with pytest.raises(pm.SampleError, match="is for a video of 7 frames"):
         read(reader_of(IMAGE, SEEN), write_manifest(tmp_path / "m.manifest", lines))

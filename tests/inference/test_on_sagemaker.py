@@ -31,6 +31,7 @@ from pipemode.storage.locations import locate
 from tests.inference.exports import write_manifest
 from tests.launch.conftest import IMAGE
 from tests.support.launching import ROLE
+from tests.support.videos import write_numbered
 
 PIPEMODE = [sys.executable, "-c", "from pipemode.cli.app import main; main()"]
 
@@ -127,6 +128,17 @@ def test_several_hosts_give_the_rows_of_one_machine(
     expected = list(pipeline.rows(source))
     assert len({row["sequence"] for row in expected}) == (3 if kind == "folder" else 5)
     assert_same_rows(rows_of(out), expected)
+
+
+def test_hosts_follow_tracks_that_are_inline_or_in_files(pair, pipeline, there, tmp_path):
+    track = {"pipemode-track": 1, "frames": 6, "stretches": [[2, 6]], "runs": [[6, "road"]]}
+    (tmp_path / "long.track").write_text(json.dumps(track | {"fps": 5, "stretches": None}))
+    write_numbered(tmp_path / "a.mp4", 6, rate=10)
+    labels = [{"surface": track, "clip": "a"}, {"surface-ref": "long.track", "clip": "b"}]
+    manifest = write_manifest(tmp_path / "m.manifest", [{"video-ref": "a.mp4"} | x for x in labels])
+    pipemode("predict", pair.folder, manifest, "--out", tmp_path / "r.jsonl", *there, "--hosts", 2)
+    assert_same_rows(rows := rows_of(tmp_path / "r.jsonl"), list(pipeline.rows(manifest)))
+    assert [row["time"] for row in rows] == [0.2, 0.3, 0.4, 0.5, 0, 0.2, 0.4]
 
 
 def test_a_host_that_fails_leaves_no_output_and_names_the_users_line(

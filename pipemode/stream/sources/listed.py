@@ -80,6 +80,10 @@ class ListedSource(ReferringSource):
                     own.sequence, name = own.source or self.data.name, None
                 elif own.sequence is None:  # A bad line may have lost its sequence's name.
                     own.sequence = self.data.name if name is None or was_apart else name
+                if own.names and self.follows(
+                    line
+                ):  # It may go on with its chapter's last episode.
+                    name = own.sequence
                 if own.sequence != name:
                     name, turn, own.number = own.sequence, turn + 1, own.number or 0
                 own.turn, own.starts, was_apart = turn, own.starts or apart or was_apart, apart
