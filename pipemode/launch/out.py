@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.inference.evaluation.results import AS_RUN, SCORES, replace_together
+from pipemode.job.file.document import Document
 from pipemode.job.keys.schema import TRAINER_CHANNELS, Job
 from pipemode.job.saved.rerun import Recipe, refusal
 from pipemode.listings.weights import RECORD
@@ -58,6 +59,19 @@ def state_to_resume(out: Path, recipe: Recipe) -> Mapping[str, Any] | None:
             "--restart",
         )
     return state
+
+
+def was_submitted_with(out: Path, job: Job, channel: str) -> bool:
+    """Whether a run whose checkpoints are only in S3 had this channel, as far as `out` shows."""
+    if not (out / _RECEIPT).exists():
+        return False
+    with suppress(ConfigError, KeyError, TypeError):
+        if (out / JOB).exists():
+            config = job.channels[channel]
+            before = Document(out / JOB, []).data["channels"][channel]
+            return bool(before[config.kind] == config.location)
+        return True
+    return False
 
 
 def require_own_files(out: Path) -> None:

@@ -16,7 +16,13 @@ from pipemode.job.keys.schema import Job
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.footage import training_footage
-from pipemode.launch.out import DIGESTS, begin_run, require_own_files, state_to_resume
+from pipemode.launch.out import (
+    DIGESTS,
+    begin_run,
+    require_own_files,
+    state_to_resume,
+    was_submitted_with,
+)
 from pipemode.launch.request import Placement, Request, build_request
 from pipemode.launch.staging.sources import s3_prefixes
 from pipemode.launch.staging.weights import StartingWeights
@@ -72,7 +78,7 @@ class JobLaunch(ABC):
             recipe = Recipe(job, digests, self.job.sagemaker.instance_count)
             saved = state_to_resume(earlier, recipe) if earlier else None
             if checked:
-                digests["recordings"] = self._recordings(recipe, saved)
+                digests["recordings"] = self._recordings(recipe, earlier, saved)
             footage = training_footage(self.job, self.location) if checked else {}
             placement = replace(placement, uris=uris)
             request = build_request(job, self.folder, placement, digests, footage)
@@ -85,7 +91,9 @@ class JobLaunch(ABC):
         self.weights.record(out)
         self._files.save(out / DIGESTS)
 
-    def _recordings(self, recipe: Recipe, saved: Mapping[str, Any] | None) -> dict[str, str]:
+    def _recordings(
+        self, recipe: Recipe, earlier: Path | None, saved: Mapping[str, Any] | None
+    ) -> dict[str, str]:
         """The training data's marks, for the model, and what each other channel has of it.
 
         That is refused, except in a run that an earlier release began so.
@@ -93,7 +101,11 @@ class JobLaunch(ABC):
         channels, found = ChannelRecordings(self.job, self.location, self._files), {}
         for name, shared in channels.shared():
             refusal = not_held_out(name, shared)
-            if not (saved and recipe.has_data_of(saved, name)):
+            if saved:
+                begun = recipe.has_data_of(saved, name)
+            else:
+                begun = bool(earlier and was_submitted_with(earlier, self.job, name))
+            if not begun:
                 raise refusal
             log.warning("warning: %s", refusal.cause)
             found[name] = json.dumps(shared[:_MOST_NAMES])

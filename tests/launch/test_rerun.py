@@ -288,3 +288,10 @@ def test_check_takes_a_step_and_fails_a_model_that_does_not_fit(pipemode, tmp_pa
     assert pipemode("check", job, "--skip-model").exit_code == 0
     assert pipemode("check", job, "--skip-model", "--set", "train.loss=mes").exit_code == 1
     assert names_in(tmp_path) == before
+
+
+def test_a_submitted_run_may_not_gain_training_data_as_its_test(pipemode, aws_job, tmp_path):
+    words = ["run", aws_job(), "--on", "sagemaker", "--out", tmp_path / "out", "--detach"]
+    pipemode(*words)
+    with pytest.raises(pm.ConfigError, match="that channel 'train' has too"):
+        pipemode(*words, "--set", "channels.test.manifest=data/train.manifest")
