@@ -66,7 +66,7 @@ class Class(Field):
         background = None if background is None else checked_name(background)
         if background and background not in names and not multiple:
             cause = f"the background {excerpt(background)} is not one of the names"
-            raise wrong(cause, f"add it to them, or {suggest(background, names)}")
+            raise wrong(cause, f"add it to them, or {suggest(background, map(str, names))}")
         vars(self).update(names=names, missing=missing, multiple=multiple, background=background)
 
     @property

@@ -15,6 +15,9 @@ from pipemode.cli.app import app
 from tests.released.fbf3781 import recipes
 from tests.released.fbf3781.recipes import BUCKET, JOBS, MADE, MANIFEST, rows, stored
 
+KEEP_BEST = "train.early_stopping.restore_best_weights"
+"""The release exported the last epoch, and the best of `drive` is its first."""
+
 
 def pipemode(*words):
     run = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
@@ -61,7 +64,8 @@ def interrupted(name, out):
 @pytest.mark.parametrize("name", recipes.RESUMED)
 def test_a_checkpoint_resumes_in_its_epoch_and_ends_as_the_release_did(name, tmp_path):
     out = interrupted(name, tmp_path / "out")
-    pipemode("run", JOBS / f"{name}.yaml", "--out", out)
+    last = ["--set", f"{KEEP_BEST}=false"] * (name == "drive")
+    pipemode("run", JOBS / f"{name}.yaml", "--out", out, *last)
     log = (out / "run.log").read_text()
     assert "resuming from step 7" in log
     assert "restarting" not in log
@@ -102,7 +106,7 @@ def test_the_entrypoint_trains_on_the_channels_that_the_release_laid_out(tmp_pat
         emulator.channel("train-manifest", lines.parent, mode="File"),
         emulator.channel("weights", encoder.parent, mode="File"),
         *(emulator.channel(n, MANIFEST, attributes=attributes) for n in ("validation", "test")),
-        hyperparameters=stored("launch/hyperparameters.json"),
+        hyperparameters=stored("launch/hyperparameters.json") | {KEEP_BEST: "false"},
     )
     runner = emulator.ProcessRunner([sys.executable, "-m", "pipemode.runtime", "train"])
     result = emulator.run_job(request, runner, out=tmp_path / "out")
