@@ -140,6 +140,15 @@ def test_a_rare_class_is_in_each_part_or_is_said_not_to_be(tmp_path, form, seed)
     assert "test has no word 'd' (in 2 recordings), 'e' (in 1 recording)" in text
 
 
+def test_recordings_that_each_have_a_class_of_their_own(tmp_path):
+    parts, text = three(tmp_path, videos("aabb", "aacc", "aadd", "aaee"))
+    assert list(map(len, parts)) == [2, 1, 1]
+    assert "warning: train has no word" in text
+    rows = [{"a-ref": f"{c}/v/{n}", "class": c, "clip": f"{c}/v"} for c in "ab" for n in range(5)]
+    assert "--by time" in succeeds("manifest", "split", put(tmp_path / "m", jsonl(rows)))
+    assert split(tmp_path, rows, "--by", "time")[1] == [rows[4], rows[9]]
+
+
 def test_each_class_is_in_each_part_whenever_some_split_allows_it():
     draw = random.Random(0)
     for _ in range(60):

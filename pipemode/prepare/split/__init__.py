@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.listings.classes import CLASS
+from pipemode.listings.footage.holes import recording_of
 from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.manifest import read_batches
 from pipemode.listings.references import References
@@ -167,7 +168,8 @@ class _Groups:
 
     def _name(self, line: Line, piece: Piece) -> str:
         if self._by == "time":  # Cameras see the same moments, so each is cut at the same ones.
-            folder = line.row[CLASS] if self._reader.in_class_folder(line) else ""
+            top = recording_of(str(line.row.get(self._reader.sequence or ""))).partition("/")[0]
+            folder = top if top == line.row.get(CLASS) else ""  # And each class's folder apart.
             return f"{folder}/{self._reader.camera(line)}"
         if self._by == "line" and self._whole:
             return str(line.number)
@@ -229,3 +231,5 @@ class _Groups:
                     ]
                     more = f" and {len(absent) - _LISTED:,} more" * (len(absent) > _LISTED)
                     yield f"warning: {part} has no {attribute} {', '.join(listed)}{more}"
+        if self._whole and any(not found[0] for own in classes.values() for found in own.values()):
+            yield "A model learns no class that train lacks. Add recordings, or cut --by time."

@@ -69,7 +69,12 @@ def by_class(
         tries.append(((all(covered), covered[0], sum(covered)), sides))
         if sum(covered) == sum(possible) and covered[0] == possible[0]:
             break
-    return max(tries, key=lambda tried: tried[0])[1]
+    sides = max(tries, key=lambda tried: tried[0])[1]
+    for side in set(range(len(wanted))) - set(sides.values()):  # Each group has a class of its own.
+        counts = Counter(sides.values())
+        spare = (name for name in sides if counts[sides[name]] > 1)
+        sides[min(spare, key=lambda name: sum(holders[one] == 1 for one in groups[name]))] = side
+    return sides
 
 
 def _dealt(
