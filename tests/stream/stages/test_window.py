@@ -26,9 +26,10 @@ def test_last_fields_and_the_sequence_keep_the_last_frames_value():
     assert stream.spec == {"n": ((), "int64"), "clip": ((), "str")}
 
 
-def test_without_a_sequence_the_epoch_is_one_and_no_window_spans_two_epochs():
-    stream = pm.Stream(Listed(clips(2, 1))).window(2)
+def test_without_a_sequence_no_window_spans_two_clips_or_two_epochs():
+    stream = pm.Stream(Listed(clips(3))).window(2)
     assert numbers(stream) == numbers(stream) == [[0, 1], [1, 2]]
+    assert numbers(pm.Stream(Listed(clips(2, 1))).window(2)) == [[0, 1]]
 
 
 def test_each_frame_is_decoded_once():
