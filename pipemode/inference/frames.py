@@ -215,7 +215,8 @@ class FrameReader:
             if absent and current and last and provenance_of(last).sequence == stored_name:
                 name = _tracked_name(place) or current
             if name != current:
-                if name in counts and self._job.window and self._job.window.sequence and not starts:
+                named = self._job.window and self._job.window.sequence
+                if name in counts and named and not (starts or place.apart):
                     raise scattered(place(), name)
                 current, segment = name, segment + 1
             counts[name], last = counts[name] + (not frame.repeat), place

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from numbers import Real
+from typing import cast
 
 from pipemode.fields.video.clock import ticks_before
 from pipemode.job.saved.footage import Footage
@@ -15,7 +16,11 @@ from pipemode.stream.step import Step
 
 
 def is_rate(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 1e-6 <= value <= 1e9
+    return (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and 1e-6 <= cast(float, value) <= 1e9
+    )
 
 
 class Ticks:

@@ -117,20 +117,22 @@ def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_Recording
                 filter(None, (track_in(lines[0], key, references) for key in others)), None
             )
             files = [references.locate(line.get(name)) for line in lines]
-            yield _Recording(files, track and track.timeline.fps)
+            yield _Recording(files, track.timeline.fps if track else None)
 
 
 def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_Recording]:
-    """From the start of each file."""
+    """From the start of each file. A recording gains its frames after it has been yielded."""
     for file in files:
-        source, start, size = RecordSource(file, job.stored_fields("train")), [], 0
+        source, size = RecordSource(file, job.stored_fields("train")), 0
+        start: list[bytes] = []
         with closing(source.read(0, threading.Event(), Meter())) as groups:
             for sample in chain.from_iterable(groups):
                 if sample.error or not isinstance(raw := sample.values[name], bytes):
                     break
                 if len(start) > _STEPS or not start:
                     track = next(filter(None, map(read_track, sample.values.values())), None)
-                    yield _Recording(start := [], track and track.timeline.fps)
+                    start = []
+                    yield _Recording(start, track.timeline.fps if track else None)
                 start.append(raw)
                 if (size := size + len(raw)) > _RECORD_BYTES:
                     break
