@@ -98,3 +98,11 @@ def test_differing_rates_are_named(enter):
     assert "20 (fast.mp4), 10 (slow.mp4)" in succeeds(
         "manifest", "build", "videos", *table, "--out", "m"
     )
+
+
+def test_a_point_event_outlives_the_frame_that_a_lower_rate_drops(enter):
+    enter("events-overlapping")
+    options = "--labels", "events.csv", "--label", "Behavior", "--overlap", "all", "--fps", 5
+    said = succeeds("manifest", "build", "videos", *options, "--out", "m")
+    assert rows_of("m")[0]["label"]["runs"][:2] == [[4, ["walk"]], [1, ["jump", "walk"]]]
+    assert "jump" in said.partition("label:")[2]

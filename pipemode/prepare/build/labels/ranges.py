@@ -158,6 +158,9 @@ class Ranges:
                         if by_frame
                         else self._by_time(run, camera, log=match == "nearest")
                     )
+                    fps = self._options.fps
+                    if fps and match == "time-ranges" and isinstance(camera, VideoLookup):
+                        spans = self._at_rate(run, spans, camera, float(fps))
                     self._claim(run, camera.among, spans, log=match == "nearest")
 
     def _strangers(self) -> set[str]:
@@ -200,6 +203,19 @@ class Ranges:
             cause = "the rows do not say which folder or video they are of"
             raise run.mismatch(self._rows, scope, cause, remedy)
         return cameras
+
+    def _at_rate(self, run: SequenceRows, spans: _Spans, camera: VideoLookup, fps: float) -> _Spans:
+        """Where `fps` drops all of an event's frames, a point moves to the one then on screen."""
+        clocks = [camera.videos.clocks[video] for video in camera.paths]
+        firsts = np.cumsum([0, *map(len, clocks)])
+        kept = np.concatenate([at + c.kept(fps) for at, c in zip(firsts, clocks, strict=False)])
+        moved = []
+        for (first, end), start, stop in zip(spans, run.starts, run.stops, strict=True):
+            shown = int(kept[kept.searchsorted(end) - 1])
+            lost = shown < first < end
+            self.too_short += lost and start < stop
+            moved.append((shown, shown + 1) if lost and start == stop else (first, end))
+        return moved
 
     def _claim(self, run: SequenceRows, frames: Sequence[int], spans: _Spans, *, log: bool) -> None:
         overlap = self._options.overlap
