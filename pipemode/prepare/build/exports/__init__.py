@@ -21,6 +21,7 @@ from pipemode.prepare.build.exports import (
     elan,
     frame_tables,
     label_studio,
+    predicted,
     subtitles,
     via,
 )
@@ -64,6 +65,7 @@ def from_sheet(
 ) -> Export | None:
     sheet = Sheet(file, head, rows)
     readers = (
+        predicted.read,
         boris.read,
         elan.read_tier_columns,
         elan.read_tier_rows,

@@ -8,9 +8,11 @@ from xml.etree.ElementTree import Element
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, seconds, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
+from pipemode.prepare.build.labels.annotations import NOTHING, Annotation, Export
 from pipemode.prepare.build.labels.cells import folded, is_file
 
+TIER_TYPE = "pipemode: "
+"""With a target's name, the type of its predicted tiers. Together they are one column."""
 _MEDIA = re.compile(r"#(?:file:)?(.+) -- offset: (-?[0-9]+).*")
 _TIME = re.compile(r"[0-9]+(:[0-9]+){0,3}([.,][0-9]+)?")
 _UNITS = ("ssmsec", "msec", "hhmmssms")
@@ -41,12 +43,17 @@ def read_eaf(root: Element) -> Export | None:
         parent, siblings = families[key]
         return _share(*span(parent), siblings.index(key), len(siblings))
 
-    rows = []
+    rows, predicted = [], {}
     for tier in root.iter("TIER"):
+        column = tier.attrib["TIER_ID"]
+        if (kind := tier.get("LINGUISTIC_TYPE_REF", "")).startswith(TIER_TYPE):
+            column = kind.removeprefix(TIER_TYPE)
+            predicted[column] = Annotation(name, origin / 1000, origin / 1000, {column: NOTHING})
         for each in tier.iterfind("ANNOTATION/*"):
             start, stop = ((origin + time) / 1000 for time in span(each.attrib["ANNOTATION_ID"]))
             value = each.findtext("ANNOTATION_VALUE", "").strip() or None
-            rows.append(Annotation(name, start, stop, {tier.attrib["TIER_ID"]: value}))
+            rows.append(Annotation(name, start, stop, {column: value}))
+    rows += [predicted[c] for c in predicted if not any(c in row.values for row in rows)]
     return with_columns("ELAN", "s", rows)
 
 

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from pipemode.listings.text import TextFile
 from pipemode.prepare.build.exports.sheet import seconds, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
+from pipemode.prepare.build.labels.annotations import NOTHING, Annotation, Export
 
 _CLOCK = r"((?:[0-9]{1,9}:)?[0-9]{1,2}:[0-9]{1,2}(?:[.,][0-9]+)?)"
 _TIMES = re.compile(rf"{_CLOCK}\s*-->\s*{_CLOCK}(?:\s.*)?")
@@ -37,4 +37,6 @@ def read(file: TextFile, start: str, pieces: Iterable[str]) -> Export | None:
         text = html.unescape(_MARKUP.sub("", " ".join(texts[timed[0] + 1 :]))).strip()
         span = seconds(times[1]), seconds(times[2])
         rows.append(Annotation(None, *span, {"text": text or None}, line))
+    if [row.values["text"] for row in rows] == [None]:  # As `predict` says that nothing happens.
+        rows = [Annotation(None, rows[0].start, rows[0].start, {"text": NOTHING})]
     return with_columns("subtitles", "s", rows)

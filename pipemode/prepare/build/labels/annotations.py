@@ -6,6 +6,11 @@ from typing import Any, Literal, NamedTuple
 from pipemode.listings.text import TextFile
 from pipemode.wording import excerpt
 
+PIPEMODE = "pipemode"
+"""The tool that wrote predicted segments. It counts a sequence's frames, whatever their names."""
+NOTHING = ()
+"""The value of a row which says only that its recording was looked at, and has no event."""
+
 
 class Annotation(NamedTuple):
     """Values that hold over a range of a recording, or at one moment of it."""

@@ -171,6 +171,8 @@ class FrameLookup:
             return None
         paths = [self._groups[item][0] for item in items[:_FEW]]
         exact = [item for item, p in zip(items, paths, strict=False) if p.endswith(f"/{key}")]
+        # A whole path from the source, as a prediction gives it, is not also the end of another.
+        exact = [item for item in items if self._groups[item][0] == f"{self._root}/{key}"] or exact
         if len(exact) != 1 and len(items) > 1:
             return Found((), FOLDER, paths[:2])
         path, frames = self._groups[(exact or items)[0]]

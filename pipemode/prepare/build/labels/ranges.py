@@ -13,7 +13,7 @@ from pipemode.errors import ConfigError
 from pipemode.fields.video.clock import Clock
 from pipemode.listings.footage.videos import recordings
 from pipemode.prepare.build.labels import timing
-from pipemode.prepare.build.labels.annotations import Annotation, paired
+from pipemode.prepare.build.labels.annotations import PIPEMODE, Annotation, paired
 from pipemode.prepare.build.labels.cells import is_timecode, moment, timecode_frame
 from pipemode.prepare.build.labels.claims import OTHER_RATE, Claims, SequenceRows
 from pipemode.prepare.build.labels.columns import is_duration, seconds_in
@@ -235,13 +235,13 @@ class Ranges:
 
     def _by_number(self, run: SequenceRows, camera: FrameLookup) -> _Spans:
         options, numbers = self._options, camera.numbers() or range(len(camera.among))
-        if options.match == "position":
+        (row, last), first = self._last(run), min(run.starts)
+        if options.match == "position" or row.source.keys.tool == PIPEMODE:
             numbers = range(len(camera.among))
         if options.rescaled:
             numbers = [
                 (options.offset or 0) + int(k * (options.step or 1)) for k in camera.counted()
             ]
-        (row, last), first = self._last(run), min(run.starts)
         keys, name = row.source.keys, camera.frames[camera.among[0]].sequence
         has = f"{name!r} has {plural(len(numbers), 'frame')}"
         doubtful = abs(last - numbers[-1]) > 1 if keys.span else last < numbers[-1] / 1.5

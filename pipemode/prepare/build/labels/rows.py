@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pipemode.errors import ConfigError
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.text import TextFile
+from pipemode.prepare.build.labels.annotations import NOTHING
 from pipemode.prepare.build.labels.cells import (
     cell_value,
     frame_number,
@@ -121,6 +122,8 @@ class CellValues:
 
     def blanked(self, row: LabelRow, name: str) -> list[Any]:
         """The attribute's cells, with a blank for each value that means no label."""
+        if row.cells[name] == [NOTHING]:
+            return [None]
         if not (missing := self.options.missing) or name == TIME:
             return row.cells[name]
         numbers = set(map(frame_number, missing)) - {None}
@@ -143,7 +146,8 @@ class CellValues:
         keep = name != TIME and options.keeps_blanks
         # In a row for a frame, an empty cell may say that nothing happens.
         empty = name != TIME and row.cells[name] == [None] and not row.source.keys.span
-        if empty and options.background and not options.keep_missing:
+        quiet = empty or row.cells[name] == [NOTHING]
+        if quiet and options.background and not options.keep_missing:
             return self.background(name, row.source)
         if name in row.source.lists:
             values = [[] if empty else self._classes(row, name, cells)]
