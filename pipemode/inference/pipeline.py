@@ -34,6 +34,8 @@ from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
 
 Named = str | os.PathLike[str]
+_Answered = tuple[NumberedFrame, list[tuple[Prediction, Prediction | None]]]
+"""A frame has no answer if it was left out, and several if a transform made more windows."""
 
 
 class Scored(NamedTuple):
@@ -99,11 +101,13 @@ class Pipeline:
         data: Named | Stream,
         max_bad: int | None = None,
         skipped: Callable[[NumberedFrame], None] = lambda frame: None,
+        each_row: Callable[[Scored | None], None] | None = None,
     ) -> Generator[Scored, None, None]:
         """Of a stream only the source is read, since the model's own transforms are applied.
 
         `max_bad` is by default a stream's own, or else 0. `skipped` is told of each frame that is
-        bad or filtered out.
+        bad or filtered out. `each_row` is told of the answer that `rows` has for each other frame,
+        or of None, since training's windows may pass some frames by.
         """
         reader, runner = self._labelled
         if isinstance(data, Stream):
@@ -113,17 +117,21 @@ class Pipeline:
         else:
             listed = listing.of_path(data, reader.attributes)
         with self._read(listed, reader, max_bad or 0, ALONE) as frames:
-            for frame, last, given, outputs in runner.over(_kept(frames, skipped), self.shape):
-                truth = {name: given.get(name) for name in self.targets}
-                yield Scored(
-                    frame.sequence,
-                    frame.number,
-                    frame.provenance.source,
-                    truth,
-                    outputs,
-                    last,
-                    frame,
-                )
+            kept = _kept(frames, skipped)
+            if each_row is None:
+                yield from map(self._scored, runner.over(kept, self.shape))
+                return
+
+            def told() -> Iterator[_Answered]:
+                for frame, answers in self._with_answers(kept, runner):
+                    each_row(self._scored(*answers[0]) if answers else None)
+                    yield frame, answers
+
+            if not self.job.window or (self.shape.pad and self.shape.shift == 1):
+                windows = (answer for _, answers in told() for answer, _ in answers)
+                yield from map(self._scored, windows)
+            else:
+                yield from map(self._scored, runner.over((f for f, _ in told()), self.shape))
 
     def cells(self, answer: Prediction | None, of_frames: Prediction | None = None) -> Row:
         """The targets' part of a row. A target for every frame is read at a window's last."""
@@ -152,6 +160,14 @@ class Pipeline:
                 f"give a dict with {', '.join(map(repr, self.attributes.required))}",
             )
         return {name: _as_stored(name, value) for name, value in sample.items()}
+
+    def _scored(self, answer: Prediction, of_frames: Prediction | None = None) -> Scored:
+        frame, ending = answer.frame, of_frames or answer
+        own = {n: ending if target.per_frame else answer for n, target in self.targets.items()}
+        truth = {name: each.given.get(name) for name, each in own.items()}
+        outputs = {name: each.outputs[name] for name, each in own.items()}
+        source = frame.provenance.source
+        return Scored(frame.sequence, frame.number, source, truth, outputs, answer.last, frame)
 
     @cached_property
     def _labelled(self) -> tuple[FrameReader, ModelRunner]:
@@ -185,6 +201,23 @@ class Pipeline:
             yield from (row for _, row in self._rows(frames))
 
     def _rows(self, frames: Iterable[NumberedFrame]) -> Iterator[tuple[NumberedFrame, Row]]:
+        answered = (
+            (frame, cells)
+            for frame, answers in self._with_answers(frames, self.runner)
+            for cells in [self.cells(*pair) for pair in answers] or [self.cells(None)]
+        )
+        latest: Row = {}
+        for frame, cells in answered:
+            if frame.between:
+                latest = deepcopy(latest)
+            else:
+                latest = cells | {SKIPPED: frame.skipped} if frame.skipped else cells
+            if not frame.repeat:
+                yield frame, self.naming(frame) | latest
+
+    def _with_answers(
+        self, frames: Iterable[NumberedFrame], runner: ModelRunner
+    ) -> Iterator[_Answered]:
         waiting: deque[NumberedFrame] = deque()
 
         def kept() -> Iterator[NumberedFrame]:
@@ -193,32 +226,22 @@ class Pipeline:
                 if not (frame.skipped or frame.between):
                     yield frame
 
-        def answered() -> Iterator[tuple[NumberedFrame, Row]]:
-            for frame, answers in groupby(self._answers(kept()), lambda pair: pair[0].frame):
-                while (earlier := waiting.popleft()) is not frame:
-                    yield earlier, self.cells(None)
-                yield from ((frame, self.cells(*pair)) for pair in answers)
-            yield from ((frame, self.cells(None)) for frame in waiting)
-
-        latest: Row = {}
-        for frame, cells in answered():
-            if frame.between:
-                latest = deepcopy(latest)
-            else:
-                latest = cells | {SKIPPED: frame.skipped} if frame.skipped else cells
-            if not frame.repeat:
-                yield frame, self.naming(frame) | latest
+        for frame, answers in groupby(self._answers(kept(), runner), lambda pair: pair[0].frame):
+            while (earlier := waiting.popleft()) is not frame:
+                yield earlier, []
+            yield frame, list(answers)
+        yield from ((frame, []) for frame in waiting)
 
     def _answers(
-        self, frames: Iterator[NumberedFrame]
+        self, frames: Iterator[NumberedFrame], runner: ModelRunner
     ) -> Iterator[tuple[Prediction, Prediction | None]]:
         """Every frame is the labelled one of a window, and the last of one if a target needs it."""
         shape = replace(self.shape, shift=1, pad=True)
         if not (shape.offset and any(target.per_frame for target in self.targets.values())):
-            return ((answer, None) for answer in self.runner.over(frames, shape))
+            return ((answer, None) for answer in runner.over(frames, shape))
         these, those = tee(frames)
-        ending = self.runner.over(those, replace(shape, offset=0))
-        return zip(self.runner.over(these, shape), ending, strict=True)
+        ending = runner.over(those, replace(shape, offset=0))
+        return zip(runner.over(these, shape), ending, strict=True)
 
 
 def _kept(

@@ -28,6 +28,10 @@ class Caveats:
     filtered: int = 0
     _first_bad: str = field(default="", init=False)
 
+    def add_trained_on(self, recordings: list[str] | None) -> None:
+        if recordings is not None:
+            self.trained_on = [*(self.trained_on or ()), *recordings]
+
     def count(self, frame: NumberedFrame) -> None:
         """For one that was skipped."""
         if frame.skipped == FILTERED:

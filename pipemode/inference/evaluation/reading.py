@@ -1,18 +1,21 @@
 """How a target is scored: as numbers, as classes or as yes-or-no flags."""
 
+import math
 from itertools import compress
 
 import numpy as np
 
 from pipemode.errors import SampleError
+from pipemode.inference.evaluation.resampling import Array
 from pipemode.inference.evaluation.scores import (
-    Array,
     ClassScores,
     FlagScores,
     NumberScores,
     Scores,
+    log_loss,
 )
 from pipemode.inference.pipeline import Scored
+from pipemode.job.segments.segmenter import has_segments
 from pipemode.job.targets import TargetSpec
 
 
@@ -24,6 +27,9 @@ class Reading:
         self.has_classes = target.kind in ("class", "one_hot")
         self._named_flags = target.kind == "flags" and bool(target.names)
         self.names = target.names or tuple(map(str, range(target.score_count)))
+        flags = math.prod(size or 0 for size in target.shape)
+        self.one_label = has_segments(target) and (self.has_classes or flags == len(self.names))
+        """Whether a frame has one class, or one row of flags that are scored apart."""
 
     def scores(self) -> Scores:
         if self.has_classes:
@@ -72,6 +78,16 @@ class Reading:
             return None
         true, answer = (", ".join(f"{x:.3g}" for x in each.flat) for each in (truth, output))
         return true, answer
+
+    def as_labels(self, truth: Array, chances: Array) -> tuple[str, str, float]:
+        """One frame's true and answered class or flags, and its log loss."""
+        if self.has_classes:
+            true = int(truth.item())
+            loss = log_loss(chances.flat[true])
+            return self.names[true], self.names[chances.argmax()], float(loss)
+        truth, chances = truth.ravel(), np.where(truth >= 0, chances, 0).ravel()
+        loss = log_loss(np.where(truth > 0.5, chances, 1 - chances)).sum()
+        return self._listed(truth), self._listed(chances), float(loss)
 
     def _listed(self, flags: Array) -> str:
         return ", ".join(compress(self.names, flags > 0.5)) or self.target.background or "nothing"

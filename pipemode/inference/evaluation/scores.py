@@ -3,18 +3,21 @@
 A truth that is NaN, or a class that is negative, is missing and counts in nothing.
 """
 
-from abc import ABC, abstractmethod
-from collections import defaultdict
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipemode.inference.evaluation.resampling import (
+    Array,
+    Measure,
+    Metrics,
+    Sums,
+    mean_where,
+    share,
+)
 from pipemode.job.targets import LEAST_PROBABILITY
-
-Array = NDArray[Any]
-Metrics = dict[str, float]
 
 _MAX_COLUMNS = 64
 _MAX_TRACES, _MAX_NAMED_TRACES = 4, 12
@@ -30,7 +33,7 @@ class Miss(NamedTuple):
     """The mean of the squared error or the log loss. The worst windows have the largest."""
 
 
-class Scores(ABC):
+class Scores(Measure):
     headline: ClassVar[str]
     """The metric by which the model is judged."""
     rises: ClassVar[bool]
@@ -38,14 +41,10 @@ class Scores(ABC):
 
     def __init__(self) -> None:
         self.known = 0
-        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._sums = Sums()
 
     @abstractmethod
-    def add(self, truth: Array, output: Array) -> Miss: ...
-
-    @abstractmethod
-    def parts(self) -> dict[str, Metrics]:
-        """The scores of each class, or of each column of numbers."""
+    def add(self, truth: Array, output: Array, group: int = 0) -> Miss: ...
 
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
         """The truth and the answer as pairs of numbers to draw, by title; none if too many."""
@@ -60,15 +59,16 @@ class Scores(ABC):
         """Labels, and counts with a row for each truth and a column for each answer."""
         return None
 
-    def metrics(self) -> Metrics:
-        return {name: _share(total, self.known) for name, total in self._sums.items()}
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        sums = self._sums.weighted(weights)
+        known = sums.pop("known")
+        return {name: share(total, known) for name, total in sums.items()}
 
-    def _count(self, loss: str, **values: Array) -> Miss:
+    def _count(self, group: int, loss: str, **values: Array) -> Miss:
         """Add each metric's value at every known place."""
         sums = {name: float(each.sum()) for name, each in values.items()}
-        for name, total in sums.items():
-            self._sums[name] += total
         self.known += (known := values[loss].size)
+        self._sums.add(group, known=known, **sums)
         return Miss(known, sums[self.headline], _share(sums[loss], known))
 
 
@@ -79,7 +79,7 @@ class NumberScores(Scores):
         super().__init__()
         self._columns: Array | None = None
 
-    def add(self, truth: Array, output: Array) -> Miss:
+    def add(self, truth: Array, output: Array, group: int = 0) -> Miss:
         known = ~np.isnan(truth)
         error = np.where(known, output - truth.astype(np.float64), 0)
         if truth.ndim and 1 < (width := truth.shape[-1]) <= _MAX_COLUMNS:
@@ -88,10 +88,10 @@ class NumberScores(Scores):
                 self._columns = sums if self._columns is None else self._columns + sums
         error = error[known]
         whole = {"accuracy": abs(error) < 0.5} if truth.dtype.kind in "iub" else {}
-        return self._count("mse", mse=error**2, mae=abs(error), **whole)
+        return self._count(group, "mse", mse=error**2, mae=abs(error), **whole)
 
-    def metrics(self) -> Metrics:
-        means = super().metrics()
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        means = super().weighted(weights)
         return {"mse": means["mse"], "rmse": means["mse"] ** 0.5} | means
 
     def parts(self) -> dict[str, Metrics]:
@@ -113,30 +113,27 @@ class _Decisions(Scores):
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
-        self._names = names
+        self._names, self._outcomes = names, Sums()
 
-    @abstractmethod
-    def _outcomes(self) -> tuple[Array, Array, Array]:
-        """For each class: how often it was true, was answered, and was both."""
-
-    def metrics(self) -> Metrics:
-        seen = [part for part in self.parts().values() if part["count"] or part["predicted"]]
-        return super().metrics() | {
-            name: _share(sum(part[name] for part in seen), len(seen))
-            for name in ("precision", "recall", "f1")
-        }
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        outcomes = self._outcomes.weighted(weights)
+        seen = outcomes["true"] + outcomes["answered"] > 0
+        means = {name: mean_where(each, seen) for name, each in _of_classes(**outcomes).items()}
+        return super().weighted(weights) | means
 
     def parts(self) -> dict[str, Metrics]:
+        outcomes = {name: sums.sum(axis=0) for name, sums in self._outcomes.items()}
+        scores = _of_classes(**outcomes)
         return {
-            name: {
-                "count": int(true),
-                "predicted": int(answered),
-                "precision": float(both / max(answered, 1)),
-                "recall": float(both / max(true, 1)),
-                "f1": float(2 * both / max(true + answered, 1)),
-            }
-            for name, true, answered, both in zip(self._names, *self._outcomes(), strict=True)
+            name: {"count": int(outcomes["true"][at]), "predicted": int(outcomes["answered"][at])}
+            | {metric: float(each[at]) for metric, each in scores.items()}
+            for at, name in enumerate(self._names)
         }
+
+    def _note(self, group: int, **classes: Array) -> None:
+        """The numbers of those that were `true`, were `answered`, and were `both`."""
+        counts = {n: np.bincount(each, minlength=len(self._names)) for n, each in classes.items()}
+        self._outcomes.add(group, **counts)
 
 
 class ClassScores(_Decisions):
@@ -146,18 +143,20 @@ class ClassScores(_Decisions):
         super().__init__(names)
         self._counts = np.zeros((len(names), len(names)), np.int64)
 
-    def add(self, truth: Array, output: Array) -> Miss:
+    def add(self, truth: Array, output: Array, group: int = 0) -> Miss:
         known = truth.reshape(-1) >= 0
         classes = truth.reshape(-1)[known].astype(np.int64)
         chances = output.reshape(-1, len(self._names))[known].astype(np.float64)
         answers = chances.argmax(axis=1)
         np.add.at(self._counts, (classes, answers), 1)
-        given = chances[np.arange(len(classes)), classes]
-        return self._count("log_loss", accuracy=answers == classes, log_loss=_log_loss(given))
+        right, given = answers == classes, chances[np.arange(len(classes)), classes]
+        self._note(group, true=classes, answered=answers, both=classes[right])
+        return self._count(group, "log_loss", accuracy=right, log_loss=log_loss(given))
 
-    def metrics(self) -> Metrics:
-        recalls = [part["recall"] for part in self.parts().values() if part["count"]]
-        return super().metrics() | {"balanced_accuracy": _share(sum(recalls), len(recalls))}
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        outcomes = self._outcomes.weighted(weights)
+        balanced = mean_where(_of_classes(**outcomes)["recall"], outcomes["true"] > 0)
+        return super().weighted(weights) | {"balanced_accuracy": balanced}
 
     def confusion(self) -> tuple[Sequence[str], Array]:
         return self._names, self._counts
@@ -165,28 +164,26 @@ class ClassScores(_Decisions):
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
         return super().traces(np.where(truth >= 0, truth, np.nan), output.argmax(axis=-1))
 
-    def _outcomes(self) -> tuple[Array, Array, Array]:
-        return self._counts.sum(axis=1), self._counts.sum(axis=0), self._counts.diagonal()
-
 
 class FlagScores(_Decisions):
     """Every value is a yes or a no, and the output is the probability of yes."""
 
     def __init__(self, names: Sequence[str], *, named: bool = False) -> None:
         super().__init__(names)
-        self._counts, self._named = np.zeros((len(names), 2, 2), np.int64), named
+        self._counts, self._named = np.zeros((2, 2), np.int64), named
 
-    def add(self, truth: Array, output: Array) -> Miss:
+    def add(self, truth: Array, output: Array, group: int = 0) -> Miss:
         truth = truth.reshape(-1, len(self._names))
         known = truth >= 0
         chances = output.reshape(truth.shape)[known].astype(np.float64)
         true, answers = truth[known] > 0.5, chances > 0.5
-        np.add.at(self._counts, (known.nonzero()[1], true.astype(int), answers.astype(int)), 1)
-        given = np.where(true, chances, 1 - chances)
-        return self._count("log_loss", accuracy=answers == true, log_loss=_log_loss(given))
+        np.add.at(self._counts, (true.astype(int), answers.astype(int)), 1)
+        flags, given = known.nonzero()[1], np.where(true, chances, 1 - chances)
+        self._note(group, true=flags[true], answered=flags[answers], both=flags[true & answers])
+        return self._count(group, "log_loss", accuracy=answers == true, log_loss=log_loss(given))
 
     def confusion(self) -> tuple[Sequence[str], Array]:
-        return ("no", "yes"), self._counts.sum(axis=0)
+        return ("no", "yes"), self._counts
 
     def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
         truth = np.where(truth >= 0, truth, np.nan)
@@ -195,12 +192,16 @@ class FlagScores(_Decisions):
         pairs = zip(map(float, truth.flat), map(float, output.flat), strict=True)
         return dict(zip(self._names, pairs, strict=True))
 
-    def _outcomes(self) -> tuple[Array, Array, Array]:
-        counts = self._counts
-        return counts[:, 1].sum(axis=1), counts[:, :, 1].sum(axis=1), counts[:, 1, 1]
+
+def _of_classes(true: Array, answered: Array, both: Array) -> dict[str, Array]:
+    return {
+        "precision": both / np.maximum(answered, 1),
+        "recall": both / np.maximum(true, 1),
+        "f1": 2 * both / np.maximum(true + answered, 1),
+    }
 
 
-def _log_loss(given: Array) -> Array:
+def log_loss(given: Array) -> Array:
     return np.asarray(-np.log(np.clip(given, LEAST_PROBABILITY, 1)))
 
 

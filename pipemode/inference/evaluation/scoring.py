@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipemode.errors import ConfigError
 from pipemode.inference.evaluation.caveats import Caveats, recordings_trained_on
 from pipemode.inference.evaluation.findings import Findings
-from pipemode.inference.evaluation.pages.report import report, verdict
+from pipemode.inference.evaluation.pages.report import report
 from pipemode.inference.evaluation.reading import Reading
 from pipemode.inference.evaluation.results import (
     METRICS,
@@ -20,6 +21,7 @@ from pipemode.inference.evaluation.results import (
     VERSION,
     replace_together,
 )
+from pipemode.inference.evaluation.verdict import verdict
 from pipemode.inference.output.table import for_json, write_rows
 from pipemode.inference.pipeline import Named, Pipeline, Scored
 from pipemode.inference.targets import MOST_VALUES, Row, TargetColumns
@@ -30,6 +32,14 @@ from pipemode.storage.locations import Location, locate
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder
 from pipemode.stream.stream import Stream
 from pipemode.wording import plural
+
+
+class Fold(NamedTuple):
+    """A model, and labelled data that it has not seen."""
+
+    name: str
+    pipeline: Pipeline
+    data: Named | Stream
 
 
 def score_model(
@@ -47,57 +57,107 @@ def score_model(
     `job` names the labels of a model with no baseline. A stream can be read only once, so
     `trained_on` says which of its recordings the model has learnt from.
     """
-    caveats = Caveats(
-        trained_on if isinstance(data, Stream) else recordings_trained_on(pipeline, data)
-    )
-    specs: list[TargetSpec] = list(pipeline.targets.values())
-    if not any(spec.baseline for spec in specs):
-        specs = _with_baselines(pipeline, job)
-    unit, apart = "windows" if pipeline.job.window else "samples", pipeline.shape.span
-    found = [Findings(Reading(spec), apart) for spec in specs if spec.baseline]
-    count = 0
+    return _Evaluation(title, job, max_bad, trained_on).of([Fold("", pipeline, data)], out)
 
-    def rows(windows: Iterator[Scored]) -> Iterator[Row]:
-        nonlocal count
-        with progress("scoring", unit) as advance:
-            for window in windows:
-                count += 1
+
+def score_folds(
+    folds: Iterable[Fold], title: str, out: Location, *, max_bad: int | None = None
+) -> list[str]:
+    """The same for several models of one job, pooled as if one had predicted all of the data."""
+    return _Evaluation(title, None, max_bad, None).of(folds, out)
+
+
+class _Evaluation:
+    _pipeline: Pipeline
+    """The latest model."""
+
+    def __init__(
+        self, title: str, job: Path | None, max_bad: int | None, trained_on: list[str] | None
+    ) -> None:
+        self._title, self._job, self._max_bad = title, job, max_bad
+        self._caveats, self._count = Caveats(trained_on), 0
+        self._found: dict[str, Findings] = {}
+        self._recordings: dict[str, str] = {}
+        """The first fold to have each name."""
+
+    def of(self, folds: Iterable[Fold], out: Location) -> list[str]:
+        rows = (row for fold in folds for row in self._rows(fold))
+        with needing_scratch_space(), scratch_folder() as scratch, closing(rows):
+            table, first = locate(scratch / PREDICTIONS), next(rows)
+            arrays = write_rows(chain([first], rows), table, self._pipeline.ragged)
+            scored = {name: each for name, each in self._found.items() if each.model.known}
+            if not scored:
+                cause = "every label is missing"
+                raise ConfigError(cause, "use pipemode predict", place=self._title)
+            unscored = [name for name in self._pipeline.targets if name not in scored]
+            metrics = {
+                "version": VERSION,
+                **self._caveats.metrics(),
+                "data": self._title,
+                self._unit: self._count,
+                "targets": {name: findings.metrics() for name, findings in scored.items()},
+            }
+            caveats = self._caveats.sentences()
+            files: dict[str, Iterable[bytes]] = {
+                Path(file.text).name: file.chunks() for file in (table, *arrays)
+            }
+            files[METRICS] = [json.dumps(for_json(metrics), indent=1).encode(), b"\n"]
+            page = self._pipeline, self._title, self._count, caveats, [*scored.values()], unscored
+            files[REPORT] = [report(*page)]
+            replace_together(out, files)
+        verdicts = [f"{name}: {verdict(findings)}" for name, findings in scored.items()]
+        verdicts += [f"{name}: not scored, for lack of labels." for name in unscored]
+        return caveats + verdicts
+
+    @property
+    def _unit(self) -> str:
+        return "windows" if self._pipeline.job.window else "samples"
+
+    def _rows(self, fold: Fold) -> Iterator[Row]:
+        pipeline = self._pipeline = fold.pipeline
+        caveats, apart, before = self._caveats, pipeline.shape.span, self._count
+        if not isinstance(fold.data, Stream):
+            caveats.add_trained_on(recordings_trained_on(pipeline, fold.data))
+        specs = [spec for spec in _with_baselines(pipeline, self._job) if spec.baseline]
+        for spec in specs:
+            self._found.setdefault(spec.name, Findings(Reading(spec), apart)).use(spec)
+        own = [Findings(Reading(spec), apart) for spec in specs if fold.name]
+        found = [*(self._found[spec.name] for spec in specs), *own]
+
+        def each_row(row: Scored | None) -> None:
+            # Without a window or a clock, nothing says that one sample follows another.
+            follows = row and (pipeline.job.window or row.labelled.time is not None)
+            for findings in found:
+                findings.add_frame(self._named_apart(row, fold) if row and follows else None)
+
+        told = each_row if any(findings.reading.one_label for findings in found) else None
+        with (
+            closing(pipeline.scored(fold.data, self._max_bad, caveats.count, told)) as windows,
+            progress(f"scoring {fold.name}".strip(), self._unit) as advance,
+        ):
+            for window in (self._named_apart(each, fold) for each in windows):
+                self._count += 1
                 for findings in found:
                     findings.add(window)
                 advance(1)
-                yield _row(pipeline, window)
-        if not count:
+                row = _row(pipeline, window)
+                yield {"fold": fold.name} | row if fold.name else row
+        if self._count == before:
             needed = f"give labelled data with a sequence of {plural(apart, 'frame')} or more"
-            cause, why = f"there are no {unit} to score", " ".join(caveats.sentences())
-            raise ConfigError(cause, needed, place=title, details=why)
-        if not any(findings.model.known for findings in found):
-            raise ConfigError("every label is missing", "use pipemode predict", place=title)
+            cause, why = f"there are no {self._unit} to score", " ".join(caveats.sentences())
+            raise ConfigError(cause, needed, place=fold.name or self._title, details=why)
+        for findings in found:
+            findings.finish()
+        for findings in own:
+            if findings.model.known:
+                self._found[findings.reading.name].folds[fold.name] = findings.sides()[0]
 
-    with needing_scratch_space(), scratch_folder() as scratch:
-        with closing(pipeline.scored(data, max_bad, caveats.count)) as windows:
-            table = locate(scratch / PREDICTIONS)
-            arrays = write_rows(rows(windows), table, pipeline.ragged)
-        scored = [findings for findings in found if findings.model.known]
-        unscored = [
-            name for name in pipeline.targets if all(f.reading.name != name for f in scored)
-        ]
-        targets = {findings.reading.name: findings.metrics() for findings in scored}
-        metrics = {
-            "version": VERSION,
-            **caveats.metrics(),
-            "data": title,
-            unit: count,
-            "targets": targets,
-        }
-        files: dict[str, Iterable[bytes]] = {
-            Path(file.text).name: file.chunks() for file in (table, *arrays)
-        }
-        files[METRICS] = [json.dumps(for_json(metrics), indent=1).encode(), b"\n"]
-        files[REPORT] = [report(pipeline, title, count, caveats.sentences(), scored, unscored)]
-        replace_together(out, files)
-    verdicts = [f"{findings.reading.name}: {verdict(findings)}" for findings in scored]
-    verdicts += [f"{name}: not scored, for lack of labels." for name in unscored]
-    return caveats.sentences() + verdicts
+    def _named_apart(self, window: Scored, fold: Fold) -> Scored:
+        """Recordings that have no names are numbered, from 0 in every fold."""
+        if self._recordings.setdefault(window.sequence, fold.name) == fold.name:
+            return window
+        name = window.last.sequence = window.labelled.sequence = f"{fold.name}: {window.sequence}"
+        return window._replace(sequence=name)
 
 
 def _row(pipeline: Pipeline, window: Scored) -> Row:
@@ -122,6 +182,8 @@ def _label(truth: Any, target: TargetColumns) -> Any:
 
 
 def _with_baselines(pipeline: Pipeline, job: Path | None) -> list[TargetSpec]:
+    if any(target.baseline for target in pipeline.targets.values()):
+        return list(pipeline.targets.values())
     if job is None:
         raise ConfigError(
             "this model does not record its training labels' mean, which is the baseline",

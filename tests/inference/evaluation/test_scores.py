@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from pipemode.inference.evaluation.findings import Thinned
 from pipemode.inference.evaluation.scores import ClassScores, FlagScores, NumberScores
+from pipemode.inference.evaluation.thinned import Thinned
 
 pytestmark = pytest.mark.filterwarnings("ignore:y_pred contains classes")
 

@@ -1,0 +1,71 @@
+"""How far a score may owe itself to which recordings were scored: a bootstrap over them.
+
+Frames of one recording are alike, so resampling frames would give far too narrow an interval.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Metrics = dict[str, float]
+
+GROUPS = 100
+"""Sums are kept for so many groups. Each is one recording, until more are dealt out among them."""
+_DRAWS = 1000
+_ONCE = np.ones((1, GROUPS))
+
+
+class Measure(ABC):
+    """Scores that can be worked out with some recordings left out and others repeated."""
+
+    @abstractmethod
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        """Each score, for each row of `weights`, which says how often each group counts."""
+
+    @abstractmethod
+    def parts(self) -> dict[str, Metrics]:
+        """The scores of each class, or of each column of numbers."""
+
+    def metrics(self) -> Metrics:
+        return {name: float(values[0]) for name, values in self.weighted(_ONCE).items()}
+
+    def intervals(self, groups: Collection[int]) -> dict[str, tuple[float, float]]:
+        """The middle 95% of the draws, widened if need be to hold the score itself."""
+        if len(groups) < 2:
+            return {}
+        shares = np.bincount(list(groups), minlength=GROUPS) / len(groups)
+        drawn = self.weighted(np.random.default_rng(0).multinomial(len(groups), shares, _DRAWS))
+        found = {}
+        for name, score in self.metrics().items():
+            if np.isfinite(score):
+                low, high = np.nanpercentile(drawn[name], [2.5, 97.5]).tolist()
+                found[name] = min(low, score), max(high, score)
+        return found
+
+
+class Sums(dict[str, Array]):
+    """Running sums by name, with a row for each group."""
+
+    def add(self, group: int, **values: ArrayLike) -> None:
+        for name, value in values.items():
+            if name not in self:
+                self[name] = np.zeros((GROUPS, *np.shape(value)))
+            self[name][group] += value
+
+    def weighted(self, weights: Array) -> dict[str, Array]:
+        with np.errstate(invalid="ignore"):  # An infinite error, in a group that was not drawn.
+            return {name: weights @ sums for name, sums in self.items()}
+
+
+def share(total: ArrayLike, count: ArrayLike) -> Array:
+    """NaN where there is nothing to count."""
+    return np.asarray(np.divide(total, np.where(count, count, np.nan)))
+
+
+def mean_where(values: Array, counted: Array) -> Array:
+    """Along the last axis."""
+    return share(np.where(counted, values, 0).sum(-1), counted.sum(-1))
