@@ -1,8 +1,11 @@
 """Settings for every test: nothing reaches AWS, and property tests are seeded and quick."""
 
 import os
+import shutil
 import signal
+import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -16,6 +19,23 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     TF_CPP_MIN_LOG_LEVEL="2",
 )
+
+# Never the user's own cache. Other tools' would move with it, and are needed where they are.
+_USERS_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+for name, folder in (("HF_HOME", "huggingface"), ("UV_CACHE_DIR", "uv"), ("PIP_CACHE_DIR", "pip")):
+    os.environ.setdefault(name, f"{_USERS_CACHE}/{folder}")
+_CACHES = tempfile.TemporaryDirectory(prefix="pipemode-test-caches-")
+os.environ["XDG_CACHE_HOME"] = _CACHES.name
+for name in ("PIPEMODE_CACHE_GB", "SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def _cold_cache():
+    """No test finds the features or frames that another has left."""
+    yield
+    shutil.rmtree(f"{_CACHES.name}/pipemode", ignore_errors=True)
+
 
 # A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

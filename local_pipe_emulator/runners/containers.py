@@ -1,6 +1,7 @@
 """Run a job in Docker, as the service starts it."""
 
 import copy
+import os
 import secrets
 import threading
 import warnings
@@ -35,7 +36,7 @@ class DockerRunner:
     `gpus=None` passes the GPUs through if the machine has any. `network` is a Docker network
     mode; by default a lone host gets the engine's default, or none if the request isolates it,
     and several hosts share this machine's network. A model's server never shares it, and
-    publishes no port.
+    publishes no port. `mounts` gives a job folders of this machine, by their paths inside.
     """
 
     def __init__(
@@ -45,11 +46,13 @@ class DockerRunner:
         *,
         gpus: bool | None = None,
         network: str | None = None,
+        mounts: Mapping[str, str | os.PathLike[str]] | None = None,
     ) -> None:
         self._image = image
         self._env = dict(env or {})
         self._gpus = gpus
         self._network = network
+        self._mounts = {path: Path(folder).absolute() for path, folder in (mounts or {}).items()}
 
     def seen_as(self, root: Path) -> str:
         return OPT_ML
@@ -126,7 +129,7 @@ class DockerRunner:
             "command": arguments if entrypoint or arguments else ["train"],
             "environment": {"PYTHONUNBUFFERED": "1", **launch.env, **self._env},
             "user": "0",
-            "mounts": _mounts(launch),
+            "mounts": _mounts(launch, self._mounts),
             "network_mode": network,
             "hostname": launch.host,
             "extra_hosts": dict.fromkeys(job.hosts, "127.0.0.1"),
@@ -233,7 +236,7 @@ class _Container:
             self._code = 125
 
 
-def _mounts(launch: HostLaunch) -> list[Any]:
+def _mounts(launch: HostLaunch, extra: Mapping[str, Path]) -> list[Any]:
     """Mount folder by folder, so that code built into the image at /opt/ml/code stays visible."""
     from docker.types import Mount
 
@@ -244,7 +247,7 @@ def _mounts(launch: HostLaunch) -> list[Any]:
     return [
         *(mount(folder) for folder in own),
         *(mount(folder, read_only=True) for folder in launch.read_only),
-        *(Mount(path, str(folder), "bind") for path, folder in launch.shared.items()),
+        *(Mount(path, str(folder), "bind") for path, folder in {**launch.shared, **extra}.items()),
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from pipemode import __version__
-from pipemode.cli import aws, check, data, deploy, evaluate, manifest, predict, run, split
+from pipemode.cli import aws, cache, check, data, deploy, evaluate, manifest, predict, run, split
 from pipemode.errors import PipeModeError
 
 # Without markup, which would take a [bracket] in a user's text for a style.
@@ -45,7 +45,7 @@ for _command in (manifest.build, check.check_manifest, split.split):
 for _other in (
     *(run.demo, run.run, run.serve, check.check_job, data.preview, data.inspect, data.pack),
     *(run.bench, evaluate.evaluate, evaluate.compare, predict.predict),
-    *(deploy.deploy, deploy.undeploy, aws.attach, aws.stop, aws.push),
+    *(deploy.deploy, deploy.undeploy, aws.attach, aws.stop, aws.push, cache.cache),
 ):
     app.command(_other.__name__.removesuffix("_job"))(_other)
 

@@ -1,5 +1,7 @@
 """Run a job on this machine, through the emulator: as a process, or in a container."""
 
+import logging
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,14 +11,16 @@ import local_pipe_emulator as emulator
 from pipemode.errors import needs_extra
 from pipemode.job.keys.schema import Job
 from pipemode.launch.out import receiving
-from pipemode.launch.request import Placement
+from pipemode.launch.request import Placement, given
 from pipemode.launch.staging.local import LocalStaging
 from pipemode.launch.steps import JobLaunch
 from pipemode.prepare.check.memory import Machine, this_machine
 from pipemode.progress import Log
+from pipemode.stream.cache.lasting import LIMIT, WARM_POOL, LastingCache, cache_folder, chosen_limit
 from pipemode.trainer.history import history_from_checkpoints
 
 ENTRYPOINT = (sys.executable, "-m", "pipemode.runtime")
+_POOL_CACHE = "/opt/ml/sagemaker/warmpoolcache"
 
 
 class LocalLaunch(JobLaunch):
@@ -56,7 +60,25 @@ class LocalLaunch(JobLaunch):
             return emulator.ProcessRunner([*ENTRYPOINT, "train"], cwd="/")
         with needs_extra("docker", "--on docker"):
             import docker  # noqa: F401
-        return emulator.DockerRunner(self._image)
+        if not self._may_cache():
+            return emulator.DockerRunner(self._image)
+        # The container finds the user's cache where it would find a warm pool's.
+        env = {WARM_POOL: _POOL_CACHE} | given(**{LIMIT: os.environ.get(LIMIT)})
+        mounts = {f"{_POOL_CACHE}/{cache_folder().name}": cache_folder()}
+        return emulator.DockerRunner(self._image, env, mounts=mounts)
+
+    def _may_cache(self) -> bool:
+        if not self.job.train.cache or chosen_limit() == 0:
+            return False
+        try:
+            LastingCache(cache_folder()).make_folder()
+        except OSError as error:
+            logging.getLogger("pipemode").warning(
+                "warning: no cache is kept in %s (%s); set XDG_CACHE_HOME to another folder",
+                *(cache_folder(), error.strerror),
+            )
+            return False
+        return True
 
 
 @contextmanager

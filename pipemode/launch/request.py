@@ -69,6 +69,7 @@ def build_request(
         "TrainingInputMode": "Pipe",
         "MetricDefinitions": _metric_definitions(job),
     }
+    request["ResourceConfig"] |= given(KeepAlivePeriodInSeconds=config.keep_alive_seconds)
     request["HyperParameters"] = bundle.pack(job, folder, fingerprints, footage)
     request["InputDataConfig"] = channels
     request["CheckpointConfig"] = {

@@ -165,6 +165,8 @@ class Source(ABC):
     """Undecoded samples, and the fields that decode them."""
 
     fields: Mapping[str, Field]
+    stand_ins: Mapping[str, Field] = {}
+    """These decode in the place of the `fields` of the same names, with the same results."""
     max_bad: int = 0
     rereadable = False
     """Whether an epoch can be opened again at no cost, as files can and pipes cannot."""

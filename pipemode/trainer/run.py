@@ -74,7 +74,7 @@ def train(
         keras.utils.set_random_seed(job.train.seed)
         with replicas.strategy.scope():
             network = build_network(job, specs, folder)
-            cache = JobCache.choose(job, network, samples, replicas)
+            cache = JobCache.choose(job, network, samples, replicas, root)
             fed, resumed = cache.fed(network), any(replicas.gather(_was_shared(store)))
             shared = fed is None and shares_frames(job, network, resumed=resumed)
             steps = Steps(job, network, specs, replicas, folder, fed, shared=shared)
@@ -93,6 +93,7 @@ def train(
             also = [limit.note, files.keep] if files else [limit.note]
             loop = Loop(job, replicas, steps, samples, checkpointer, stop, also)
         finished = loop.run(policy)
+        cache.report()
         if files and cluster.is_chief:
             files.keep()
             if files.kept.exists():

@@ -15,8 +15,10 @@ from ruamel.yaml import YAML
 from pipemode.demo.data import write_job as write_windows_job
 from pipemode.job.file.load import load_job
 from pipemode.launch.local import serve_job
+from pipemode.stream.cache.lasting import cache_folder
 from tests.support.entrypoint import Machine
 from tests.support.image import docker_run, members
+from tests.support.jobs import edit
 from tests.support.launching import write_job
 from tests.support.tracks import tracks_job
 
@@ -119,3 +121,11 @@ def test_a_job_trains_on_videos_and_their_tracks(image, tmp_path):
     assert run.returncode == 0, log
     assert "model.keras" in members(tmp_path / "out" / "model.tar.gz")
     assert not list(tmp_path.rglob("*.png"))
+
+
+def test_containers_share_the_users_cache(image, tmp_path):
+    job = edit(tracks_job(tmp_path), train={"cache": "frames", "epochs": 1})
+    for out, found in (("first", 0), ("second", 44)):
+        run = run_on_docker(job, image, tmp_path / out)
+        assert f"the cache already had {found} of 44 frames" in run.communicate()[0]
+    assert [file.stat().st_uid for file in cache_folder().iterdir()] == [os.getuid()]

@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
@@ -16,6 +17,7 @@ from pipemode.cli.app import app
 from pipemode.job.code import load
 from pipemode.trainer import run
 from pipemode.trainer.loop import caching
+from pipemode.trainer.network.graph_digest import graph_digest
 from tests.support.encoders import write_encoder
 from tests.support.jobs import edit, last_checkpoint, train_here
 from tests.support.running import run_local
@@ -27,13 +29,15 @@ from keras import layers
 
 CUE = {}
 
-def build(inputs, target, frozen=True, dropout=0.0, pair=True):
+def build(inputs, target, frozen=True, dropout=0.0, pair=True, white=255, hidden=0):
     if CUE.get("no disk") or os.environ.get("NO_DISK_ON", "none") == host():
         tempfile.tempdir = os.devnull
-    parts = [layers.Rescaling(1 / 255), layers.Flatten(), layers.Dropout(dropout), layers.Dense(5)]
+    extra = [layers.Dense(3) for _ in range(hidden)]
+    last = layers.Dense(5, kernel_initializer=keras.initializers.GlorotUniform(CUE.get("seed", 1)))
+    parts = [layers.Rescaling(1 / white), layers.Flatten(), layers.Dropout(dropout), last]
     encoder = keras.Sequential([keras.Input((8, 8, 1), dtype="uint8"), *parts])
     encoder.trainable = not frozen
-    head = keras.Sequential([layers.Flatten(), layers.Dense(1)])
+    head = keras.Sequential([layers.Flatten(), *extra, layers.Dense(1)])
     return (encoder, head) if pair else head
 
 def host():
@@ -144,6 +148,63 @@ def test_features_are_encoded_once_and_train_as_uncached_ones(tmp_path, encoded,
         last_checkpoint(tmp_path / out).state["progress"]["logs"] for out in ("cached", "plain")
     ]
     assert logs[0] == pytest.approx(logs[1], rel=1e-5)
+
+
+def test_a_second_try_encodes_only_what_is_new_and_gives_the_same_weights(
+    tmp_path, encoded, monkeypatch, caplog
+):
+    def newly_encoded(out, **cues):
+        encoded.clear()
+        trained(path, tmp_path / out, **cues)
+        return len(encoded)
+
+    path = write_job(tmp_path / "job", train={"epochs": 2})
+    assert newly_encoded("first") == 26 + 6
+
+    # Another head, another split, and a corrected label and frame.
+    train, validation = (path.parent / f"{channel}.manifest" for channel in CLIPS)
+    held_out = validation.read_text().replace("c0", "c9")
+    lines = [*train.read_text().splitlines(), *held_out.splitlines()]
+    train.write_text("\n".join(lines[7:]).replace('"y": 2.0', '"y": 7.0'))
+    validation.write_text("\n".join(lines[:7]))
+    Image.new("L", (8, 8), 9).save(path.parent / "train-12.png")
+    edit(path, model_args={"hidden": 1})
+    assert newly_encoded("warm") == 1
+    assert "the cache already had 31 of 32 frames" in caplog.text
+
+    with monkeypatch.context() as patched:
+        patched.setenv("PIPEMODE_CACHE_GB", "0")
+        assert newly_encoded("cold") == 32
+    assert weights(tmp_path / "warm").tobytes() == weights(tmp_path / "cold").tobytes()
+
+    assert newly_encoded("other weights", seed=2) == 32
+    edit(path, model_args={"white": 128})
+    assert newly_encoded("other operations") == 32
+
+
+def test_another_split_finds_the_same_augmented_views(tmp_path, encoded):
+    path = write_job(tmp_path / "job", augment=AUGMENT, channels={"validation": None})
+    trained(edit(path, train={"epochs": 2}), tmp_path / "all")
+    manifest = path.parent / "train.manifest"
+    manifest.write_text("\n".join(manifest.read_text().splitlines()[14:]))
+    trained(path, tmp_path / "fewer")
+    assert len(encoded) == 4 * 26
+
+
+def test_a_second_try_finds_the_decoded_frames(tmp_path, caplog):
+    path = write_job(tmp_path / "job", "frames", train={"epochs": 1})
+    for out in ("cold", "warm"):
+        trained(path, tmp_path / out)
+    assert "the cache already had 32 of 32 frames" in caplog.text
+    assert weights(tmp_path / "warm").tobytes() == weights(tmp_path / "cold").tobytes()
+
+
+def test_an_encoder_that_calls_python_has_no_digest():
+    def traced(function):
+        return tf.function(function).get_concrete_function(tf.TensorSpec([]))
+
+    assert graph_digest(traced(lambda x: x + 1)) != graph_digest(traced(lambda x: x + 2))
+    assert graph_digest(traced(lambda x: tf.numpy_function(np.sin, [x], tf.float32))) is None
 
 
 @pytest.mark.parametrize(
@@ -266,3 +327,4 @@ def test_when_one_host_has_no_disk_all_stream_so_that_no_shard_is_missed(tmp_pat
     assert list(result.fifos_by_host.values()) == [{"train": 3}] * 2
     assert sum("as host algo-2 has no room for its share" in line for line in lines) == 1
     assert sum("trained 18 windows" in line for line in lines) == 3
+    assert sum("the cache already had" in line for line in lines) == 2

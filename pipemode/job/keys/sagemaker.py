@@ -49,6 +49,8 @@ class SageMakerConfig(Section):
     max_run_seconds: Annotated[int, Field(gt=0, le=28 * _DAY)] = _DAY
     max_wait_seconds: PositiveInt | None = None
     """For spot jobs: running and waiting together. The default is twice `max_run_seconds`."""
+    keep_alive_seconds: Annotated[int, Field(ge=0, le=3600)] = 0
+    """How long the hosts wait for the next job, as a warm pool that keeps the cache."""
     subnets: list[str] = Field(default_factory=list)
     security_groups: list[str] = Field(default_factory=list)
     network_isolation: bool = False
@@ -87,6 +89,9 @@ class SageMakerConfig(Section):
                 ("max_wait_seconds",),
                 f"this includes running time, so it must be at least {self.max_run_seconds}",
             )
+        if self.keep_alive_seconds and self.spot:
+            cause = "a spot job cannot keep a warm pool"
+            raise KeyProblem(("keep_alive_seconds",), cause, "remove this or 'spot'")
         for name, pattern in self.metrics.items():
             try:
                 groups = re.compile(pattern).groups

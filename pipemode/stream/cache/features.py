@@ -4,10 +4,10 @@ The first view's fields keep their names, and each other view has a copy of them
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any, cast
 
 import numpy as np
@@ -17,12 +17,16 @@ from pipemode.fields.base import Spec
 from pipemode.stream.augment.changes import Change
 from pipemode.stream.augment.step import Augmenting, ChangedFrame
 from pipemode.stream.cache.contents import CachedSample
+from pipemode.stream.cache.lasting import LastingCache
+from pipemode.stream.cache.remembering import digest, remembered_features
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, Sample
 from pipemode.stream.sequences import sequence_id
 from pipemode.stream.stacking import stack
 from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.step import Specs, Step, require_fields
+
+Encode = Callable[[Mapping[str, Any]], Any]
 
 _IN_A_ROW = 64
 """Neighbours that take the same view. Where nothing is cached, other views are then not encoded."""
@@ -37,10 +41,12 @@ class Encoder:
     """`encode` takes at most `batch_size` frames, and gives the field `name` for each."""
 
     inputs: Specs
-    encode: Callable[[Mapping[str, Any]], Any]
+    encode: Encode
     name: str
     spec: Spec
     batch_size: int
+    digest: Callable[[], bytes | None] = lambda: None
+    """Of all that its results depend on just now, if that can be known."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,9 @@ class Views:
     augmenting: Augmenting
     count: int
 
-    def changes(self, sequence: int, this: Pass) -> list[Change]:
-        """Every other view is flipped, beginning with the first in every other sequence."""
-        seeds = np.random.SeedSequence(this.seed(self.augmenting.seed, sequence)).spawn(self.count)
+    def changes(self, sequence: int) -> list[Change]:
+        """Every other view is flipped, beginning with the first if the number is odd."""
+        seeds = np.random.SeedSequence((self.augmenting.seed, sequence)).spawn(self.count)
         return [
             self.augmenting.augmentation.draw(
                 np.random.default_rng(seed), (sequence + view) % 2 > 0
@@ -72,12 +78,16 @@ class Encoding(Step):
     sequence: str | None = None
     """The window's field. It is kept too, and looking at it encodes nothing."""
     views: Views | None = None
+    lasting: LastingCache | None = None
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Sample]:
-        names = [*self.kept, self.encoder.name]
+        names, encode = [*self.kept, self.encoder.name], self.encoder.encode
+        # In each pass, as a checkpoint or `init_from` gives the encoder its weights late.
+        if self.lasting and (encoder := self.encoder.digest()):
+            encode = partial(remembered_features, self.lasting, encoder, encode)
         for group in groups_of(self._in_every_view(elements, this), self.encoder.batch_size):
             frames, *views = zip(*group, strict=True)
-            made = [Deferred(partial(self._columns, view, this)) for view in views]
+            made = [Deferred(partial(self._columns, encode, view, this)) for view in views]
             for row, frame in enumerate(frames):
                 values: dict[str, Any] = {
                     _in_view(name, view): Deferred(partial(_value, columns, name, row))
@@ -104,18 +114,26 @@ class Encoding(Step):
                 return frame
             return abs(frame.segment), self.sequence and sequence_id(frame.get(self.sequence))
 
-        numbers, lanes = count(), dict[int, tuple[Any, list[Change]]]()
+        starts, lanes = Counter[bytes](), dict[int, tuple[Any, list[Change]]]()
+
+        def number_of(first: Sample) -> int:
+            """From its pixels and not its place, so that any split has the same views to encode."""
+            start = digest(np.asarray(first.get(name)) for name in self.encoder.inputs)
+            if views.augmenting.last is not None:  # Many sequences may begin with a black frame.
+                starts[start] += 1
+            return int.from_bytes(start[:8], "little") + starts[start]
+
         for frame in frames:
             sequence, lane = sequence_of(frame), this.lane_of(frame)
             if lane not in lanes or lanes[lane][0] != sequence:
-                lanes[lane] = sequence, views.changes(next(numbers), this)
+                lanes[lane] = sequence, views.changes(number_of(frame))
             yield frame, *(ChangedFrame(frame, change) for change in lanes[lane][1])
 
-    def _columns(self, frames: Sequence[Sample], this: Pass) -> dict[str, Any]:
+    def _columns(self, encode: Encode, frames: Sequence[Sample], this: Pass) -> dict[str, Any]:
         gather, place = partial(frames[0].gather, frames), frames[0].place
         batch = {name: stack(gather(name), name, place) for name in self.encoder.inputs}
         started = time.perf_counter()
-        features = self.encoder.encode(batch)
+        features = encode(batch)
         this.meter.encode_seconds += time.perf_counter() - started
         return {name: gather(name) for name in self.kept} | {self.encoder.name: features}
 

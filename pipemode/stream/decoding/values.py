@@ -35,6 +35,7 @@ class SampleDecoder:
     this: Pass
 
     def __post_init__(self) -> None:
+        self._fields = {**self.source.fields, **self.source.stand_ins}
         self.expanding = [name for name, field in self.source.fields.items() if field.expands]
 
     def defers(self, mark: Mark) -> bool:
@@ -121,7 +122,7 @@ class SampleDecoder:
 
     def _together(self, task: Task) -> list[Sequence[Any]]:
         """For each field, a value or None for each sample."""
-        fields = self.source.fields
+        fields = self._fields
         if self.defers(task[0][1]) or any(encoded.error for encoded, _ in task):
             return [[None] * len(task)] * len(fields)
         return [
@@ -148,7 +149,7 @@ class SampleDecoder:
         return values
 
     def _value(self, encoded: Encoded, origin: Origin, name: str) -> Any:
-        field, raw = self.source.fields[name], encoded.values[name]
+        field, raw = self._fields[name], encoded.values[name]
         try:
             if field.expands:
                 return field.open_video(raw) or field.expand(name, raw, origin)
@@ -159,7 +160,7 @@ class SampleDecoder:
 
     def _decoded(self, encoded: Encoded, origin: Origin, name: str, raw: Raw) -> Any:
         try:
-            return self.source.fields[name].decode(raw, origin)
+            return self._fields[name].decode(raw, origin)
         except (SampleError, MissingExtraError) as error:
             fault = _NEEDS_VIDEO if holds_track(raw) else error
             raise self._located(fault, encoded, name) from error.__cause__

@@ -1,11 +1,14 @@
 """What `train.cache` makes of a job's streams."""
 
 import logging
+import math
+import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +25,25 @@ from pipemode.progress import Display
 from pipemode.stream.augment.step import Augmenting
 from pipemode.stream.cache.contents import Order
 from pipemode.stream.cache.features import Encoder, Encoding, PickingViews, Views
+from pipemode.stream.cache.lasting import LIMIT, WARM_POOL, LastingCache, cache_folder, chosen_limit
 from pipemode.stream.cache.placing import around_cache
+from pipemode.stream.cache.remembering import remembering_fields
 from pipemode.stream.cache.step import Caching
 from pipemode.stream.plan import Plan
 from pipemode.stream.position import Pass, Position
 from pipemode.stream.sample import Sample
-from pipemode.stream.stages.split import split
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Step
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.trainer.devices.replicas import Replicas
 from pipemode.trainer.loop.steps import traced
+from pipemode.trainer.network.graph_digest import graph_digest
 from pipemode.wording import plural
 
 log = logging.getLogger("pipemode")
+
+_CALL_SIZE, _CALL_SIZE_ON_GPU = 16, 32
+"""Frames in each call of an encoder, however few are needed: other counts round differently."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +52,20 @@ class JobCache:
     kind: str | None
     """`features`, `frames` or None."""
     encoder: Encoder | None = None
+    lasting: LastingCache | None = None
 
     @classmethod
     def choose(
-        cls, job: Job, network: Network, samples: Mapping[str, Stream], replicas: Replicas
+        cls,
+        job: Job,
+        network: Network,
+        samples: Mapping[str, Stream],
+        replicas: Replicas,
+        root: Path,
     ) -> "JobCache":
         wanted = job.train.cache
         if wanted in (False, "frames"):
-            return cls(job, "frames" if wanted else None)
+            return cls(job, "frames", lasting=_lasting(root)) if wanted else cls(job, None)
         if wanted == "auto" and (job.model != "encoder_head" or network.encoder.trainable_weights):
             return cls(job, None)
         try:
@@ -63,7 +77,7 @@ class JobCache:
                 raise obstacle.at("train.cache: features") from None
             log.info("features are not cached: %s", obstacle.summary)
             return cls(job, None)
-        return cls(job, "features", frame_encoder(job, network, replicas.devices))
+        return cls(job, "features", frame_encoder(job, network, replicas.devices), _lasting(root))
 
     def fed(self, network: Network) -> dict[str, Spec] | None:
         """What batches hold in place of the job's inputs: features, and the inputs beside them."""
@@ -82,16 +96,26 @@ class JobCache:
             log.info("the first epoch keeps the %s on disk, and later ones open no pipe", self.kind)
         return {name: self._cached(name, plan_of(stream), used) for name, stream in samples.items()}
 
+    def report(self) -> None:
+        if (kept := self.lasting) and (asked := kept.found + kept.made):
+            full = f"; {kept.left_out:,} did not fit, so raise {LIMIT}" if kept.left_out else ""
+            log.info(
+                "the cache already had %s of %s; %s%s",
+                *(f"{kept.found:,}", plural(asked, "frame"), kept.describe(), full),
+            )
+
     def _cached(self, channel: str, plan: Plan, used: Mapping[str, Spec]) -> Stream:
-        before, after = around_cache(plan.epochs.source, plan.steps)
+        before, after = around_cache(source := plan.epochs.source, plan.steps)
         if self.encoder:
             sequence, views = self.job.sequence_name(channel), self._views(after)
             kept = [
                 n for n in sorted({*used, *self.job.last_names}) if n not in (ENCODED, sequence)
             ]
-            before.append(Encoding(self.encoder, kept, sequence, views))
+            before.append(Encoding(self.encoder, kept, sequence, views, self.lasting))
             if views:
                 after[after.index(views.augmenting)] = PickingViews(views.count)
+        elif self.lasting:
+            source.stand_ins = remembering_fields(self.lasting, source.fields)
         return Stream(Plan(plan.epochs, (*before, self._step(channel), *after)))
 
     def _step(self, channel: str) -> Caching:
@@ -120,6 +144,14 @@ class JobCache:
             each,
         )
         return Views(augmenting, count)
+
+
+def _lasting(root: Path) -> LastingCache | None:
+    """In a container, nothing outlasts the job but a warm pool's cache."""
+    limit = chosen_limit()
+    if limit == 0 or (root == Path("/opt/ml") and not os.environ.get(WARM_POOL)):
+        return None
+    return LastingCache(cache_folder(), limit)
 
 
 def _require_fixed_encoder(job: Job, network: Network) -> None:
@@ -207,7 +239,10 @@ def frame_encoder(job: Job, network: Network, devices: Sequence[str]) -> Encoder
     """A frozen encoder, run by itself on samples from before the window: frames, or else clips."""
     clips = network.frame_axis and job.window is None
     inputs = {n: network.inputs[n] if clips else network.frame_spec(n) for n in network.encoded}
-    batched = {name: Spec((None, *shape), dtype) for name, (shape, dtype) in inputs.items()}
+    # No more frames than a training step would encode, so that they fit wherever that would.
+    most = _CALL_SIZE_ON_GPU if "GPU" in devices[0] else _CALL_SIZE
+    size = min(math.ceil(job.train.batch_size / len(devices)), most)
+    batched = {name: Spec((size, *shape), dtype) for name, (shape, dtype) in inputs.items()}
 
     def features_of(x: dict[str, Any]) -> Any:
         frames = {n: tf.reshape(x[n], (-1, *inputs[n].shape[1:])) for n in x} if clips else x
@@ -225,15 +260,15 @@ def frame_encoder(job: Job, network: Network, devices: Sequence[str]) -> Encoder
             graphs.append(traced(features_of, signature).get_concrete_function())
 
     def encode(batch: Mapping[str, Any]) -> Any:
-        parts = split(batch, len(next(iter(batch.values()))), len(devices), ())
-        results = []
-        for device, graph, part in zip(devices, graphs, parts, strict=False):
-            tensors = {name: to_tensor(value, batched[name]) for name, value in part.items()}
+        count, results = len(next(iter(batch.values()))), []
+        for device, graph, start in zip(devices, graphs, range(0, count, size), strict=False):
+            rows = np.arange(start, start + size) % count
+            tensors = {name: to_tensor(value[rows], batched[name]) for name, value in batch.items()}
             with tf.device(device):
                 results.append(graph(tensors))
-        return np.concatenate([result.numpy() for result in results])
+        return np.concatenate([result.numpy() for result in results])[:count]
 
     output = graphs[0].structured_outputs
     spec = Spec(tuple(output.shape[1:]), output.dtype.name)
-    # No more frames than a training step would encode, so that they fit wherever that would.
-    return Encoder(inputs, encode, ENCODED, spec, job.train.batch_size)
+    digest = partial(graph_digest, graphs[0])
+    return Encoder(inputs, encode, ENCODED, spec, size * len(devices), digest)
