@@ -20,6 +20,7 @@ bench-real: $(DEV) $(FASHION)/.complete videos ## Train on Fashion-MNIST and on 
 bench-cache: $(DEV) videos ## What the cache saves; DRIVE holds train.manifest and validation.manifest
 	$(BENCH).cache epochs $(DRIVE)
 	$(BENCH).cache race $(DRIVE)
+	$(BENCH).cache second $(DRIVE)
 	$(BENCH).cache frames $(ENVS)/videos/bigbuckbunny.mp4
 
 bench-gpu: $(DEV) ## Shared against dense frames on the best device at hand

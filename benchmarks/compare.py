@@ -23,6 +23,9 @@ from typing import Any
 
 RESULTS = Path(__file__).resolve().parents[1] / "out" / "bench"
 
+# No run may gain by what an earlier one has cached, and none may fill the user's cache.
+os.environ["PIPEMODE_CACHE_GB"] = "0"
+
 
 @dataclass(frozen=True)
 class Ratio:

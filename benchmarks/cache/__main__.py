@@ -3,24 +3,31 @@
     python -m benchmarks.cache epochs DRIVE    ten frozen epochs, with the cache and without
     python -m benchmarks.cache race DRIVE      time to 0.75 of a constant's error
     python -m benchmarks.cache frames VIDEO    later epochs of a 720p job with `cache: frames`
+    python -m benchmarks.cache second DRIVE    a second run of two epochs, against the first
+    python -m benchmarks.cache folds DRIVE     five folds of ten epochs, against one run
 
 DRIVE holds train.manifest and validation.manifest, of 160×120 frames with `steering` and `clip`.
-Clocks start once the encoder has been built. The slow sides are timed for a few steps, and scaled.
+`second` and `folds` time whole commands. The others' clocks start once the encoder has been built,
+and their slow sides are timed for a few steps, and scaled. Each begins with an empty cache.
 """
 
 import json
 import math
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
+from contextlib import contextmanager
 from itertools import groupby, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 from ruamel.yaml import YAML
 
 from benchmarks.compare import Ratio, Report, seconds
@@ -40,10 +47,36 @@ SEEDS = (0, 1, 2)
 FRAMES_720P = 2000
 
 
+@contextmanager
+def cold_cache():
+    """A folder to work in, which is also the cache folder of the jobs that start meanwhile."""
+    with tempfile.TemporaryDirectory() as name:
+        env = {"XDG_CACHE_HOME": name, "HF_HOME": HF_HOME, "PIPEMODE_CACHE_GB": ""}
+        with patch.dict(os.environ, env):
+            yield Path(name)
+
+
+def command_seconds(job, folder, out, *options):
+    """Of the whole command, and of its epochs alone."""
+    YAML().dump({"name": "cache", **job}, folder / "job.yaml")
+    command = [Path(sys.executable).with_name("pipemode"), "run", folder / "job.yaml"]
+    command += ["--out", folder / out, *options]
+    start = time.time()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run:
+        lines = [(time.time(), line) for line in run.stdout]
+    if run.returncode:
+        sys.exit("".join(line for _, line in lines))
+    begun, ended = (
+        [at for at, line in lines if text in line]
+        for text in ("features for a frame", "the cache already had")
+    )
+    return time.time() - start, sum(ended) - sum(begun)
+
+
 def timed(job, **clock):
     """Run `job`, and give what its clock noted, with the `start`."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, lines = Path(name), []
+    with cold_cache() as folder:
+        lines = []
         shutil.copy(Path(__file__).with_name("clock.py"), folder)
         job["train"] |= {"batch_size": BATCH, "callbacks": "clock.py:callbacks"}
         YAML().dump({"name": "cache", **job}, folder / "job.yaml")
@@ -98,6 +131,34 @@ def epochs(drive, report):
         unit="s",
         ratios=[Ratio("not cached", "cached", at_least=8)],
     )
+
+
+def second(drive, report):
+    job = steering(drive, epochs=2)
+    with cold_cache() as folder:
+        first = command_seconds(job, folder, "first")
+        again = command_seconds(job, folder, "second", "--set", "model_args.width=48")
+    for part, (title, target) in enumerate([("whole commands", 3), ("the epochs alone", None)]):
+        report.record(
+            f"A run of two frozen epochs, and a second with another head: {title}",
+            {"first": [first[part]], "second": [again[part]]},
+            unit="s",
+            ratios=[Ratio("first", "second", at_least=target)],
+        )
+
+
+def folds(drive, report):
+    runs = {}
+    for side, options in {"one run": (), "five folds": ("--folds", "5")}.items():
+        with cold_cache() as folder:
+            runs[side] = command_seconds(steering(drive), folder, "out", *options)
+    for part, (title, target) in enumerate([("whole commands", 2), ("the epochs alone", None)]):
+        report.record(
+            f"Five folds of {EPOCHS} frozen epochs, and one such run: {title}",
+            {side: [took[part]] for side, took in runs.items()},
+            unit="s",
+            ratios=[Ratio("five folds", "one run", at_most=target)],
+        )
 
 
 def race(drive, report):
@@ -177,6 +238,6 @@ def input_alone(job, folder):
 
 
 if __name__ == "__main__":
-    measure = {"epochs": epochs, "race": race, "frames": frames}[sys.argv[1]]
+    measure = {m.__name__: m for m in (epochs, race, frames, second, folds)}[sys.argv[1]]
     with Report(f"cache-{sys.argv[1]}") as report:
         measure(Path(sys.argv[2]).absolute(), report)
