@@ -13,6 +13,7 @@ from pipemode.fields.base import Spec
 from pipemode.job.keys.fields import FieldConfig
 from pipemode.job.keys.section import KeyProblem
 from pipemode.job.keys.train import is_own
+from pipemode.job.segments.smoothing import Smoothing
 from pipemode.job.tally import Tally
 
 Shape = tuple[int | None, ...]
@@ -29,7 +30,7 @@ _LUCK = 0.05
 
 @dataclass(frozen=True)
 class TargetSpec:
-    """The job settles the first six, `fitted` the next three, and training the last two."""
+    """The job settles the first six, `fitted` the next three, and training the last three."""
 
     name: str
     kind: Literal["numbers", "class", "one_hot", "flags"]
@@ -53,6 +54,8 @@ class TargetSpec:
     """Whether the model leaves the softmax out. Where that is unknown, each output must tell."""
     baseline: Mapping[str, Any] = field(default_factory=dict)
     """The training labels' `mean`, or the `counts` of their classes."""
+    smoothing: Smoothing = field(default_factory=Smoothing)
+    """How its frames become segments, as chosen on the validation data."""
 
     @property
     def sparse(self) -> bool:

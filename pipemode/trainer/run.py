@@ -85,7 +85,7 @@ def train(
             files = CallbackFiles(folder, store.folder) if job.train.callbacks else None
             callbacks = make_callbacks(job, folder, tensorboard, steps.objective.modes)
             results = Results(steps.objective, callbacks, cluster.is_chief)
-            callbacks += [steps.statistics, results]
+            callbacks += [steps.statistics, results, steps.smoothing]
             if files:
                 files.warn_of_strays(callbacks, root)
             afresh = partial(load_earlier_weights, job, network, root)
@@ -107,7 +107,7 @@ def train(
                 keras.config.set_dtype_policy("float32")
                 network = build_network(job, specs, folder)
             network.model().set_weights(weights)
-            targets = steps.statistics.exported()
+            targets = steps.smoothing.exported(steps.statistics.exported(), results.exported)
             export(
                 network,
                 job,

@@ -17,7 +17,7 @@ def has_segments(target: TargetSpec) -> bool:
     """Whether it gives a frame one class or one row of flags, rather than numbers or a mask."""
     if target.kind == "class":
         return bool(target.class_count) and not sizes(target.shape)
-    return target.kind != "numbers" and len(target.shape) <= 1
+    return target.kind != "numbers" and (target.shape or (1,)) == (target.score_count,)
 
 
 def background_of(target: TargetSpec) -> int | None:
@@ -28,7 +28,7 @@ class Segmenter:
     """For one sequence at a time. It keeps the segments, but only the latest frames."""
 
     def __init__(self, target: TargetSpec, smoothing: Smoothing | None = None) -> None:
-        smoothing = smoothing or Smoothing()
+        smoothing = smoothing or target.smoothing
         self._charge, self._background = smoothing.charge, background_of(target)
         self._thresholds = (smoothing.thresholds or 0.5) if target.kind == "flags" else None
         self._frames: list[tuple[NDArray[Any], float, float]] = []

@@ -18,6 +18,10 @@ class Smoothing:
     thresholds: tuple[float, ...] = ()
     """For each flag, the probability above which a frame speaks for it. Without them, a half."""
 
+    def __str__(self) -> str:
+        own = f", and thresholds of {', '.join(map(str, self.thresholds))}" * bool(self.thresholds)
+        return f"a charge of {self.charge:g} for each change{own}"
+
 
 def evidence(chances: NDArray[Any], thresholds: ArrayLike | None = None) -> NDArray[Any]:
     """How much each frame speaks for each state of each track, with those three axes.
@@ -39,7 +43,7 @@ def likeliest(
     if `charge` has an axis for them before its last, and the result then has it too.
     """
     charges = np.asarray(charge, float)[..., None]
-    total = np.zeros(np.broadcast_shapes(frames.shape[1:], charges.shape))
+    total: NDArray[Any] = np.zeros(np.broadcast_shapes(frames.shape[1:], charges.shape))
     if before is not None:
         total -= charges * (np.arange(total.shape[-1]) != before[..., None])
     shape, total = total.shape, total.reshape(-1, total.shape[-1])

@@ -24,6 +24,8 @@ class Results(keras.callbacks.Callback):
         self._objective, self._others, self._chief = objective, list(others), chief
         self.rows: list[dict[str, Any]] = []
         """Those of `history.csv`."""
+        self.exported = 0
+        """The epoch whose weights leave the job, if they are those at the end of one."""
         self._no_better: dict[str, list[str]] = {}
         """By epoch, the targets for which a constant's validation loss is as low as the model's."""
 
@@ -52,7 +54,7 @@ class Results(keras.callbacks.Callback):
         self.note_exported(epoch)
 
     def note_exported(self, epoch: int) -> None:
-        self.rows = marked(self.rows, epoch)
+        self.rows, self.exported = marked(self.rows, epoch), epoch
         # SageMaker and its tuners take the last values in the log for the job's result.
         for row in filter(itemgetter(EXPORTED), self.rows[:-1]):
             figures = {name: row[name] for name in row if name not in ("epoch", EXPORTED)}

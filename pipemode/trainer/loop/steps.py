@@ -29,12 +29,16 @@ from pipemode.trainer.network.building import (
     warn_if_compiled,
 )
 from pipemode.trainer.objective.optimizer import make_optimizer
+from pipemode.trainer.objective.smoothing import SmoothingChoice
 from pipemode.trainer.objective.statistics import Statistics
 from pipemode.trainer.objective.total import Objective, Outcome, ReplicaShare
 
 _HOST_STRIDE = 1_000_003
 _SMALLEST_LOSS_SCALE = 2.0**-24
 """Gradients that overflow float16 even at this scale are not large but broken."""
+
+_StepResult = tuple[dict[int, Any], dict[str, Any]]
+"""What a replica's step assigns, and the outputs by which smoothing is chosen."""
 
 
 def _if_real(rows: Any, value: Any) -> Any:
@@ -104,6 +108,7 @@ class Steps:
         warn_if_compiled(job, network)
         self.objective = Objective(job, model, specs, folder)
         self.statistics = Statistics(job, model, self.objective, specs, replicas)
+        self.smoothing = SmoothingChoice(job, [t.target for t in self.objective.targets.values()])
         # Compiling gives callbacks their `model.optimizer`, and adds loss scaling for float16.
         loss = job.train.loss
         named = loss if isinstance(loss, str) and not is_own(loss) else None
@@ -167,7 +172,11 @@ class Steps:
                 ]
             )
         counts = tf.constant(load.rows), tf.constant(total), tf.constant(known, tf.float32)
-        results = self.traced(training)(load.parts, *counts)
+        results, answers = self.traced(training)(load.parts, *counts)
+        for name, replicas in answers.items():
+            for part, rows, outputs in zip(load.parts, load.rows, replicas, strict=True):
+                labels = np.asarray(self._by_row(part, name))
+                self.smoothing.trials[name].add(labels[:rows], outputs.numpy()[:rows])
         return dict(zip(self._reported, results.numpy().tolist(), strict=True))
 
     def spoilt(self) -> str | None:
@@ -211,7 +220,7 @@ class Steps:
             scaled = self.model.optimizer.scale_loss(loss * fraction)
         return outcome, assigned, tape.gradient(scaled, self.model.trainable_weights)
 
-    def _train_one(self, part: dict[str, Any], share: ReplicaShare) -> dict[int, Any]:
+    def _train_one(self, part: dict[str, Any], share: ReplicaShare) -> _StepResult:
         rows, labels = share.rows, self._labels(part)
         fraction = tf.cast(rows / share.total, tf.float32)
         _, densities = self.objective.weighing(labels, share)
@@ -226,23 +235,26 @@ class Steps:
             }
         self.model.optimizer.apply(gradients, self.model.trainable_weights)
         self.objective.update(labels, outcome, share, training=True)
-        return dict(assigned)
+        return dict(assigned), {}
 
-    def _validate_one(self, part: dict[str, Any], share: ReplicaShare) -> dict[int, Any]:
+    def _validate_one(self, part: dict[str, Any], share: ReplicaShare) -> _StepResult:
         labels = self._labels(part)
         _, densities = self.objective.weighing(labels, share)
         _, outcome, _ = self._forward(part, densities, training=False)
         self.objective.update(labels, outcome, share, training=False)
-        return {}
+        return {}, {
+            name: tf.cast(outcome.outputs[name], tf.float32) for name in self.smoothing.targets
+        }
 
     def _on_all(self, step: Any, parts: Any, rows: Any, total: Any, known: Any) -> Any:
         strategy, per_replica = self._replicas.strategy, self._replicas.per_replica
         share = ReplicaShare(per_replica(tf.unstack(rows)), total, known)
-        assigned = strategy.run(step, (per_replica(parts), share))
+        assigned, outputs = strategy.run(step, (per_replica(parts), share))
         for number, values in assigned.items():
             value = strategy.experimental_local_results(values)[0]
             if value.dtype.is_floating and self._replicas.distributed:
                 value = strategy.reduce("SUM", values, axis=None)
             self._state[number].assign(value)
         results = self.objective.results()
-        return tf.stack([tf.cast(results[name], tf.float32) for name in self._reported])
+        reported = tf.stack([tf.cast(results[name], tf.float32) for name in self._reported])
+        return reported, {n: strategy.experimental_local_results(o) for n, o in outputs.items()}

@@ -1,0 +1,88 @@
+"""The smoothing that gives the best segments on validation data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipemode.job.segments import scores
+from pipemode.job.segments.runs import Segment, segments_of
+from pipemode.job.segments.segmenter import background_of
+from pipemode.job.segments.smoothing import Smoothing, evidence, likeliest
+from pipemode.job.targets import TargetSpec
+
+Array = NDArray[Any]
+
+# Of those that score alike the first is taken, so each list starts at the default.
+_CHARGES = (2.0, 3.0, 1.0, 4.5, 7.0, 0.5, 10.0, 16.0, 0.0, 32.0, 64.0)
+_THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9, 0.05, 0.02)
+_MOST_FRAMES, _MOST_VALUES, _MOST_FLAG_VALUES = 100_000, 3_000_000, 300_000
+"""So that a choice takes a second or two. Each flag is smoothed apart, and so costs more."""
+
+
+class SmoothingTrial:
+    """Keeps a target's first validation frames, in their order, and tries smoothings on them.
+
+    Recordings are joined end to end, which costs each at most one more change of label.
+    """
+
+    def __init__(self, target: TargetSpec) -> None:
+        self._target, self._flags = target, target.kind == "flags"
+        values = _MOST_FLAG_VALUES if self._flags else _MOST_VALUES
+        self._room = min(_MOST_FRAMES, values // target.score_count)
+        self._truth: list[Array] = []
+        self._chances: list[Array] = []
+
+    def add(self, labels: Array, outputs: Array) -> None:
+        """For a batch. A target for every frame is read at each window's last."""
+        target, at = self._target, (-1, ...) if self._target.per_frame else (...,)
+        room = self._room - len(self._truth)
+        for label, output in zip(labels[:room], outputs[:room], strict=True):
+            self._truth.append(np.array(label[at], np.float32).reshape(-1))
+            self._chances.append(np.array(target.probabilities(output[at]), np.float32).reshape(-1))
+
+    def best(self, shift: int = 1) -> Smoothing:
+        """By F1 at the usual overlaps. Each frame here stands for `shift` of a prediction's."""
+        if not self._truth:
+            return Smoothing()
+        truth, chances = np.nan_to_num(np.stack(self._truth), nan=-1), np.stack(self._chances)
+        if self._target.kind == "one_hot":
+            truth = np.where((truth >= 0).all(-1), truth.argmax(-1), -1)[:, None]
+        background = background_of(self._target)
+        if self._flags:
+            tracks = [_TrueTrack(np.where(flag < 0, -1, flag > 0.5), 0) for flag in truth.T]
+        else:
+            tracks = [_TrueTrack(truth[:, 0], background)]
+        judged = [at for at, track in enumerate(tracks) if track.segments]
+        if not (judged := [at for at in judged if not (self._flags and at == background)]):
+            return Smoothing()
+
+        def charge_at(thresholds: Sequence[float] | None) -> float:
+            paths = likeliest(evidence(chances, thresholds), np.array(_CHARGES)[:, None])
+            f1 = [sum(tracks[at].f1(own[at]) for at in judged) for own in paths.transpose(1, 2, 0)]
+            return _CHARGES[int(np.argmax(f1))]
+
+        if not self._flags:
+            return Smoothing(shift * charge_at(None))
+        tried = np.hstack([evidence(chances, threshold) for threshold in _THRESHOLDS])
+        paths = likeliest(tried, Smoothing.charge).T.reshape(len(_THRESHOLDS), len(tracks), -1)
+        thresholds = [_THRESHOLDS[0]] * len(tracks)
+        for at in judged:
+            thresholds[at] = _THRESHOLDS[int(np.argmax(list(map(tracks[at].f1, paths[:, at]))))]
+        return Smoothing(shift * charge_at(thresholds), tuple(thresholds))
+
+
+class _TrueTrack:
+    """A label for each frame, which is negative where it is unknown."""
+
+    def __init__(self, labels: Array, background: int | None) -> None:
+        self._background, self._known = background, labels >= 0
+        self.segments: list[Segment] = segments_of(labels, background)
+
+    def f1(self, path: Array) -> float:
+        """The mean over the overlaps."""
+        predicted = segments_of(np.where(self._known, path, -1), self._background)
+        fits = scores.overlaps(self.segments, predicted)
+        found = [(fits >= least).sum() for least in scores.OVERLAPS.values()]
+        return float(scores.f1(found, len(self.segments), len(predicted)).mean())
