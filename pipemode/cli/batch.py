@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from pipemode.cli import aws
+from pipemode.inference.events.files import EventFiles
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.archive import model_archive
@@ -34,15 +35,17 @@ def predict_on_sagemaker(
     model: str,
     data: str,
     out: str,
+    event_files: dict[str, str | None],
     job_file: Path | None,
     max_bad: int | None,
     attach: str | None,
     dry_run: bool,
     **settings: Any,
 ) -> None:
-    """`settings` are keys of a `sagemaker` section."""
+    """`settings` are keys of a `sagemaker` section, and `event_files` are by their options."""
     name, config = read_settings(model, job_file, **settings)
-    arguments, request = (model, data, "--out", out), None
+    also = (word for flag, file in event_files.items() if file for word in (f"--{flag}", file))
+    arguments, request = (model, data, "--out", out, *also), None
     if attach:
         job = _PredictionJob(Account(config.region), attach, arguments=arguments)
         job.describe()  # A name that is unknown needs no word about billing.
@@ -66,5 +69,6 @@ def predict_on_sagemaker(
             machines = f"{config.instance_count}{' spot' * config.spot} {config.instance_type}"
             typer.echo(f"started {job.name} on {machines} in {job.account.region}")
             typer.echo(job.commands())
-        arrays = collect(job, locate(located(out, None).text, job.account), typer.echo)
-    return typer.echo("\n".join(f"wrote {file}" for file in (out, *arrays)))
+        events = EventFiles(data, **event_files, aws=job.account)
+        arrays = collect(job, locate(located(out, None).text, job.account), events, typer.echo)
+    return typer.echo("\n".join([*(f"wrote {file}" for file in (out, *arrays)), *events.write()]))

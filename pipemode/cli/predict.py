@@ -36,6 +36,14 @@ def predict(
     model: Model,
     data: Data,
     out: Annotated[str, typer.Option(metavar="FILE", help="A .jsonl or .csv file.")],
+    segments: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Also write the smoothed events: .csv, .vtt or .eaf."),
+    ] = None,
+    summary: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.csv", help="Also write each recording's totals and confidence."),
+    ] = None,
     video: Annotated[
         str | None, typer.Option(metavar="OUT.mp4", help="Also draw the predictions on the frames.")
     ] = None,
@@ -62,11 +70,12 @@ def predict(
     ] = False,
 ) -> None:
     """Write a model's prediction for every frame. Load only models that you trust."""
+    from pipemode.inference.events.files import EventFiles
     from pipemode.inference.output.files import check_outputs, write_predictions
 
     if video and on == "sagemaker":
         raise ConfigError("--video needs --on local")
-    check_outputs(data, out, video)
+    check_outputs(data, out, video, events := EventFiles(data, segments, summary))
     settings = {
         "instance_type": instance_type,
         "image": image,
@@ -78,11 +87,21 @@ def predict(
         options.refuse("--on sagemaker", hosts=hosts, attach=attach, dry_run=dry_run, **settings)
         with importing_tensorflow("predict"):
             from pipemode.inference.pipeline import Pipeline
-        for line in write_predictions(Pipeline(model, job), data, out, video, max_bad):
+        for line in write_predictions(Pipeline(model, job), data, out, video, max_bad, events):
             typer.echo(line)
     else:
         from pipemode.cli.batch import predict_on_sagemaker
 
+        files = {"segments": segments, "summary": summary}
         predict_on_sagemaker(
-            model, data, out, job, max_bad, attach, dry_run, instance_count=hosts or 1, **settings
+            model,
+            data,
+            out,
+            files,
+            job,
+            max_bad,
+            attach,
+            dry_run,
+            instance_count=hosts or 1,
+            **settings,
         )

@@ -19,7 +19,7 @@ from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
 from pipemode.inference.runner import ModelRunner, Prediction
-from pipemode.inference.targets import SKIPPED, Row, targets_of
+from pipemode.inference.targets import SKIPPED, HeldRow, Row, targets_of, time_column
 from pipemode.job.classes import class_fields
 from pipemode.listings.classes import numberings_for, pack_numberings
 from pipemode.listings.manifest import as_sent
@@ -149,7 +149,7 @@ class Pipeline:
         """The part of a row that says which frame it is about."""
         row: Row = {"sequence": frame.sequence, "frame": frame.number}
         if frame.time is not None or place_of(frame).source_frame is not None:
-            row["frame_time" if "time" in self.targets else "time"] = frame.time
+            row[time_column(self.targets)] = frame.time
         return row | {"source": frame.provenance.source}
 
     def as_stored(self, sample: Mapping[str, Any]) -> dict[str, Any]:
@@ -213,7 +213,8 @@ class Pipeline:
             else:
                 latest = cells | {SKIPPED: frame.skipped} if frame.skipped else cells
             if not frame.repeat:
-                yield frame, self.naming(frame) | latest
+                row = self.naming(frame) | latest
+                yield frame, HeldRow(row) if frame.between else row
 
     def _with_answers(
         self, frames: Iterable[NumberedFrame], runner: ModelRunner

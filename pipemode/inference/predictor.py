@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipemode.errors import ConfigError, whole
+from pipemode.inference.events.recording import recordings_in, require_segments
 from pipemode.inference.frames import FILTERED, NumberedFrame
 from pipemode.inference.pipeline import Pipeline
 from pipemode.inference.rate import Ticks, is_rate
@@ -99,6 +100,17 @@ class Predictor:
         Up to `max_bad` bad frames, by default as many as in training, get rows with no answer.
         """
         return self._pipeline.rows(data, None if max_bad is None else whole("max_bad", max_bad, 0))
+
+    def segments(
+        self, data: str | os.PathLike[str], *, max_bad: int | None = None
+    ) -> Iterator[dict[str, Any]]:
+        """Yield each smoothed event: its `sequence`, `start`, `end`, `label` and `confidence`.
+
+        Times are seconds, or frames where there are none. The arguments are those of `predict`.
+        """
+        require_segments(targets := list(self._pipeline.targets.values()))
+        recordings = recordings_in(self.predict(data, max_bad=max_bad), targets)
+        return (row for recording in recordings for row in recording.rows())
 
     def live(self, *, fps: float | None = None) -> Live:
         """An object for one sequence, whose `step(sample)` answers each frame as it arrives.

@@ -1,5 +1,6 @@
 """The cells that a model's output gives a row."""
 
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
@@ -16,6 +17,14 @@ SKIPPED = "skipped"
 ROW_NAMES = ("sequence", "frame", "source")
 MOST_VALUES = 1024
 """A larger output stays an array, and a table keeps it in a file of its own."""
+
+
+class HeldRow(dict[str, Any]):
+    """That of a frame which the model's rate passes over. It has the answer of the row before."""
+
+
+def time_column(targets: Iterable[str]) -> str:
+    return "frame_time" if "time" in targets else "time"
 
 
 class TargetColumns(TargetSpec):

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from pipemode.channels import layout
 from pipemode.channels.cluster import read_cluster
 from pipemode.errors import Stopped
-from pipemode.inference.output.shares import Row, Task, write_share
+from pipemode.inference.output.shares import Task, write_share
+from pipemode.inference.targets import Row
 from pipemode.progress import progress
 from pipemode.runtime.failure import run_to_exit
 from pipemode.runtime.gpu import require_gpu
@@ -25,7 +26,14 @@ def main(stop: StopSignal) -> int:
     pipeline, share = Pipeline(task.model), HostShare(cluster.index, cluster.size)
     with closing(pipeline.numbered_rows(task.data, share, task.max_bad)) as rows:
         # SageMaker joins the hosts' model folders into one archive.
-        write_share(_finished(rows, task, stop), root / "model", share.host, ragged=pipeline.ragged)
+        write_share(
+            _finished(rows, task, stop),
+            root / "model",
+            share.host,
+            ragged=pipeline.ragged,
+            targets=list(pipeline.targets.values()),
+            windowed=bool(pipeline.job.window),
+        )
     return 0
 
 

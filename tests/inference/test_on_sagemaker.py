@@ -141,6 +141,22 @@ def test_hosts_follow_tracks_that_are_inline_or_in_files(pair, pipeline, there, 
     assert [row["time"] for row in rows] == [0.2, 0.3, 0.4, 0.5, 0, 0.2, 0.4]
 
 
+def test_segments_and_totals_are_those_of_one_machine(pair, pipeline, there, tmp_path):
+    (tmp_path / "videos").mkdir()
+    for name, count in {"a": 9, "b": 5, "c": 7}.items():
+        write_numbered(tmp_path / "videos" / f"{name}.mp4", count, rate=10)
+    found = []
+    for where in ((), (*there, "--hosts", 2)):
+        segments, totals = (tmp_path / f"{name}{len(found)}.csv" for name in "st")
+        files = "--out", tmp_path / "r.csv", "--segments", segments, "--summary", totals
+        said = pipemode("predict", pair.folder, tmp_path / "videos", *files, *where).stdout
+        assert "events in 3 recordings" in said
+        cells = [line.split(",") for line in segments.read_text().splitlines()]
+        found.append(([row[:4] for row in cells], len(totals.read_text().splitlines())))
+    assert found[0] == found[1]
+    assert (found[0][0][-1][::2], found[0][1]) == (["c.mp4", "0.7"], 4)
+
+
 def test_a_host_that_fails_leaves_no_output_and_names_the_users_line(
     pair, pipeline, data, there, tmp_path
 ):

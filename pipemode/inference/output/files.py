@@ -1,4 +1,4 @@
-"""What `pipemode predict` writes: its table, and its video."""
+"""What `pipemode predict` writes: its table, its events and its video."""
 
 from collections import Counter
 from collections.abc import Generator, Iterable
@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING
 
 from pipemode.errors import ConfigError, PipeModeError, SampleError, needs_extra
+from pipemode.inference.events.files import EventFiles
 from pipemode.inference.frames import FILTERED
 from pipemode.inference.listing import expected_rows
 from pipemode.inference.output.table import check_table, write_rows
@@ -23,17 +24,23 @@ if TYPE_CHECKING:
 _BAD = "the frame is bad"
 
 
-def check_outputs(data: str, out: str, video: str | None) -> None:
+def check_outputs(data: str, out: str, video: str | None, events: EventFiles) -> None:
     """What can be refused before TensorFlow and the model are loaded."""
     check_table(located(out, None))
     if video is not None and suffix(video) != "mp4":
         raise ConfigError(f"--video writes MP4, and {video!r} is not named so", "end it in .mp4")
+    events.check()
     written = [located(name, None) for name in (out, video) if name]
-    protect_inputs(written, data=[located(data, None)])
+    protect_inputs([*written, *events.places], data=[located(data, None)])
 
 
 def write_predictions(
-    pipeline: "Pipeline", data: str, out: str, video: str | None, max_bad: int | None
+    pipeline: "Pipeline",
+    data: str,
+    out: str,
+    video: str | None,
+    max_bad: int | None,
+    events: EventFiles,
 ) -> list[str]:
     """Returns the lines that say what was written."""
     if video and not pipeline.attributes.pictures:
@@ -49,13 +56,14 @@ def write_predictions(
                 from pipemode.inference.output.video import drawn, filming
             film = stack.enter_context(filming(located(video, None), [*pipeline.targets.values()]))
             rows = drawn(pairs, film, pipeline.reader)
+        rows = events.watch(rows, [*pipeline.targets.values()], windowed=bool(pipeline.job.window))
         counted = stack.enter_context(closing(_counted(rows, total, counts, data)))
         arrays = write_rows(counted, located(out, None), pipeline.ragged)
     lines = [f"wrote {plural(counts['rows'], 'row')} to {out}"]
     lines += [
         f"  {counts[why]:,} with no prediction, as {why}" for why in (_BAD, FILTERED) if counts[why]
     ]
-    return lines + [f"wrote {file}" for file in (*arrays, video) if file]
+    return lines + [f"wrote {file}" for file in (*arrays, video) if file] + events.write()
 
 
 def _counted(

@@ -1,7 +1,8 @@
 """Prediction on several hosts: what each is asked, the file that it leaves, and their merging.
 
 A host's file is JSON Lines. The first line is a header. Each other is `[turn, row, arrays]`: the
-number of the row's sequence in all the data, the row, and its large arrays as base64 `.npy`.
+number of the row's sequence in all the data, the row, and its large arrays as base64 `.npy`. A
+`HeldRow` has `true` after them.
 """
 
 import base64
@@ -9,22 +10,25 @@ import heapq
 import io
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pipemode.errors import ConfigError
+from pipemode.inference.events.files import EventFiles
 from pipemode.inference.output.table import write_rows
+from pipemode.inference.targets import HeldRow, Row, TargetColumns
+from pipemode.job.targets import TargetSpec
 from pipemode.storage.atomic import replacing
 from pipemode.storage.locations import Location
 
-Row = dict[str, Any]
 _VERSION = 1
+_TARGETS = TypeAdapter(list[TargetSpec])
 _SAME_RELEASE = "build the image from the same version of pipemode as the command"
 
 
@@ -47,15 +51,29 @@ class Task(BaseModel):
             raise ConfigError("this image cannot read the task", _SAME_RELEASE) from None
 
 
-def write_share(rows: Iterable[tuple[int, Row]], folder: Path, host: int, *, ragged: bool) -> None:
+def write_share(
+    rows: Iterable[tuple[int, Row]],
+    folder: Path,
+    host: int,
+    *,
+    ragged: bool,
+    targets: Sequence[TargetSpec] = (),
+    windowed: bool = False,
+) -> None:
+    """The header says all that it takes to make segments of the rows, without the model."""
+    header = {"version": _VERSION, "ragged": ragged, "windowed": windowed}
+    header["targets"] = _TARGETS.dump_python(list(targets), exclude={"__all__": {"baseline"}})
     with replacing(_file(folder, host)) as file:
-        file.write(json.dumps({"version": _VERSION, "ragged": ragged}).encode() + b"\n")
+        file.write(json.dumps(header).encode() + b"\n")
         for turn, row in rows:
             arrays = {name: _packed(v) for name, v in row.items() if isinstance(v, np.ndarray)}
-            file.write(json.dumps([turn, row | dict.fromkeys(arrays), arrays]).encode() + b"\n")
+            line = [turn, row | dict.fromkeys(arrays), arrays, *[True] * isinstance(row, HeldRow)]
+            file.write(json.dumps(line).encode() + b"\n")
 
 
-def write_merged(folder: Path, hosts: int, out: Location) -> list[Location]:
+def write_merged(
+    folder: Path, hosts: int, out: Location, events: EventFiles | None = None
+) -> list[Location]:
     """Write the rows as one machine would have. Returns the files of their arrays."""
     with ExitStack() as stack:
         try:
@@ -63,23 +81,30 @@ def write_merged(folder: Path, hosts: int, out: Location) -> list[Location]:
         except FileNotFoundError as error:
             cause = f"the job left no {Path(error.filename).name}, so its rows are not whole"
             raise ConfigError(cause, "see its log, and run it again") from None
-        headers = [json.loads(file.readline()) for file in files]
-        if headers[0]["version"] != _VERSION:
+        header, *_ = (json.loads(file.readline()) for file in files)
+        if header["version"] != _VERSION or (events and events.places and "targets" not in header):
             raise ConfigError("the job's rows are in another format", _SAME_RELEASE)
         lines = heapq.merge(*(map(json.loads, file) for file in files), key=itemgetter(0))
-        return write_rows(_rows(lines), out, headers[0]["ragged"])
+        rows = _rows(lines)
+        if events and "targets" in header:
+            targets = [
+                TargetColumns(**vars(t)) for t in _TARGETS.validate_python(header["targets"])
+            ]
+            rows = events.watch(rows, targets, windowed=header["windowed"])
+        return write_rows(rows, out, header["ragged"])
 
 
-def _rows(lines: Iterable[tuple[int, Row, dict[str, str]]]) -> Iterator[Row]:
+def _rows(lines: Iterable[list[Any]]) -> Iterator[Row]:
     """A name that comes back later in the data goes on counting, though on another host."""
     counts: Counter[str] = Counter()
     last = None
-    for turn, row, arrays in lines:
+    for turn, row, arrays, *held in lines:
         name = row["sequence"]
         if (frame := (turn, name, row["frame"])) != last:  # A frame may have several rows.
             counts[name], last = counts[name] + 1, frame
         unpacked = {key: np.load(io.BytesIO(base64.b64decode(v))) for key, v in arrays.items()}
-        yield row | {"frame": counts[name] - 1} | unpacked
+        row |= {"frame": counts[name] - 1} | unpacked
+        yield HeldRow(row) if held else row
 
 
 def _packed(array: Any) -> str:

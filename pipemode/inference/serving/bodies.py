@@ -11,6 +11,7 @@ from typing import Any
 
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import image_format
+from pipemode.inference.events.recording import Recording
 from pipemode.inference.output.table import for_json
 from pipemode.inference.pipeline import Pipeline
 from pipemode.inference.rate import is_rate
@@ -34,13 +35,22 @@ def reader_for(content_type: str) -> BodyReader | None:
     return _file if content_type.startswith(_FILES) else None
 
 
-def answer(sequences: Iterator[Iterator[Row]]) -> Iterator[str]:
-    """The answer's text, a row at a time."""
+def answer(pipeline: Pipeline, sequences: Iterator[Iterator[Row]]) -> Iterator[str]:
+    """The answer's text, a row at a time. A class along time gives `segments` too."""
+    targets = list(pipeline.targets.values())
     for rows in sequences:
         yield '{"predictions": ['
+        recording = None
         for number, row in enumerate(rows):
             yield ", " * bool(number) + json.dumps(for_json(row))
-        yield "]}\n"
+            recording = recording or Recording(row, targets)
+            if recording.targets:
+                recording.add(row)
+        yield "]"
+        if recording and recording.targets and (pipeline.job.window or recording.timed):
+            recording.finish()
+            yield f', "segments": {json.dumps(list(recording.rows()))}'
+        yield "}\n"
 
 
 def _file(pipeline: Pipeline, body: Path) -> Iterator[Iterator[Row]]:

@@ -95,7 +95,7 @@ class _Invocations:
         with scratch_folder() as folder:
             body, answer, left = folder / "body", folder / "answer", threading.Event()
             await self._receive(request, body)
-            text = bodies.answer(read(self._pipeline, body))
+            text = bodies.answer(self._pipeline, read(self._pipeline, body))
             try:
                 await asyncio.wrap_future(self._workers.submit(_write, text, answer, left))
             finally:

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError, TrainingError
+from pipemode.inference.events.files import EventFiles
 from pipemode.inference.listing import is_manifest
 from pipemode.inference.output.shares import Task, write_merged
 from pipemode.launch.aws.training_job import TrainingJob
@@ -54,7 +55,7 @@ def batch_request(
     return request
 
 
-def collect(job: TrainingJob, out: Location, log: Log) -> list[Location]:
+def collect(job: TrainingJob, out: Location, events: EventFiles, log: Log) -> list[Location]:
     """Follow the job to its end, and write its rows. Returns the files of their arrays."""
     if job.describe()["AlgorithmSpecification"].get("ContainerEntrypoint") != ENTRYPOINT:
         raise ConfigError(f"{job.name} was not started by pipemode predict", "check the name")
@@ -70,7 +71,7 @@ def collect(job: TrainingJob, out: Location, log: Log) -> list[Location]:
         )
     archive = S3Location(ended["ModelArtifacts"]["S3ModelArtifacts"], job.account)
     with model_folder(archive) as folder:
-        return write_merged(folder, ended["ResourceConfig"]["InstanceCount"], out)
+        return write_merged(folder, ended["ResourceConfig"]["InstanceCount"], out, events)
 
 
 def _staged(data: Location, destination: Destination, scratch: Path) -> tuple[str, str | None]:

@@ -84,6 +84,13 @@ def test_a_sequence_gets_the_rows_that_predict_gives(server, frames, steering):
     assert places == [("<left>", number) for number in range(9)]
 
 
+def test_a_class_along_time_gets_its_segments_too(server, frames, predictor, footage):
+    _, [answer] = call(server, {"image-ref": frames, "sequence": "a"})
+    expected = list(predictor.segments(footage / "frames" / "a"))
+    assert answer["segments"] == [pytest.approx(row, abs=1e-3) for row in expected]
+    assert (expected[0]["start"], expected[-1]["end"]) == (0, 9)
+
+
 def test_json_lines_get_a_line_each(server, frames, steering):
     body = "".join(json.dumps({"image-ref": frames[:count]}) + "\r\n" for count in (4, 2))
     status, answers = call(server, body.encode("utf-8-sig"), LINES, Accept=LINES)
