@@ -77,17 +77,17 @@ def run_on_sagemaker(job: "Job", folder: Path, out: Path, *, detach: bool, resta
     from pipemode.launch.aws.submit import Submission
     from pipemode.launch.aws.training_job import TrainingJob
 
-    account, config = Account(job.sagemaker.region), job.sagemaker
+    account = Account(job.sagemaker.region)
+    launch = Submission(job, folder, account, typer.echo, out, restart)
     try:
-        with Submission(job, folder, account, typer.echo, out, restart).request() as request:
+        with launch.request() as request:
             remote = TrainingJob(account, request["TrainingJobName"], out)
     except KeyboardInterrupt:
         note("interrupted: no job was started, and nothing is billing")
         raise typer.Exit(130) from None
     with telling_billing(remote.billing):
         remote.start(request, note)
-        machines = f"{config.instance_count}{' spot' * config.spot} {config.instance_type}"
-        typer.echo(f"started {remote.name} on {machines} in {account.region}")
+        typer.echo(f"started {remote.name} on {launch.machines}")
         if detach:
             typer.echo(remote.commands())
         else:

@@ -1,7 +1,7 @@
 """`pipemode evaluate` and `pipemode compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from pipemode.errors import ConfigError
 from pipemode.runtime.notices import importing_tensorflow
 from pipemode.storage.locations import locate
 from pipemode.wording import printable
+
+if TYPE_CHECKING:
+    from pipemode.launch.folds import CrossValidation
 
 
 def evaluate(
@@ -38,6 +41,20 @@ def evaluate(
     for verdict in score_model(Pipeline(model, job), data, data, folder, job=job, max_bad=max_bad):
         typer.echo(printable(verdict))
     typer.echo(f"open {folder / REPORT}")
+
+
+def evaluate_folds(validation: "CrossValidation", title: str) -> None:
+    """Each fold's model on what it held out, in one report."""
+    from pipemode.inference.evaluation.results import REPORT
+
+    with importing_tensorflow("scoring the folds"):
+        from pipemode.inference.evaluation.scoring import Fold, score_folds
+        from pipemode.inference.pipeline import Pipeline
+    folds = (Fold(one.out.name, Pipeline(one.model), one.test) for one in validation.folds)
+    typer.echo(f"\n{title}, each scored by the model that did not see it")
+    for verdict in score_folds(folds, title, locate(validation.out), max_bad=validation.max_bad):
+        typer.echo(printable(verdict))
+    typer.echo(f"report: {validation.out / REPORT}")
 
 
 def compare(

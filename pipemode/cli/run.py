@@ -17,6 +17,7 @@ from pipemode.launch import endings
 
 if TYPE_CHECKING:
     from local_pipe_emulator import JobResult
+    from pipemode.job.keys.schema import Job
 
 _GOING_ON = (
     "Run the job again to go on from its last checkpoint. If you change its code, or a setting "
@@ -76,6 +77,15 @@ def run(
     restart: Annotated[
         bool, typer.Option("--restart", help="Set the run in --out aside, and start afresh.")
     ] = False,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            min=2,
+            metavar="K",
+            help="Cross-validate: train K models, and score each recording of the job's channels "
+            "with the one that did not see it.",
+        ),
+    ] = None,
 ) -> None:
     """Train a job: as a process, in Docker, or on SageMaker."""
     from local_pipe_emulator import parse_fault
@@ -96,30 +106,51 @@ def run(
     job, folder = load_job(job_file, settings or ()), job_file.parent
     faults = [parse_fault(text) for text in fault or ()]
 
-    launch: JobLaunch
     if on == "sagemaker":
         from pipemode.launch.aws import placement, submit
 
         job = placement.with_settings(
             job, image=image, instance_count=hosts, role=role, region=region, s3_prefix=s3_prefix
         )
-        if out and not dry_run:
-            with logged(out):
-                return aws.run_on_sagemaker(job, folder, out, detach=detach, restart=restart)
-        launch = submit.dry_run(job, folder, out, aws.note, restart)
-    else:
-        image = (image or Placement.image) if on == "docker" else None
+    image = (image or Placement.image) if on == "docker" else None
+
+    def here(job: "Job", out: Path | None) -> LocalLaunch:
         launch = LocalLaunch(job, folder, hosts=hosts, image=image)
-        launch.out, launch.restart = out, restart
-        if out and not dry_run:
-            with logged(out):
-                return _report(launch.run(out, faults), out)
-    with launch.request() as request:
-        return typer.echo(json.dumps(request, indent=2))
+        launch.out, launch.restart = out, restart and not folds
+        return launch
+
+    def unsent(job: "Job", out: Path | None) -> JobLaunch:
+        if on == "sagemaker":
+            return submit.dry_run(job, folder, out, aws.note, restart)
+        return here(job, out)
+
+    if folds:
+        from pipemode.cli import folds as each
+
+        if out is None or dry_run:
+            return each.print_requests(job, folder, folds, unsent)
+        if on == "sagemaker":
+            return each.on_sagemaker(job, folder, folds, out, detach=detach, restart=restart)
+        return each.here(
+            job,
+            folder,
+            folds,
+            out,
+            here,
+            lambda launch, own: _report(launch.run(own, faults), own, out),
+            restart=restart,
+        )
+    if out is None or dry_run:
+        with unsent(job, out).request() as request:
+            return typer.echo(json.dumps(request, indent=2))
+    with logged(out):
+        if on == "sagemaker":
+            return aws.run_on_sagemaker(job, folder, out, detach=detach, restart=restart)
+        return _report(here(job, out).run(out, faults), out)
 
 
-def _report(result: "JobResult", out: Path) -> None:
-    """End the command as the job ended."""
+def _report(result: "JobResult", out: Path, given: Path | None = None) -> None:
+    """End the command as the job ended. For a fold's `out`, `given` is the command's own."""
     if result.status == "Failed":
         # The whole of it has just gone by in the log.
         cause = (result.failure_reason or "the job failed").partition("\n")[0]
@@ -132,7 +163,8 @@ def _report(result: "JobResult", out: Path) -> None:
     if result.status == "Stopped":
         if result.model:
             typer.echo(f"partial model: {result.model}")
-        typer.echo(f"stopped; run the job again with --out {shlex.quote(str(out))} to resume")
+        folder = shlex.quote(str(given or out))
+        typer.echo(f"stopped; run the job again with --out {folder} to resume")
         raise typer.Exit(130)
     typer.echo(f"model: {result.model}" if result.model else "the job left no model")
     if (report := out / "report.html").exists():

@@ -39,7 +39,7 @@ _MADE = ".made.json"
 _RECEIPT = "sagemaker.json"
 _RESULTS = (MODEL, OUTPUT, *SCORES)
 # The checkpoints go last: a restart that is cut short leaves them to guard the folder.
-_OF_A_RUN = (*_RESULTS, "tensorboard", JOB, LOG, HISTORY, _RECEIPT, RECORD, "checkpoints")
+OF_A_RUN = (*_RESULTS, "tensorboard", JOB, LOG, HISTORY, _RECEIPT, RECORD, "checkpoints")
 _WAIT_SECONDS = 5
 
 
@@ -91,17 +91,25 @@ def require_own_files(out: Path) -> None:
         )
 
 
+def holds_single_run(out: Path) -> bool:
+    return any((out / name).exists() for name in (MODEL, _RECEIPT, "checkpoints"))
+
+
 def begin_run(out: Path, job: Job, *, restart: bool) -> None:
     """Record the job, after setting the earlier run aside if that is asked for."""
-    with _claimed(out):
-        if restart and (aside := _set_aside(out, _OF_A_RUN)):
+    with claimed(out):
+        if restart and (aside := set_aside(out, OF_A_RUN)):
             print(f"the earlier run is in {aside}", flush=True)
-        yaml = YAML(typ="safe", pure=True)
-        yaml.version = (1, 1)  # Which quotes "yes" and "on", as a job file needs.
-        yaml.default_flow_style, yaml.representer.sort_base_mapping_type_on_output = None, False
-        with locate(out.absolute() / JOB).created() as file:
-            file.write(b"# Paths are relative to the folder of the job file that was run.\n")
-            yaml.dump(json.loads(job.model_dump_json(by_alias=True, exclude_unset=True)), file)
+        record_job(out, job)
+
+
+def record_job(out: Path, job: Job) -> None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.version = (1, 1)  # Which quotes "yes" and "on", as a job file needs.
+    yaml.default_flow_style, yaml.representer.sort_base_mapping_type_on_output = None, False
+    with locate(out.absolute() / JOB).created() as file:
+        file.write(b"# Paths are relative to the folder of the job file that was run.\n")
+        yaml.dump(json.loads(job.model_dump_json(by_alias=True, exclude_unset=True)), file)
 
 
 @contextmanager
@@ -118,7 +126,7 @@ def receiving(out: Path) -> Iterator[None]:
             outdated = [
                 n for n in _RESULTS if n not in arrived and n not in {*scores} - {*strangers}
             ]
-            if aside := _set_aside(out, outdated):
+            if aside := set_aside(out, outdated):
                 print(f"what was about the earlier model is in {aside}", flush=True)
             for name in scores:  # So that a full disk leaves no old scores beside the new model.
                 (out / name).unlink(missing_ok=True)
@@ -148,7 +156,7 @@ def _versions(out: Path) -> dict[str, Version | None]:
     return dict(zip(names, versions([locate(out / name) for name in names]), strict=True))
 
 
-def _set_aside(out: Path, names: Sequence[str]) -> Path | None:
+def set_aside(out: Path, names: Sequence[str]) -> Path | None:
     if not (names := [name for name in names if (out / name).exists()]):
         return None
     aside = next(p for n in count(1) if not (p := out / EARLIER / str(n)).exists())
@@ -174,7 +182,7 @@ def _members(archive: Path, names: Sequence[str]) -> dict[str, Iterator[bytes]]:
 
 
 @contextmanager
-def _claimed(out: Path) -> Iterator[None]:
+def claimed(out: Path) -> Iterator[None]:
     """A local job holds this lock while it runs, and a killed one until it is cleared away."""
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as stack:

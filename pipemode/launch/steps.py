@@ -3,7 +3,7 @@
 import json
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,7 @@ from pipemode.listings import weights
 from pipemode.prepare.check import check_memory, check_settings
 from pipemode.prepare.check.memory import Machine, instance_of
 from pipemode.prepare.recordings.channels import ChannelRecordings, not_held_out
-from pipemode.prepare.recordings.digests import FileDigests
+from pipemode.prepare.recordings.digests import FileDigests, md5
 from pipemode.prepare.recordings.marks import read_marks, written
 from pipemode.storage.aws import Clients
 from pipemode.storage.locations import locate
@@ -51,6 +51,10 @@ class JobLaunch(ABC):
         self.out: Path | None = None
         """Holds the run that this one goes on from, unless it is to `restart`."""
         self.restart = False
+        self.identity = ""
+        """Of the last request. It differs whenever the job, its code or its data does."""
+        self.on_begin: Callable[[], None] = lambda: None
+        """Called once nothing stands in the way of the run."""
 
     @contextmanager
     def request(self, *, checked: bool = True) -> Iterator[Request]:
@@ -82,12 +86,14 @@ class JobLaunch(ABC):
             footage = training_footage(self.job, self.location) if checked else {}
             placement = replace(placement, uris=uris)
             request = build_request(job, self.folder, placement, digests, footage)
+            self.identity = md5([json.dumps(request["HyperParameters"]).encode()])
             self.upload(request)
             yield request
 
     def begin(self, out: Path) -> None:
         """Record in `out` the run that the request is about to start."""
         begin_run(out, self.job, restart=self.restart)
+        self.on_begin()
         self.weights.record(out)
         self._files.save(out / DIGESTS)
 

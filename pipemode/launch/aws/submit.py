@@ -79,9 +79,15 @@ class Submission(Upload):
 
     out: Path
 
+    @property
+    def machines(self) -> str:
+        config = self.job.sagemaker
+        kind = f"{'spot ' * config.spot}{config.instance_type}"
+        return f"{config.instance_count} {kind} in {self.account.region}"
+
     def check(self) -> None:
         if self.earlier:
-            self._check_ended(self.earlier)
+            require_ended(self.out, self.earlier, self.account)
         self.out.mkdir(parents=True, exist_ok=True)
         super().check()
 
@@ -100,16 +106,17 @@ class Submission(Upload):
         if files or in_s3:
             self.log(f"the job goes on from the checkpoints in {remote}")
 
-    def _check_ended(self, earlier: Receipt) -> None:
-        if earlier.region != self.account.region:
-            cause = f"{self.out} belongs to a job in {earlier.region}, not {self.account.region}"
-            raise ConfigError(cause, "give another --out")
-        if TrainingJob(self.account, earlier.job).status() in RUNNING:
-            raise ConfigError(
-                f"{self.out} belongs to {earlier.job}, which is still running and billing",
-                f"follow it with 'pipemode attach {earlier.job}', stop it with 'pipemode stop "
-                f"{earlier.job}', or give another --out",
-            )
+
+def require_ended(out: Path, earlier: Receipt, account: Account) -> None:
+    if earlier.region != account.region:
+        cause = f"{out} belongs to a job in {earlier.region}, not {account.region}"
+        raise ConfigError(cause, "give another --out")
+    if TrainingJob(account, earlier.job).status() in RUNNING:
+        raise ConfigError(
+            f"{out} belongs to {earlier.job}, which is still running and billing",
+            f"follow it with 'pipemode attach {earlier.job}', stop it with 'pipemode stop "
+            f"{earlier.job}', or give another --out",
+        )
 
 
 def dry_run(job: Job, folder: Path, out: Path | None, warn: Log, restart: bool = False) -> DryRun:

@@ -22,12 +22,12 @@ class ChannelRecordings:
 
     @cached_property
     def trained(self) -> Marks:
-        return {} if self._divided_by_filters else self._train.marks
+        return {} if self.divided_by_filters else self._train.marks
 
     def shared(self) -> Iterator[tuple[str, list[str]]]:
         """Each channel that has samples of training, with the names of those that have any."""
         names = [name for name in self._job.channels if name != "train"]
-        for name in () if self._divided_by_filters else names:
+        for name in () if self.divided_by_filters else names:
             held = self._of(name)
             same, copies = held.same_files(self._train), held.copied_from(self.trained)
             if same or copies is not None or self._place(name) == self._place("train"):
@@ -38,7 +38,7 @@ class ChannelRecordings:
         return self._folder.resolve(self._job.channels[channel].location).text.rstrip("/")
 
     @property
-    def _divided_by_filters(self) -> bool:
+    def divided_by_filters(self) -> bool:
         """If each side has filters of its own, what is stored does not say which gets a sample."""
         sides = [{*step.channels} for step in self._job.transforms if step.filter and step.channels]
         return {"train"} in sides and {"validation"} in sides

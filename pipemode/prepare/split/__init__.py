@@ -56,8 +56,12 @@ def split_manifest(
     by: By = "sequence",
     sequence: str | None = None,
     seed: int = 0,
+    even: bool = False,
 ) -> Split:
-    """Each of `held` gets about its fraction of the samples. All keep the manifest's order."""
+    """Each of `held` gets about its fraction of the samples. All keep the manifest's order.
+
+    With `even` the parts are folds, which are all alike and of which none comes first.
+    """
     outs, fractions = [train, *(out for out, _ in held)], [fraction for _, fraction in held]
     _require_shares(fractions)
     protect_inputs(outs, data=[source.location])
@@ -72,7 +76,7 @@ def split_manifest(
     elif by == "line" and reader.sequence and not (groups.class_folders or reader.has_tracks):
         holes = f"--by line leaves holes in each {reader.sequence!r}"
         notes.append(f"warning: {holes}; make no windows from these parts")
-    deal = groups.dealer(fractions, seed)
+    deal = groups.dealer(fractions, seed, even)
 
     samples, labels = [0] * len(outs), [Counter[Label]() for _ in outs]
     with ExitStack() as stack:
@@ -177,10 +181,12 @@ class _Groups:
             return str(list(self._reader.labels(line, piece.frames))[:1])
         return piece.recording if self._by == "sequence" else piece.sequence
 
-    def dealer(self, fractions: Sequence[float], seed: int) -> Callable[[Line, Piece], Dealt]:
+    def dealer(
+        self, fractions: Sequence[float], seed: int, even: bool
+    ) -> Callable[[Line, Piece], Dealt]:
         self._require(1 + len(fractions))
         if self._whole:
-            self.sides = self._sides(dealing.shares(self._sizes.total(), fractions), seed)
+            self.sides = self._sides(dealing.shares(self._sizes.total(), fractions), seed, even)
             return lambda line, piece: iter([(self.sides[self._name(line, piece)], piece.frames)])
         draw, turns = random.Random(seed), {}
         for name, size in self._sizes.items():
@@ -195,12 +201,14 @@ class _Groups:
 
         return cut
 
-    def _sides(self, wanted: list[int], seed: int) -> dict[str, int]:
+    def _sides(self, wanted: list[int], seed: int, even: bool) -> dict[str, int]:
         classes = self._reader.class_attributes
         groups: dict[str, dict[Hashable, int]] = {
             name: {label: n for label, n in self._labels[name].items() if label[0] in classes}
             for name in self._sizes
         }
+        if even:
+            return dealing.evenly(self._sizes, groups, len(wanted), seed)
         if len(set[Hashable]().union(*groups.values())) > 1:
             # The size counts as one more class, which all have.
             sized = {name: counts | {None: self._sizes[name]} for name, counts in groups.items()}

@@ -77,6 +77,29 @@ def by_class(
     return sides
 
 
+def evenly(
+    sizes: Counter[str], groups: Mapping[str, Mapping[Hashable, int]], parts: int, seed: int
+) -> dict[str, int]:
+    """Each group's part, so that all have much the same size and the same share of each class.
+
+    The largest go first, each to the part that has least of what it brings.
+    """
+    totals: Counter[Hashable] = Counter()
+    for counts in groups.values():
+        totals.update(counts)
+    # The size is one more class, which counts as much as all the others together.
+    weights = {one: 1 / total**2 for one, total in totals.items()}
+    weights[None] = max(1, len(totals)) / sizes.total() ** 2
+    held: list[Counter[Hashable]] = [Counter() for _ in range(parts)]
+    sides = {}
+    for name in sorted(_shuffled(list(sizes), seed), key=lambda name: -sizes[name]):
+        brought = {**groups[name], None: sizes[name]}
+        had = [sum(n * part[one] * weights[one] for one, n in brought.items()) for part in held]
+        sides[name] = had.index(min(had))
+        held[sides[name]].update(brought)
+    return sides
+
+
 def _dealt(
     groups: Mapping[str, Mapping[Hashable, int]], holders: Counter[Hashable], wanted: Sequence[int]
 ) -> tuple[dict[str, int], list[Counter[Hashable]]]:
