@@ -13,6 +13,7 @@ from pipemode.job.classes import with_class_names
 from pipemode.job.clips import with_clips
 from pipemode.job.keys.keras_names import unknown_names
 from pipemode.job.keys.schema import Job
+from pipemode.job.saved.footage import Footage
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.footage import training_footage
@@ -39,6 +40,7 @@ from pipemode.storage.scratch import needing_scratch_space, scratch_folder
 log = logging.getLogger("pipemode")
 
 _MOST_NAMES = 100
+_SAME_RATE = 1.02
 
 
 class JobLaunch(ABC):
@@ -84,6 +86,8 @@ class JobLaunch(ABC):
             if checked:
                 digests["recordings"] = self._recordings(recipe, earlier, saved)
             footage = training_footage(self.job, self.location) if checked else {}
+            if job.window:
+                _warn_of_mixed_rates(footage)
             placement = replace(placement, uris=uris)
             request = build_request(job, self.folder, placement, digests, footage)
             self.identity = md5([json.dumps(request["HyperParameters"]).encode()])
@@ -132,3 +136,15 @@ class JobLaunch(ABC):
 
     def upload(self, request: Request) -> None:  # noqa: B027
         """Send what was staged. This comes last, so that nothing is sent for a refused job."""
+
+
+def _warn_of_mixed_rates(footage: Mapping[str, Footage]) -> None:
+    for name, seen in footage.items():
+        if seen.rates and max(seen.rates) > _SAME_RATE * min(seen.rates):
+            log.warning(
+                "warning: the recordings of %r run at %s frames a second, so windows span "
+                "different times; bring them to one rate with 'fps: N' on the video field, or with "
+                "manifest build --fps N",
+                name,
+                ", ".join(f"{rate:.4g}" for rate in sorted(seen.rates)),
+            )
