@@ -3,21 +3,26 @@
 import base64
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipemode.inference.evaluation.events import Timeline
 from pipemode.inference.evaluation.findings import Findings, Point
-from pipemode.inference.evaluation.pages.charts import Chart, Range, chart, number, span
+from pipemode.inference.evaluation.mistakes import Stretch
+from pipemode.inference.evaluation.pages.charts import Chart, Range, chart, span
 from pipemode.inference.evaluation.pages.rendering import render, score
+from pipemode.inference.evaluation.pages.timelines import in_lines, missed, when, whole
 from pipemode.inference.evaluation.results import History, read_history
+from pipemode.inference.evaluation.verdict import verdict
 from pipemode.inference.frames import NumberedFrame
 from pipemode.inference.pipeline import Pipeline
 from pipemode.job.keys.schema import Job
 from pipemode.prepare.preview.pictures import as_frames, thumbnail, visible
 
 _MOST_SEQUENCES = 5000
+_MOST_SEGMENTS = 40_000
 _MOST_IN_MATRIX = 20
 _MOST_TICKS = 8
 _PICTURE_SIZE = 240
@@ -40,6 +45,8 @@ def report(
     unscored: Sequence[str],
 ) -> bytes:
     job = pipeline.job
+    # Each fold has curves of its own, and `pipeline` is only the last.
+    history = {} if any(f.folds for f in scored) else read_history(pipeline.model.folder)
     return render(
         "report.html",
         job=job,
@@ -49,64 +56,90 @@ def report(
         unit="window" if job.window else "sample",
         targets=[_section(findings, job) for findings in scored],
         unscored=unscored,
-        curves=list(_curves(read_history(pipeline.model.folder))),
+        curves=list(_curves(history)),
     )
-
-
-def verdict(findings: Findings) -> str:
-    model, baseline = findings.scores
-    standing = findings.verdict(*findings.scores)
-    if findings.model.rises:
-        scores = findings.model.metrics(), findings.baseline.metrics()
-        said = f"It is right {model:.1%} of the time, and the constant {baseline:.1%}."
-        if standing != "better" and "balanced_accuracy" in scores[0]:
-            own, its = (each["balanced_accuracy"] for each in scores)
-            said += f" With every class counting equally, that is {own:.1%} and {its:.1%}."
-    elif not math.isfinite(model):
-        said = "Some of its predictions are not numbers."
-    else:
-        share = f" ({model / baseline:.0%} of it)" if baseline else ""
-        said = f"Its squared error is {number(model)}, against {number(baseline)}{share}."
-    return f"the model is {standing} than a constant. {said}"
 
 
 def _section(findings: Findings, job: Job) -> dict[str, Any]:
-    reading, headline = findings.reading, findings.model.headline
+    reading, (model, baseline) = findings.reading, findings.sides()
+    scores = {name: findings.scores_of(name) for name in findings.sequences}
     ranked = sorted(
-        findings.sequences.items(),
-        key=lambda item: np.nan_to_num(item[1].scores[0], nan=math.inf),
+        scores,
+        key=lambda name: np.nan_to_num(scores[name][0], nan=math.inf),
         reverse=not findings.model.rises,
     )
-    timelines = _Timelines(findings)
+    shown, mistakes = ranked[:_MOST_SEQUENCES], findings.mistakes
+    timelines = findings.events.timelines if findings.events else {}
+    banded = _banded({name: timelines[name] for name in shown if name in timelines})
+    labels = {s.label for name in banded for s in timelines[name].truth + timelines[name].predicted}
+    points = {} if timelines else {name: findings.sequences[name].timeline for name in shown}
+    lines = _LineCharts(findings)
     return {
         "name": reading.name,
-        "better": findings.verdict(*findings.scores) == "better",
+        "better": findings.standing == "better",
         "verdict": verdict(findings),
         "constant": reading.says(findings.constant),
-        "headline": headline,
-        "model": findings.model.metrics(),
-        "baseline": findings.baseline.metrics(),
-        "parts": findings.model.parts(),
+        "headline": findings.headline,
+        "model": model,
+        "baseline": baseline,
+        "intervals": findings.intervals(),
+        "folds": findings.folds,
+        "spread": findings.spread(),
+        "parts": findings.parts(),
         "matrix": _matrix(findings),
         "errors": None if findings.model.rises else _error_plot(findings),
+        "has_events": bool(timelines),
+        "classes": {label: reading.names[label] for label in sorted(labels)},
+        "names": reading.names,
         "sequence_count": len(ranked),
-        "wins": sum(findings.beats(*sequence.scores) for _, sequence in ranked),
-        "thinned": any(sequence.timeline.step > 1 for _, sequence in ranked),
+        "wins": sum(findings.beats(*pair) for pair in scores.values()),
+        "thinned": any(each.step > 1 for each in points.values()),
+        "undrawn": len(timelines.keys() & shown) - len(banded),
         "sequences": [
             {
                 "name": name,
-                "windows": sequence.windows,
-                "scores": [score(value, headline) for value in sequence.scores],
-                "better": findings.beats(*sequence.scores),
-                "charts": list(timelines.of(sequence.timeline.items)),
+                "windows": findings.sequences[name].windows,
+                "scores": [score(value, findings.headline) for value in scores[name]],
+                "better": findings.beats(*scores[name]),
+                "charts": list(lines.of(points[name].items)) if points else [],
+                "bands": banded.get(name),
             }
-            for name, sequence in ranked[:_MOST_SEQUENCES]
+            for name in shown
         ],
-        "worst": [(case, list(_pictures(case.frame, job))) for case in findings.worst],
+        "commonest": [(total, *_filmed(each, job)) for total, each in mistakes.commonest()],
+        "stretches": [(None, *_filmed(each, job)) for each in mistakes.worst],
+        "worst": [(c, list(_pictures(c.frame, job))) for c in findings.worst if not timelines],
     }
 
 
-class _Timelines:
+def _banded(timelines: Mapping[str, Timeline]) -> dict[str, dict[str, Any]]:
+    """The first of them, as many as a page has room for."""
+    drawn, room = {}, _MOST_SEGMENTS
+    for name, timeline in timelines.items():
+        if room <= 0:
+            break
+        room -= len(timeline.truth) + len(timeline.predicted) + len(timeline.unknown)
+        drawn[name] = {
+            "timed": timeline.timed,
+            "whole": whole(timeline),
+            "lines": in_lines(timeline),
+            "missed": missed(timeline),
+        }
+    return drawn
+
+
+def _filmed(stretch: Stretch, job: Job) -> tuple[Stretch, str, list[tuple[NumberedFrame, str]]]:
+    """With its time, and its frames as the first camera saw them."""
+    first, last = stretch.frames[0], stretch.last
+    if first.time is None or last.time is None:
+        time = when(first.number, last.number + 1, timed=False)
+    else:
+        time = when(first.time, last.time, timed=True)
+    pictures = ((frame, next(_pictures(frame, job), "")) for frame in stretch.frames)
+    return stretch, time, [(frame, picture) for frame, picture in pictures if picture]
+
+
+class _LineCharts:
     """All of a target's sequences are drawn to one scale."""
 
     def __init__(self, findings: Findings) -> None:
