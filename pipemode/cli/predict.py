@@ -87,7 +87,8 @@ def predict(
         options.refuse("--on sagemaker", hosts=hosts, attach=attach, dry_run=dry_run, **settings)
         with importing_tensorflow("predict"):
             from pipemode.inference.pipeline import Pipeline
-        for line in write_predictions(Pipeline(model, job), data, out, video, max_bad, events):
+        pipeline = Pipeline(model, job, keep_labels=bool(video))
+        for line in write_predictions(pipeline, data, out, video, max_bad, events):
             typer.echo(line)
     else:
         from pipemode.cli.batch import predict_on_sagemaker

@@ -19,9 +19,14 @@ from pipemode.prepare.manifest.attributes import usual_sequence
 
 
 class InputAttributes:
-    """`fields` are all of the job's. With `labelled`, the data must hold the targets too."""
+    """`fields` are all of the job's. With `labelled`, the data must hold the targets too.
 
-    def __init__(self, job: Job, fields: Mapping[str, Field], *, labelled: bool) -> None:
+    With `keep_labels` it may, and those that are no files are read where it does.
+    """
+
+    def __init__(
+        self, job: Job, fields: Mapping[str, Field], *, labelled: bool, keep_labels: bool = False
+    ) -> None:
         self._job = job
         self._sequence = job.window.sequence if job.window else None
         self.gzip = any(channel.gzip for channel in job.channels.values())
@@ -31,7 +36,10 @@ class InputAttributes:
             key: spec for name, field in fields.items() for key, spec in field.specs(name).items()
         }
         used = {*job.input_names, *(job.target_names if labelled else ())}
-        read = set(used)
+        stored = (name for name in job.target_names if keep_labels and name in fields.keys() - used)
+        self.labels = {name for name in stored if not _is_file(name, fields[name])}
+        """Those that are read only to be shown."""
+        read = used | self.labels
         if self._sequence not in fields:
             read.add(self._sequence or "")
         if job.transforms_of(PREPARED_AS):  # They may read anything.

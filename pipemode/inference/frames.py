@@ -61,10 +61,13 @@ class NumberedFrame(Sample):
 class FrameReader:
     """Reads data as the model's job did, with its code in `folder`. Threads may share it."""
 
-    def __init__(self, description: Description, folder: Path, *, labelled: bool) -> None:
+    def __init__(
+        self, description: Description, folder: Path, *, labelled: bool, keep_labels: bool = False
+    ) -> None:
         job = self._job = description.job
         fields = {name: config.build() for name, config in job.fields.items()}
-        wanted = self.attributes = InputAttributes(job, fields, labelled=labelled)
+        wanted = InputAttributes(job, fields, labelled=labelled, keep_labels=keep_labels)
+        self.attributes, self.windowed = wanted, bool(job.window)
         self._footage = footage_fields(wanted.fields, description, gzip=wanted.gzip)
         pictures = (self._footage[name] for name in wanted.pictures if name not in job.target_names)
         first = next(pictures, self._footage[wanted.pictures[0]] if wanted.pictures else None)
@@ -94,14 +97,18 @@ class FrameReader:
         share: HostShare = ALONE,
         stop: threading.Event | None = None,
         classes: Numberings | None = None,
+        of_labels: Numberings | None = None,
     ) -> Generator[NumberedFrame, None, None]:
         """Every frame in order, with those that are filtered out or, up to `max_bad`, bad.
 
         The work is done on other threads if there is a `stop` to end them, and otherwise on this.
-        `classes` are what the data's class numbers stand for.
+        `classes` are what the data's class numbers stand for, and `of_labels` is the same for the
+        labels that are only to be shown. Without it those are not read.
         """
         needed = {n: names for n, names in (classes or {}).items() if n not in self._optional}
-        fields = self._job.matching(self.fields, needed)
+        fields = self._job.matching(self.fields, {**needed, **(of_labels or {})})
+        if of_labels is None:
+            fields = {n: field for n, field in fields.items() if n not in self.attributes.labels}
         # A pack holds only the frames that its job's `fps` keeps.
         if every_frame := not (self._labelled or data.packed):
             fields = fields | {n: replace(f, every_frame=True) for n, f in self._footage.items()}
@@ -139,6 +146,13 @@ class FrameReader:
                     place=sample.place(),
                 ) from None
         return values
+
+    def label(self, frame: NumberedFrame, name: str) -> Any:
+        """That which training would have had for a target, or None if the frame does not tell."""
+        # A transform may have made it from a stand-in.
+        stand_ins = place_of(frame).absent - {self._job.window and self._job.window.sequence}
+        known = name in frame.names() and not stand_ins and self.after.only_filter
+        return frame.get(name) if known else None
 
     def whole_pictures(self, stored: Mapping[str, Any]) -> Generator[WholePicture, None, None]:
         """The frames of a stored sample's first picture."""

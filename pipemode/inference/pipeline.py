@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.errors import SampleError
+from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.renumbering import Numberings
 from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
@@ -56,11 +56,16 @@ class Scored(NamedTuple):
 class Pipeline:
     """Threads may share it."""
 
-    def __init__(self, model: Named, job: Named | None = None) -> None:
+    def __init__(
+        self, model: Named, job: Named | None = None, *, keep_labels: bool = False
+    ) -> None:
+        """With `keep_labels`, the frames of `frames_and_rows` hold any labels that they have."""
         self.model = Model(located(model, None), job)
         self.description, self.job = self.model.description, self.model.job
         self.targets = targets_of(self.description, self.model.outputs)
-        self.reader = FrameReader(self.description, self.model.code, labelled=False)
+        self.reader = FrameReader(
+            self.description, self.model.code, labelled=False, keep_labels=keep_labels
+        )
         self.attributes = self.reader.attributes
         self.runner = ModelRunner(self.model, self.reader)
         self.shape = self.job.window.shape if self.job.window else WindowShape()
@@ -181,15 +186,27 @@ class Pipeline:
         """Frames are prepared on other threads, a batch ahead of the model."""
         if max_bad is None:
             max_bad = max(channel.max_bad for channel in self.job.channels.values())
-        frames = reader.frames(data, max_bad, share, stop := Stop(), self._classes(data, reader))
+        classes = self._classes(data, reader.attributes.required)
+        of_labels = self._label_classes(data, reader)
+        frames = reader.frames(data, max_bad, share, stop := Stop(), classes, of_labels)
         with closing(Ahead(frames, self.runner.at_once, stop, "pipemode-predict")) as ahead:
             yield ahead
 
-    def _classes(self, data: DataListing, reader: FrameReader) -> Numberings:
+    def _label_classes(self, data: DataListing, reader: FrameReader) -> Numberings | None:
+        """Of labels that are only shown. None if they are not the model's, which stops nothing."""
+        labels = {name: reader.fields[name] for name in reader.attributes.labels}
+        try:
+            found = self._classes(data, labels)
+            self.job.matching(labels, found)
+        except ConfigError:
+            return None
+        return {name: found[name] for name in labels if name in found}
+
+    def _classes(self, data: DataListing, among: Container[str]) -> Numberings:
         """What the data's class numbers stand for. Only the test channel has no location."""
         if data.location is None:
             return self.job.channels["test"].classes if "test" in self.job.channels else {}
-        fields = class_fields(self.job, reader.attributes.required)
+        fields = class_fields(self.job, among)
         if fields and (data.location / INDEX).exists():
             return pack_numberings(data.location)
         if fields and data.location.exists() and listing.is_manifest(data.location):

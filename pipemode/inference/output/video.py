@@ -1,59 +1,87 @@
 """`--video`: the frames as they are stored, each above a panel with its predictions."""
 
-import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
-from functools import cache
 from itertools import groupby
 from typing import Any
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from pipemode.errors import ConfigError, SampleError
-from pipemode.inference.footage import WholePicture
+from pipemode.inference.footage import FootageField, WholePicture
 from pipemode.inference.frames import FrameReader, NumberedFrame
+from pipemode.inference.output.panel import Moment, Panel, with_bands
 from pipemode.inference.rate import timing
-from pipemode.inference.targets import SKIPPED, Row, TargetColumns
+from pipemode.inference.targets import MOST_VALUES, Row, TargetColumns
 from pipemode.listings.tracks import read_track
 from pipemode.prepare.preview.pictures import visible
 from pipemode.storage.locations import Location
 from pipemode.stream.drops import place_of
-from pipemode.wording import printable
+from pipemode.stream.sources.listed import provenance_of
 
 _WIDTHS, _MOST_HEIGHT = (640, 1280), 720
-_LINE, _MARGIN, _TEXT = 34, 12, 18
-_HISTORY = 120
 _IMAGES_RATE = 20
 """For pictures that do not say how fast they were taken."""
 _TICK = Fraction(1, 60_000)
 """It divides the usual rates, and MPEG-4 takes none finer than 1/65,535."""
 _BAD = WholePicture(None)
-_BACK, _DIM, _BRIGHT = (24, 24, 28), (150, 150, 160), (240, 240, 240)
-_COLOURS = ((86, 180, 233), (230, 159, 0), (0, 190, 140), (240, 228, 66))
+_CROP = (255, 225, 0)
 
 
 def drawn(
     rows: Iterable[tuple[NumberedFrame, Row]], film: "PredictionVideo", reader: FrameReader
 ) -> Iterator[Row]:
     """Pass the rows on, adding each to `film`. A clip's one row is shown on all of its frames."""
-    for stored, group in groupby(rows, lambda pair: pair[0].provenance):
+    clips, footage = reader.attributes.takes_clips, reader.fields[reader.attributes.pictures[0]]
+    assert isinstance(footage, FootageField)
+    moments = with_bands(_moments(rows, film.targets, reader), () if clips else film.targets)
+    for stored, group in groupby(moments, lambda moment: provenance_of(moment.place)):
         pictures, picture, taken = _pictures(stored.values or {}, reader), _BAD, 0
         first = _first_frame(stored.values or {})
-        for frame, row in group:
-            place = place_of(frame)
-            if reader.attributes.takes_clips:
-                film.add(row, pictures, row["source"])
+        for moment in group:
+            row, place = moment.row, moment.place
+            if clips:
+                film.add(moment, pictures, row["source"], footage)
             else:
                 number = place.part if place.source_frame is None else place.source_frame - first
                 while taken <= number:
                     picture, taken = next(pictures, _BAD), taken + 1
                 timed = WholePicture(picture.pixels, *timing(place))
-                film.add(row, [timed], f"frame {row['frame']:,} of {row['sequence']}")
+                when = "" if timed.time is None else f"{timed.time:,.2f} s, "
+                film.add(
+                    moment, [timed], f"{when}frame {row['frame']:,} of {row['sequence']}", footage
+                )
             yield row
+
+
+def _moments(
+    rows: Iterable[tuple[NumberedFrame, Row]], targets: Sequence[TargetColumns], reader: FrameReader
+) -> Iterator[Moment]:
+    """A frame that the model's rate passes by keeps the last one's labels, as it does its row."""
+    truth: dict[str, Any] = {}
+    segment = None
+    for frame, row in rows:
+        if not frame.between:
+            labels = {t.name: _known(t, reader.label(frame, t.name)) for t in targets}
+            truth = {name: label for name, label in labels.items() if label is not None}
+        # Without a window or a clock, nothing says that one sample follows another.
+        follows = abs(frame.segment) == segment and (reader.windowed or frame.time is not None)
+        yield Moment(row, place_of(frame), truth, follows)
+        segment = abs(frame.segment)
+
+
+def _known(target: TargetColumns, label: Any) -> Any:
+    """As numbers, or None if it is missing, too large to show, or no class of the model's."""
+    label = np.asarray(label)
+    if label.dtype.kind not in "biuf" or label.size > MOST_VALUES:
+        return None
+    if target.kind == "class" and (label >= target.class_count).any():
+        return None
+    missing = label < 0 if target.missing and label.dtype.kind == "i" else np.isnan(label)
+    return None if missing.all() else np.where(missing, np.nan, label).tolist()
 
 
 def _first_frame(stored: Mapping[str, Any]) -> int:
@@ -82,31 +110,29 @@ def filming(out: Location, targets: Sequence[TargetColumns]) -> Iterator["Predic
 
 class PredictionVideo:
     def __init__(self, container: Any, targets: Sequence[TargetColumns]) -> None:
-        self._container, self._targets = container, targets
+        self._container, self.targets, self._panel = container, targets, Panel(targets)
         self._shift = self._time = self._next = 0.0
         """What is added to a frame's own time; when the last frame came; when the next is due."""
         self._stream: Any = None
         self._size = (0, 0)
-        self._recent: deque[Row] = deque(maxlen=_HISTORY)
 
-    def add(self, row: Row, pictures: Iterable[WholePicture], title: str) -> None:
+    def add(
+        self, moment: Moment, pictures: Iterable[WholePicture], title: str, footage: FootageField
+    ) -> None:
         """Frames keep their own times, and each sequence follows straight on from the last."""
-        if starts := not row["frame"]:
-            self._recent.clear()
-        self._recent.append(row)
-        panel = None
+        starts, panel = not moment.row["frame"], None
         for pixels, time, rate in pictures:
             picture = Image.new("RGB", (4, 3)) if pixels is None else _visible(pixels)
             rate = rate or _IMAGES_RATE
             if self._stream is None:
-                self._begin(picture, rate)
+                self._begin(picture, rate, self._panel.height(moment))
             elif time is not None and (starts or time + self._shift <= self._time + _TICK):
                 self._shift = self._next - time
             self._time = self._next if time is None else time + self._shift
-            self._next, starts = self._time + max(1 / rate, 2 * _TICK), False
-            panel = panel or self._panel(row, title)
+            self._next, starts = self._time + max(1 / rate, 2.0 * _TICK), False
+            panel = panel or self._panel.drawn(moment, title, self._size[0])
             canvas = Image.new("RGB", (self._stream.width, self._stream.height))
-            canvas.paste(ImageOps.pad(picture, self._size, Image.Resampling.BILINEAR))
+            canvas.paste(_fitted(picture, self._size, None if pixels is None else footage))
             canvas.paste(panel, (0, self._size[1]))
             frame = av.VideoFrame.from_image(canvas)
             frame.pts, frame.time_base = round(self._time / _TICK), _TICK
@@ -123,7 +149,7 @@ class PredictionVideo:
             packet.duration = round((self._next - self._time) / packet.time_base)
             self._container.mux(packet)
 
-    def _begin(self, first: Image.Image, rate: float) -> None:
+    def _begin(self, first: Image.Image, rate: float, below: int) -> None:
         """The first frame settles the size. H.264 needs even sides."""
         width = min(max(first.width, _WIDTHS[0]), _WIDTHS[1]) // 2 * 2
         height = max(1, min(first.height * width // first.width, _MOST_HEIGHT) // 2) * 2
@@ -136,29 +162,22 @@ class PredictionVideo:
         )
         self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._stream.width = width
-        self._stream.height = height + _LINE * (1 + len(self._targets))
+        self._stream.height = height + below
 
-    def _panel(self, row: Row, title: str) -> Image.Image:
-        width = self._size[0]
-        panel = Image.new("RGB", (width, self._stream.height - self._size[1]), _BACK)
-        draw, middle = ImageDraw.Draw(panel), width * 11 // 20
-        title += f": {row[SKIPPED]}" if SKIPPED in row else ""
-        _write(draw, title, 0, width, _DIM)
-        for line, target in enumerate(self._targets, 1):
-            value, chances = (row.get(name) for name in [*target.columns, ""][:2])
-            box = (middle, line * _LINE + 3, width - _MARGIN, (line + 1) * _LINE - 6)
-            if isinstance(chances, Mapping) and value is not None:
-                names = value if isinstance(value, list) else [str(value)]
-                # That of the least likely class shown or, with none, of the likeliest being absent.
-                chance = min(map(chances.__getitem__, names), default=1 - max(chances.values()))
-                said = ", ".join(names) or target.background or "nothing"
-                _write(draw, f"{target.name}: {said} ({chance:.0%})", line, middle, _BRIGHT)
-                draw.rectangle(box, outline=_DIM)
-                draw.rectangle((*box[:2], middle + chance * (box[2] - middle), box[3]), _COLOURS[0])
-            else:
-                _write(draw, f"{target.name}: {_in_words(value)}", line, middle, _BRIGHT)
-                _plot(draw, [_numbers(earlier[target.column]) for earlier in self._recent], box)
-        return panel
+
+def _fitted(
+    picture: Image.Image, size: tuple[int, int], footage: FootageField | None
+) -> Image.Image:
+    """With a line round the crop, which is in pixels of the size that the model learnt from."""
+    stored = picture.height, picture.width
+    picture = ImageOps.contain(picture, size, Image.Resampling.BILINEAR)
+    if footage and (crop := getattr(footage.field, "crop", None)):
+        learnt = footage.learnt.size_for(stored)
+        scale = np.divide((picture.height, picture.width), learnt.size if learnt else stored)
+        top, left, height, width = np.tile(scale, 2) * crop
+        box = (left, top, left + max(width - 1, 0), top + max(height - 1, 0))
+        ImageDraw.Draw(picture).rectangle(box, outline=_CROP, width=3)
+    return ImageOps.pad(picture, size, Image.Resampling.BILINEAR)
 
 
 def _visible(pixels: Any) -> Image.Image:
@@ -166,54 +185,3 @@ def _visible(pixels: Any) -> Image.Image:
     pixels = np.atleast_3d(pixels)
     pixels = pixels if pixels.shape[2] == 3 else pixels[..., 0]
     return Image.fromarray(visible(pixels, indices=False)).convert("RGB")
-
-
-def _numbers(value: Any) -> list[float]:
-    """As many as have a colour. A large array has none."""
-    flat: Any = np.ravel(value) if isinstance(value, list | int | float) else []
-    return [float(number) for number in flat[: len(_COLOURS)]]
-
-
-def _in_words(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return f"an array of shape {value.shape}"
-    words = "  ".join(f"{n:+.3f}" if abs(n) < 1e4 else f"{n:+.3g}" for n in _numbers(value))
-    return (words + " ..." * (np.size(value) > len(_COLOURS))) or "none"
-
-
-def _plot(draw: ImageDraw.ImageDraw, history: list[list[float]], box: tuple[int, ...]) -> None:
-    """The latest values, with the newest at the right, and a line at zero if that is among them."""
-    known = [number for numbers in history for number in numbers if math.isfinite(number)]
-    if not known:
-        return
-    left, top, right, bottom = box
-    low, spread = min(known), max(known) - min(known)
-
-    def height(number: float) -> float:
-        return bottom - (bottom - top) * ((number - low) / spread if spread else 0.5)
-
-    if low < 0 < low + spread:
-        draw.line((left, height(0), right, height(0)), (70, 70, 78))
-    for part, colour in enumerate(_COLOURS):
-        points = [
-            (right - age * (right - left) / _HISTORY, height(numbers[part]))
-            for age, numbers in enumerate(reversed(history))
-            if part < len(numbers) and math.isfinite(numbers[part])
-        ]
-        if len(points) > 1:
-            draw.line(points, colour, 2)
-
-
-def _write(draw: ImageDraw.ImageDraw, text: str, line: int, right: int, colour: Any) -> None:
-    text = printable(text)[:150]
-    while draw.textlength(text, _font()) > right - 2 * _MARGIN:
-        text = text[:-7] + "..."
-    draw.text((_MARGIN, line * _LINE + _LINE // 2), text, colour, _font(), "lm")
-
-
-@cache
-def _font() -> Any:
-    try:
-        return ImageFont.truetype("DejaVuSans.ttf", _TEXT)
-    except OSError:  # Pillow's own font has little beyond ASCII.
-        return ImageFont.load_default(_TEXT)
