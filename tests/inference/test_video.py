@@ -86,4 +86,6 @@ def test_the_bands_of_a_long_recording_are_its_segments(kind):
     assert [moment.bands["y"].labels_at(moment.at) for moment in shown] == [
         [s.label for s in segments if s.start <= at < s.end] for at in range(len(truth))
     ]
-    assert {Panel([target]).drawn(each, "", 640).size for each in shown[::99]} == {(640, 128)}
+    panel, skipped = Panel([target]), dict.fromkeys(target.columns) | {"skipped": "it is bad"}
+    shown = [*shown[::99], shown[5]._replace(row=shown[5].row | skipped)]
+    assert {panel.drawn(each, "", 640).size for each in shown} == {(640, 128)}

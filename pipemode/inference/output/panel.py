@@ -150,7 +150,7 @@ class Panel:
         for target in self._targets:
             middle = width * 11 // 20
             left, right = (0, top, middle, top + _LINE), (middle, top, width, top + _LINE)
-            if isinstance(moment.row[target.columns[-1]], Mapping):
+            if target.classes and isinstance(moment.row[target.columns[1]], Mapping | None):
                 _classes(draw, target, moment, left, right)
             else:
                 self._numbers(draw, target, left, right)
