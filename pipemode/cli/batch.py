@@ -10,12 +10,15 @@ import typer
 
 from pipemode.cli import aws
 from pipemode.inference.events.files import EventFiles
+from pipemode.inference.events.recording import require_segments
+from pipemode.job.saved.description import DESCRIPTION, read_description
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.archive import model_archive
 from pipemode.launch.hosting.batch import batch_request, collect
 from pipemode.launch.hosting.destination import Destination, read_settings
-from pipemode.storage.locations import locate
+from pipemode.storage.locations import Location, locate
+from pipemode.storage.model_folder import model_folder
 from pipemode.storage.scratch import scratch_folder
 from pipemode.stream.sources.seekable.base import located
 
@@ -56,6 +59,8 @@ def predict_on_sagemaker(
             model_archive(locate(model, account), job_file) as archive,
             scratch_folder() as scratch,
         ):
+            if any(event_files.values()):
+                _require_segments(archive)
             source = locate(located(data, None).text, account)
             request = batch_request(name, archive, source, max_bad, destination, scratch)
             if dry_run:
@@ -72,3 +77,10 @@ def predict_on_sagemaker(
         events = EventFiles(data, **event_files, aws=job.account)
         arrays = collect(job, locate(located(out, None).text, job.account), events, typer.echo)
     return typer.echo("\n".join([*(f"wrote {file}" for file in (out, *arrays)), *events.write()]))
+
+
+def _require_segments(archive: Location) -> None:
+    """Before an instance bills for the rows."""
+    with model_folder(archive, DESCRIPTION.__eq__) as folder:
+        if (description := read_description(folder)) and description.targets:
+            require_segments(description.targets.values())

@@ -196,6 +196,12 @@ def test_a_dry_run_or_a_mistake_uploads_nothing(pair, data, there, s3, bucket, t
     job.write_text(job.read_text() + "sagemaker: {network_isolation: true}\n")
     with pytest.raises(ConfigError, match="network_isolation"):
         pipemode(*words, *there, "--job", job)
+    numbers = pair.variant(tmp_path / "numbers")
+    described = json.loads((numbers / "pipemode.json").read_text())
+    del described["targets"]["surface"]
+    (numbers / "pipemode.json").write_text(json.dumps(described))
+    with pytest.raises(ConfigError, match="no segments"):
+        pipemode("predict", numbers, *words[2:], *there, "--segments", tmp_path / "s.csv")
     assert "Contents" not in s3.list_objects_v2(Bucket=bucket)
 
 

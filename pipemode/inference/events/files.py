@@ -35,6 +35,7 @@ class EventFiles:
         self._data = place(data)
         self._segments, self._totals = (place(n) if n else None for n in (segments, summary))
         self.places = list(filter(None, [self._segments, self._totals]))
+        self._typed = segments or "", summary or ""
         self._format = suffix(segments) if segments else "csv"
         self._targets: list[TargetColumns] = []
         self._recordings: dict[str, Recording] = {}
@@ -69,12 +70,19 @@ class EventFiles:
         recordings, targets = list(self._recordings.values()), self._targets
         lines = summary.lines(recordings, targets)
         if self._segments:
-            where = self._write_segments(recordings, self._segments)
+            where = self._typed[0]
+            if self._format == "csv":
+                _write_table(formats.table(recordings, len(targets) > 1), self._segments)
+            elif len(recordings) == 1:
+                self._write_document(recordings[0], self._segments)
+            else:
+                self._write_documents(recordings, _folder_for(self._segments))
+                where = f"{stem(where)}/, in a file for each recording"
             count = sum(len(found) for each in recordings for found in each.segments.values())
             lines.append(f"wrote {plural(count, 'segment')} to {where}")
         if self._totals:
             _write_table(summary.table(recordings, targets), self._totals)
-            lines.append(f"wrote the totals of each recording to {self._totals}")
+            lines.append(f"wrote the totals of each recording to {self._typed[1]}")
         return lines
 
     def _watched(
@@ -96,18 +104,10 @@ class EventFiles:
         if recording:
             recording.finish()
 
-    def _write_segments(self, recordings: list[Recording], place: Location) -> str:
-        if self._format == "csv":
-            _write_table(formats.table(recordings, len(self._targets) > 1), place)
-            return str(place)
-        if len(recordings) == 1:
-            self._write_document(recordings[0], place)
-            return str(place)
-        folder = _folder_for(place)
+    def _write_documents(self, recordings: list[Recording], folder: Location) -> None:
         for each, name in zip(recordings, _file_names(recordings), strict=True):
             if each.frames:
                 self._write_document(each, folder / f"{name}.{self._format}")
-        return f"{folder}/, in a file for each recording"
 
     def _write_document(self, recording: Recording, place: Location) -> None:
         with place.created() as file:

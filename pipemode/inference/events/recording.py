@@ -13,6 +13,7 @@ from pipemode.errors import ConfigError
 from pipemode.inference.targets import HeldRow, Row, TargetColumns, time_column
 from pipemode.job.segments.runs import Segment
 from pipemode.job.segments.segmenter import Segmenter, has_segments
+from pipemode.job.targets import TargetSpec
 
 MOST_STRETCHES = 5
 _STRETCH_FRAMES = 25
@@ -31,8 +32,8 @@ def with_segments(targets: Iterable[TargetColumns]) -> list[TargetColumns]:
     return list(filter(has_segments, targets))
 
 
-def require_segments(targets: Iterable[TargetColumns]) -> None:
-    if not with_segments(targets):
+def require_segments(targets: Iterable[TargetSpec]) -> None:
+    if not any(map(has_segments, targets)):
         cause = "the model gives a frame no class, so it has no segments"
         raise ConfigError(cause, "use its rows, or train on a target of type class")
 
