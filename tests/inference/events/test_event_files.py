@@ -114,6 +114,13 @@ def test_whole_seconds_that_a_spreadsheet_saved_are_not_taken_for_frames(tmp_pat
     assert built(tmp_path, tmp_path / "s.csv") == {"a.mp4": [NAMES[int(at)] for at in "001100"]}
 
 
+def test_a_corrected_table_may_have_a_title_notes_and_other_rows(folder):
+    text = "Checked\nLabel,Sequence,Start,End,Confidence,Notes\n,a.mp4,0,0.1,0.9,wrong\n"
+    (folder / "s.csv").write_text(text + "walk,a.mp4,0.1,0.2,,added\n")
+    found = built(folder, folder / "s.csv", options=["--drop-unlabelled"])
+    assert found == {"a.mp4": [NAMES[int(at)] for at in "0001110000000"]}
+
+
 def test_a_document_finds_its_video_and_its_corrections_are_never_replaced(folder):
     for _ in range(2):
         write(folder, rows("day 2/b.mp4", sure("0222210")), "out/b.eaf")
