@@ -31,10 +31,10 @@ def pack(folders: Mapping[str, Path], archive: Path, notify: Notify) -> bool:
                 )
     if not chosen:
         return False
-    # Weights hardly compress, so a higher level would only take longer.
+    # Weights hardly compress, and even the lowest level takes seconds over a pretrained encoder.
     with (
         written_whole(archive, archive.name) as file,
-        tarfile.open(file, "w:gz", compresslevel=1) as tar,
+        tarfile.open(file, "w:gz", compresslevel=0) as tar,
     ):
         for name, (_, path) in chosen.items():
             tar.add(path, name, recursive=False)
