@@ -111,8 +111,8 @@ class Pipeline:
         """Of a stream only the source is read, since the model's own transforms are applied.
 
         `max_bad` is by default a stream's own, or else 0. `skipped` is told of each frame that is
-        bad or filtered out. `each_row` is told of the answer that `rows` has for each other frame,
-        or of None, since training's windows may pass some frames by.
+        bad or filtered out. `each_row` is told of the answer that `rows` has for each frame, or of
+        None, since training's windows may pass some frames by.
         """
         reader, runner = self._labelled
         if isinstance(data, Stream):
@@ -122,15 +122,15 @@ class Pipeline:
         else:
             listed = listing.of_path(data, reader.attributes)
         with self._read(listed, reader, max_bad or 0, ALONE) as frames:
-            kept = _kept(frames, skipped)
             if each_row is None:
-                yield from map(self._scored, runner.over(kept, self.shape))
+                yield from map(self._scored, runner.over(_kept(frames, skipped), self.shape))
                 return
 
             def told() -> Iterator[_Answered]:
-                for frame, answers in self._with_answers(kept, runner):
-                    each_row(self._scored(*answers[0]) if answers else None)
-                    yield frame, answers
+                for frame, answers in self._with_answers(frames, runner):
+                    if not frame.between:
+                        each_row(self._scored(*answers[0]) if answers else None)
+                    yield from ((kept, answers) for kept in _kept([frame], skipped))
 
             if not self.job.window or (self.shape.pad and self.shape.shift == 1):
                 windows = (answer for _, answers in told() for answer, _ in answers)

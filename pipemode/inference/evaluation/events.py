@@ -9,6 +9,7 @@ import numpy as np
 
 from pipemode.inference.evaluation.resampling import Array, Measure, Metrics, Sums, share
 from pipemode.inference.frames import NumberedFrame
+from pipemode.inference.playhead import Playhead
 from pipemode.job.segments.runs import Segment
 from pipemode.job.segments.scores import OVERLAPS, edit_score, f1, outside, overlaps
 from pipemode.job.segments.segmenter import Segmenter, background_of
@@ -73,12 +74,15 @@ class _Recording:
 
     group: int
     in_pieces: bool
+    playhead: Playhead | None = None
     truth: list[Segment] = field(default_factory=list)
     predicted: list[Segment] = field(default_factory=list)
     constant: list[Segment] = field(default_factory=list)
     unknown: list[Segment] = field(default_factory=list)
-    times: dict[float, float] = field(default_factory=dict)
-    """The time of each frame at which a segment or a run of frames starts or ends, or NaN."""
+    starts: dict[float, float] = field(default_factory=dict)
+    """The time of each frame at which a segment or a run of frames starts, or NaN."""
+    ends: dict[float, float] = field(default_factory=dict)
+    """And where they end. At a hole, that is sooner than the next frame starts."""
 
 
 class Events:
@@ -94,16 +98,26 @@ class Events:
         """Whether some recording has more to find than one label for all of it."""
         self._recordings: dict[str, _Recording] = {}
         self._run: _Run | None = None
+        self._place: tuple[str, int] | None = None
+        """The latest frame's recording, and its piece of it."""
 
     def add(
         self, frame: NumberedFrame, truth: Array, chances: Array, target: TargetSpec, group: int
     ) -> None:
-        if self._run and not self._run.goes_on_with(frame):
+        if (own := self._recordings.get(frame.sequence)) is None:
+            in_pieces = SEGMENT in (frame.provenance.values or ())
+            own = self._recordings[frame.sequence] = _Recording(group, in_pieces)
+        place = frame.sequence, own.in_pieces and abs(frame.segment)
+        moved, self._place = place != self._place, place
+        time, source = frame.time, frame.provenance.source
+        if time is None or own.playhead is None or (moved and own.in_pieces):
+            own.playhead = None if time is None else Playhead(time, source)
+        elif not own.playhead.move(time, source):
+            moved = True
+        if moved:
             self.cut()
-        if not self._run:
-            new = _Recording(group, SEGMENT in (frame.provenance.values or ()))
-            self._run = _Run(self._recordings.setdefault(frame.sequence, new), frame, target)
-        self._run.add(frame, truth, chances)
+        self._run = self._run or _Run(own, target)
+        self._run.add(frame.number, own.playhead.time if own.playhead else np.nan, truth, chances)
 
     def cut(self) -> None:
         """No segment goes on from here, as where a frame has no answer."""
@@ -119,7 +133,7 @@ class Events:
             truth, predicted, constant, unknown = (
                 list(order(each)) for each in (own.truth, own.predicted, own.constant, own.unknown)
             )
-            start, end = min(own.times), max(own.times)
+            start, end = min(own.starts), max(own.ends)
             if not outside([Segment(start, end, -1)], unknown):
                 continue
             self.changing |= any((each.start, each.end) != (start, end) for each in truth)
@@ -127,43 +141,40 @@ class Events:
                 self.model.add(truth, outside(predicted, unknown), own.group),
                 self.baseline.add(truth, outside(constant, unknown), own.group),
             )
-            timed = bool((np.diff([own.times[at] for at in sorted(own.times)]) >= 0).all())
-            place = own.times if timed else {at: at for at in own.times}
-            truth, predicted, unknown = (
-                [s._replace(start=place[s.start], end=place[s.end]) for s in each]
-                for each in (truth, predicted, unknown)
-            )
-            extent = place[start], place[end], timed
-            self.timelines[name] = Timeline(*extent, truth, predicted, unknown, *scores)
+            times = [time for _, time in sorted(own.starts.items())]
+            if timed := bool((np.diff([*times, own.ends[end]]) >= 0).all()):
+                start, end = own.starts[start], own.ends[end]
+                truth, predicted, unknown = (
+                    [s._replace(start=own.starts[s.start], end=own.ends[s.end]) for s in each]
+                    for each in (truth, predicted, unknown)
+                )
+            self.timelines[name] = Timeline(start, end, timed, truth, predicted, unknown, *scores)
         self._recordings.clear()
 
 
 class _Run:
     """Frames that follow one another. Each lasts until the next, as the model may skip some."""
 
-    def __init__(self, recording: _Recording, first: NumberedFrame, target: TargetSpec) -> None:
+    def __init__(self, recording: _Recording, target: TargetSpec) -> None:
         self._recording, self._target, self._segmenter = recording, target, Segmenter(target)
-        self._name = first.sequence, abs(first.segment)
         self._numbers, self._times = array("q"), array("d")
+        self._step = recording.playhead.step if recording.playhead else 0
         self._labels: list[tuple[int, frozenset[int], frozenset[int]]] = []
         """Each place where the truth changes, with the labels that are then true, and unknown."""
 
-    def goes_on_with(self, frame: NumberedFrame) -> bool:
-        return (frame.sequence, abs(frame.segment)) == self._name
-
-    def add(self, frame: NumberedFrame, truth: Array, chances: Array) -> None:
-        if self._numbers and frame.number == self._numbers[-1]:
+    def add(self, number: int, time: float, truth: Array, chances: Array) -> None:
+        if self._numbers and number == self._numbers[-1]:
             return  # It is repeated, to fill the model's rate.
         at, labels = len(self._numbers), self._true_and_unknown(truth)
         if not self._labels or self._labels[-1][1:] != labels:
             self._labels.append((at, *labels))
         self._segmenter.add(chances, at, at + 1)
-        self._numbers.append(frame.number)
-        self._times.append(np.nan if (time := frame.time) is None else time)
+        self._numbers.append(number)
+        self._times.append(time)
 
     def finish(self) -> None:
         own, numbers, times, count = self._recording, self._numbers, self._times, len(self._numbers)
-        pace = (times[-1] - times[0]) / max(numbers[-1] - numbers[0], 1)
+        pace = (times[-1] - times[0]) / (numbers[-1] - numbers[0]) if count > 1 else self._step
         numbers.append(numbers[-1] + 1)
         times.append(times[-1] + pace)
         constant = Segmenter(self._target)
@@ -177,8 +188,8 @@ class _Run:
             for segment in segments:
                 start, end = int(segment.start), int(segment.end)
                 kept.append(segment._replace(start=numbers[start], end=numbers[end]))
-                own.times |= {numbers[at]: times[at] for at in (start, end)}
-        own.times |= {numbers[at]: times[at] for at in (0, count)}
+                own.starts[numbers[start]], own.ends[numbers[end]] = times[start], times[end]
+        own.starts[numbers[0]], own.ends[numbers[count]] = times[0], times[count]
 
     def _true_and_unknown(self, truth: Array) -> tuple[frozenset[int], frozenset[int]]:
         if self._target.kind == "flags":

@@ -34,7 +34,10 @@ class Measure(ABC):
         return {name: float(values[0]) for name, values in self.weighted(_ONCE).items()}
 
     def intervals(self, groups: Collection[int]) -> dict[str, tuple[float, float]]:
-        """The middle 95% of the draws, widened if need be to hold the score itself."""
+        """The middle 95% of the draws, moved so that their median is the score itself.
+
+        A draw often lacks the rare classes, which raises a mean over classes.
+        """
         if len(groups) < 2:
             return {}
         shares = np.bincount(list(groups), minlength=GROUPS) / len(groups)
@@ -42,8 +45,11 @@ class Measure(ABC):
         found = {}
         for name, score in self.metrics().items():
             if np.isfinite(score):
-                low, high = np.nanpercentile(drawn[name], [2.5, 97.5]).tolist()
-                found[name] = min(low, score), max(high, score)
+                low, median, high, most = np.nanpercentile(
+                    drawn[name], [2.5, 50, 97.5, 100]
+                ).tolist()
+                low, high = low + score - median, high + score - median
+                found[name] = max(low, 0), min(high, max(most, score))
         return found
 
 

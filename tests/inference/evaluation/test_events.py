@@ -1,13 +1,15 @@
 """A class along time, scored with a model that answers the class nearest to its window's mean."""
 
+import csv
+
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
+from typer.testing import CliRunner
 
-import pipemode as pm
+from pipemode.cli.app import app
 from pipemode.inference.evaluation.scoring import Fold, score_folds
 from pipemode.inference.pipeline import Pipeline
-from pipemode.job.segments.segmenter import Segmenter
 from pipemode.storage.locations import locate
 from tests.inference.evaluation.test_evaluate import evaluate, read, with_baseline
 from tests.inference.exports import NUMBERS, export_job, write_manifest
@@ -49,16 +51,16 @@ def noisy(clips, seed=0):
 
 def events_of_predict(folder, data, rows):
     """Each recording's true and predicted events, where the truth is known."""
-    predictor, pairs = pm.Predictor(folder), []
-    answers = list(predictor.predict(data))
+    out = data.with_suffix(".csv")
+    words = ["predict", folder, data, "--out", data.with_suffix(".jsonl"), "--segments", out]
+    CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    segments, pairs = list(csv.DictReader(out.read_text().splitlines())), []
     for clip in dict.fromkeys(row["clip"] for row in rows):
-        segmenter = Segmenter(predictor._pipeline.targets["y"])
-        for row in (row for row in answers if row["sequence"] == clip):
-            segmenter.add([*row["y_probabilities"].values()], row["frame"], row["frame"] + 1)
         truth = [row["y"] for row in rows if row["clip"] == clip]
         given = ["none"] * len(truth)
-        for start, end, label, _ in segmenter.finish():
-            given[start:end] = [NAMES[label]] * (end - start)
+        for segment in (segment for segment in segments if segment["sequence"] == clip):
+            for frame in range(int(segment["start"]), int(segment["end"])):
+                given[frame] = segment["label"]
         given = [true and answer for true, answer in zip(truth, given, strict=True)]
         pairs.append((plain.events(truth, "none"), plain.events(given, "none")))
     return pairs

@@ -74,3 +74,11 @@ def test_an_interval_is_as_wide_as_its_recordings_differ_however_long_they_are()
     expected = errors.mean() - reach, errors.mean() + reach
     assert scores.intervals(range(40))["mae"] == pytest.approx(expected, abs=reach / 8)
     assert scores.intervals([0]) == {}
+
+
+def test_rare_classes_that_a_draw_lacks_do_not_lift_the_interval():
+    """Each recording has a class of its own that is never found."""
+    truth, groups = np.tile([0, 1], 30) * np.repeat(np.arange(1, 31), 2), np.arange(60) // 2
+    scores = added(ClassScores(range(31)), truth, np.eye(31)[0 * truth], groups)
+    low, high = scores.intervals(range(30))["balanced_accuracy"]
+    assert low < scores.metrics()["balanced_accuracy"] < high
