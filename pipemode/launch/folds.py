@@ -9,11 +9,13 @@ from pathlib import Path
 from pipemode.errors import ConfigError, PipeModeError
 from pipemode.inference.evaluation.results import SCORES
 from pipemode.job.classes import class_fields
+from pipemode.job.keys.fields import TextConfig
 from pipemode.job.keys.schema import CHANNELS, ChannelConfig, Job
 from pipemode.launch import out as runs
 from pipemode.launch.staging.sources import source_uri
 from pipemode.launch.steps import JobLaunch
 from pipemode.listings.classes import numberings_for
+from pipemode.listings.clips import CLIP
 from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.text import TextFile
 from pipemode.prepare.recordings.channels import ChannelRecordings, not_held_out, some
@@ -97,7 +99,7 @@ class CrossValidation:
             window = self.job.window
             with needing_scratch_space(), scratch_folder() as scratch:
                 divider = FoldDivider(
-                    sources, scratch, window and window.sequence, windowed=bool(window)
+                    sources, scratch, window.sequence if window else None, windowed=bool(window)
                 )
                 folders = [fold.out for fold in self.folds]
                 division = divider.divide(folders, validation="validation" in self.job.channels)
@@ -121,7 +123,13 @@ class CrossValidation:
     def _fold(self, out: Path) -> FoldRun:
         names = [name for name in self.job.channels if name != "test"]
         channels = {name: self._channel(self.job.channels[name], out, name) for name in names}
-        return FoldRun(self.job.model_copy(update={"channels": channels}), out)
+        fields, window = dict(self.job.fields), self.job.window
+        # A numbered sequence that is cut gets pieces with names, which only text can hold.
+        name = (window and window.sequence) or CLIP
+        used = {*self.job.input_names, *self.job.label_names}
+        if name in fields and fields[name].type == "array" and name not in used:
+            fields[name] = TextConfig(type="text")
+        return FoldRun(self.job.model_copy(update={"channels": channels, "fields": fields}), out)
 
     def _channel(self, like: ChannelConfig, fold: Path, name: str) -> ChannelConfig:
         """A bad sample of any channel may come to be in it."""

@@ -10,6 +10,7 @@ import pytest
 from botocore.exceptions import ClientError
 from ruamel.yaml import YAML
 
+import pipemode as pm
 from pipemode import ConfigError, TrainingError
 from pipemode.job.file.load import load_job
 from pipemode.launch.folds import CrossValidation
@@ -112,6 +113,17 @@ def test_one_recording_is_cut_by_time_and_no_sequence_runs_across_a_cut(tmp_path
             for before, row in pairwise(part):
                 assert row["clip"] != before["clip"] or row["at"] == before["at"] + 1
     assert "with one recording" in divided.said
+
+
+def test_a_numbered_sequence_can_be_read_after_it_is_cut(tmp_path):
+    rows = [{"x": row["x"], "y": row["y"], "take": 7} for row in clips("a", frames=30)]
+    job = job_of(tmp_path, {"window": {"length": 2, "sequence": "take"}}, train=rows)
+    edit(job, fields={"take": {"type": "array", "shape": [], "dtype": "int64"}})
+    validation = CrossValidation(load_job(job), locate(tmp_path), 3, tmp_path / "out")
+    with validation.begun(restart=False):
+        middle = validation.folds[1]
+    samples = pm.Manifest(middle.out / "train.manifest", middle.job.stored_fields("train"))
+    assert len(list(samples.window(2, sequence="take"))) == 9 + 9
 
 
 def test_unrelated_samples_are_dealt_one_by_one(tmp_path):
