@@ -68,7 +68,7 @@ def was_submitted_with(out: Path, job: Job, channel: str) -> bool:
     with suppress(ConfigError, KeyError, TypeError):
         if (out / JOB).exists():
             config = job.channels[channel]
-            before = Document(out / JOB, []).data["channels"][channel]
+            before = (Document(out / JOB, []).data or {})["channels"][channel]
             return bool(before[config.kind] == config.location)
         return True
     return False
