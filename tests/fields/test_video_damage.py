@@ -8,7 +8,12 @@ import pipemode as pm
 from pipemode.fields.base import Origin
 from tests.support.videos import KINDS, number_in, write_numbered
 
-EVERY = {**KINDS, "live.webm": {"codec": "libvpx", "muxer": {"live": "1"}}, "raw.h264": {}}
+EVERY = {
+    **KINDS,
+    "live.webm": {"codec": "libvpx", "muxer": {"live": "1"}},
+    "raw.h264": {},
+    "vp8.ivf": {"codec": "libvpx"},
+}
 
 
 def shown(stored):

@@ -79,8 +79,11 @@ def check_whole(data: Stored, stream: Any, count: int) -> None:
     if container == "avi" and count == stream.frames:  # Some cameras pad it as they please.
         return
     with _file(data) as file:
-        hole = first_hole(file, file.seek(0, os.SEEK_END), container)
-    if hole is not None:
+        _refuse_hole(file, container)
+
+
+def _refuse_hole(file: BinaryIO, container: str) -> None:
+    if (hole := first_hole(file, file.seek(0, os.SEEK_END), container)) is not None:
         raise damaged(f"part of the file is missing at byte {hole:,}")
 
 
@@ -91,6 +94,9 @@ def _check_length(data: Stored) -> bytes:
         declared = declared_length(file, size)
         file.seek(0)
         start = file.read(64)
+        if start.startswith(b"DKIF"):
+            # In IVF, FFmpeg takes whatever follows a hole for a length, and runs out of memory.
+            _refuse_hole(file, "ivf")
         file.seek(0)
     if declared > size:
         raise SampleError(

@@ -119,5 +119,15 @@ def _flv_step(head: bytes) -> int | None:
     return 15 + int.from_bytes(head[1:4], "big") if head[0] in (8, 9, 18) else None
 
 
-_INNER = {"matroska,webm": (0, _matroska_step), "avi": (0, _avi_step), "flv": (13, _flv_step)}
+def _ivf_step(head: bytes) -> int | None:
+    length = int.from_bytes(head[:4], "little")
+    return 12 + length if length else None
+
+
+_INNER = {
+    "matroska,webm": (0, _matroska_step),
+    "avi": (0, _avi_step),
+    "flv": (13, _flv_step),
+    "ivf": (32, _ivf_step),
+}
 """Where a container's first element is, and the step from one to the next."""
