@@ -26,30 +26,33 @@ def protect_inputs(
             raise ConfigError(f"{output} is named for two outputs", "give each its own file")
         if any(map(output.same_as, named)):
             raise ConfigError(f"{output} is an input, which is never changed", "name a new file")
-        for source in data if output.exists() else ():
-            if any(map(output.same_as, _listed(source, suffix(output.text)))):
+    existing = [output for output in outputs if data and output.exists()]
+    kinds = {suffix(output.text) for output in existing}
+    for source in data if existing else ():
+        for listed in _listed(source, kinds):
+            for output in filter(listed.same_as, existing):
                 cause = f"{output} is part of {source}, and an input is never changed"
                 raise ConfigError(cause, "name a new file")
 
 
-def _listed(source: Location, kind: str) -> Iterator[Location]:
-    """The files with this suffix that `source` stands for. The command reports a faulty source."""
+def _listed(source: Location, kinds: set[str]) -> Iterator[Location]:
+    """The files of `source` that have these suffixes. The command reports a faulty source."""
     with suppress(ConfigError):
         if source.exists():
-            yield from _referred_to(source, kind)
+            yield from _referred_to(source, kinds)
             return
         named = NamedFiles(source)
         paths = list(named.data())
         # Beside footage, other files are not read, so a manifest or a table may be kept there.
         footage = [path for path in paths if suffix(path) in IMAGES | VIDEOS | HDF5]
-        yield from (named.folder / path for path in footage or paths if suffix(path) == kind)
+        yield from (named.folder / path for path in footage or paths if suffix(path) in kinds)
 
 
-def _referred_to(manifest: Location, kind: str) -> Iterator[Location]:
+def _referred_to(manifest: Location, kinds: set[str]) -> Iterator[Location]:
     references = References(manifest, look=False)
     for batch in read_batches(TextFile(manifest)):
         for row in batch.rows:
             for name in filter(is_reference, row):
-                if suffix(str(row[name])) == kind:
+                if suffix(str(row[name])) in kinds:
                     with suppress(BadReference):
                         yield references.locate(row[name])

@@ -53,9 +53,8 @@ def read_rows(file: TextFile, title: str, total: int | None = None) -> Iterator[
     """Each object with its line, showing the progress under `title`."""
     with progress(title, "lines", total) as advance:
         for batch in read_batches(file):
-            for numbered in zip(batch.rows, batch.lines, strict=True):
-                advance(1)
-                yield numbered
+            yield from zip(batch.rows, batch.lines, strict=True)
+            advance(len(batch.rows))
 
 
 class ManifestReader:

@@ -113,7 +113,7 @@ class SplitReader:
             raise ConfigError(absence(row, name, (), label=False)[1])
         stated = None if self._chosen or row.get(RECORDING) is None else as_sent(row[RECORDING])
         if not tracks:
-            return [Piece(sequence, stated or _without_camera(sequence), range(1))]
+            return _whole_line(sequence, stated)
         timeline = next(iter(tracks.values())).timeline
         whole = timeline.part.recording if timeline.part and name in tracks else sequence
         pieces = []
@@ -124,6 +124,10 @@ class SplitReader:
 
 
 @lru_cache(64)
+def _whole_line(sequence: str, recording: str | None) -> list[Piece]:
+    return [Piece(sequence, recording or _without_camera(sequence), range(1))]
+
+
 def _without_camera(sequence: str) -> str:
     """The name that all the pieces and cameras of a recording share."""
     return _CAMERA.sub("", recording_of(sequence))
