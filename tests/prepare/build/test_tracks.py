@@ -77,6 +77,7 @@ def test_labels_stay_with_their_frames_at_another_rate_and_past_a_dropped_frame(
 @cases({
     "onset and duration": (ONE, "onset\tduration\ttrial_type\n0\t0.5\ta\n0.5\t0.7\tb\n1.2\t0.8\ta\n", "", [THREE]),
     "a duration in milliseconds": (ONE, "start_ms,duration,y\n0,500,a\n500,700,b\n1200,800,a\n", "", [THREE]),
+    "ranges under other names": (ONE, "video,in,out,label\ncage1,0.5,1.2,b\n", "--background a --key video,in,out", [THREE]),
     "a duration in frames": (ONE, "start_frame,duration,y\n5,7,b\n", "--background a", [THREE]),
     "a unit that is told": (ONE, "start,end,y\n0,500,a\n500,1200,b\n1200,2000,a\n", "--unit ms", [THREE]),
     "a unit that the table says": (ONE, "start_s,end_s,y\n0.5,1.2,b\n", "--unit ms --background a", [THREE]),
@@ -136,6 +137,7 @@ def test_rows_fall_on_their_frames(videos, tables, options, wanted):
     "a log in milliseconds": (ONE, "t,y\n" + "".join(f"{t},1\n" for t in range(0, 2000, 20)), "--time t", "--unit ms"),
     "a log on another clock": (ONE, "t,y\n" + "".join(f"{t / 50 + 9},1\n" for t in range(100)), "--time t --keep-missing", "ends at 2.000 s"),
     "a log without --time": (ONE, "t,y\n" + "".join(f"{t / 50},1\n" for t in range(100)), "", "--time"),
+    "ranges under other names": (TWO, "video,in,out,label\ncage1,0.5,1.2,b\ncage2,0,0.5,b\n", "--background a", "--key video,in,out"),
     "a video with no row": (TWO, RANGES + "cage1,0.5,1.2,b\n", "--background a", "--drop-unlabelled"),
     "a misspelt video": (TWO, RANGES + "cage1,0.5,1.2,b\ncgae2,0.5,1.2,b\n", "--background a", "'cgae2' on line 3"),
     "ranges of no video": (TWO, "start,end,y\n0.5,1.2,b\n", "--background a", "--key SEQUENCE,START,STOP"),

@@ -1,6 +1,7 @@
 """What each column is for: finding the frames, holding a label, or neither."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -166,8 +167,22 @@ class Columns:
         )
         if options.match != "names" and (moments := self._moments(options, keys, given, free)):
             return moments
+        if options.background is not None and keys.frame is None and not (given or options.match):
+            self._refuse_unread_range(keys, free)
         unnamed = keys.frame is not None and not re.search("frame|^im", self._folded[keys.frame])
         return keys._replace(guessed=self._in_videos and unnamed and not options.unit)
+
+    def _refuse_unread_range(self, keys: Keys, free: list[int]) -> None:
+        """A background lies between events, so rows that hold two times do not label everything."""
+        others = [at for at in free if at not in keys.columns and self._folded[at] not in _LABEL]
+        times = [at for at in others if self._cells(at) and all(map(_is_moment, self._cells(at)))]
+        if keys.sequence is not None and len(times) > 1 and keys.match == "names":
+            key = ",".join(self.names[at] for at in (keys.sequence, *times[:2]))
+            raise ConfigError(
+                "--background needs ranges, and no columns are named as a start and a stop",
+                f"name them, as in --key {shlex.quote(key)}; or add --match names if each row "
+                "labels all of its footage",
+            )
 
     def _in_a_video(self, keys: Keys, given: list[int], free: list[int]) -> Keys:
         """A column of names that are no pictures' holds the videos, beside one of frames."""
