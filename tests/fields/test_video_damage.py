@@ -13,6 +13,8 @@ EVERY = {
     "live.webm": {"codec": "libvpx", "muxer": {"live": "1"}},
     "raw.h264": {},
     "vp8.ivf": {"codec": "libvpx"},
+    "vp8.ogv": {"codec": "libvpx"},
+    "mpeg2.mxf": {"codec": "mpeg2video"},
 }
 
 

@@ -4,6 +4,7 @@ It reads a cut file up to the cut, and goes on behind a hole. A header's frame c
 wrong to expose that, and a gap in time may be a dropped frame. The lengths in bytes are reliable.
 """
 
+import zlib
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -16,6 +17,8 @@ _IN_CLUSTER = frozenset(b"\xa0\xa3\xa7\xab\xaf\xbf\xe7\xec")
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _NEVER_ZEROS = {"mpegts": 256, "h264": 256, "hevc": 256, "mpeg": 4000}
 """These streams have no lengths to follow, but never hold so many zeros in a row."""
+_MXF_KEY = bytes.fromhex("060e2b34")
+_MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _BLOCK = 2**22
 
 
@@ -35,6 +38,11 @@ def first_hole(file: BinaryIO, size: int, container: str) -> int | None:
         return end if first < end and _head(file, end) == bytes(16) else None
     if container == "asf":
         return _asf_hole(file, size)
+    if container == "ogg":
+        return _ogg_hole(file, size)
+    if container == "mxf":  # It may start with bytes of any kind, and is then not followed.
+        end = _walk(file, 0, size, _mxf_step, 25)
+        return end if 0 < end < size - 16 else None
     if container not in _INNER:
         return None
     start, step = _INNER[container]
@@ -45,14 +53,16 @@ def first_hole(file: BinaryIO, size: int, container: str) -> int | None:
     return end if end < limit - 16 else None
 
 
-def _head(file: BinaryIO, at: int) -> bytes:
+def _head(file: BinaryIO, at: int, count: int = 16) -> bytes:
     file.seek(at)
-    return file.read(16)
+    return file.read(count)
 
 
-def _walk(file: BinaryIO, at: int, size: int, step: Callable[[bytes], int | None]) -> int:
-    """Where the steps from each element to the next end."""
-    while at < size and len(head := _head(file, at)) >= 8 and (length := step(head)):
+def _walk(
+    file: BinaryIO, at: int, size: int, step: Callable[[bytes], int | None], count: int = 16
+) -> int:
+    """Where the steps from each element to the next end. Each sees `count` bytes."""
+    while at < size and len(head := _head(file, at, count)) >= 8 and (length := step(head)):
         at += length
     return at
 
@@ -75,6 +85,19 @@ def _asf_hole(file: BinaryIO, size: int) -> int | None:
     limit = start + count * length
     end = _walk(file, start, min(limit, size), lambda head: any(head) and length)
     return end if end < limit else None
+
+
+def _ogg_hole(file: BinaryIO, size: int) -> int | None:
+    """FFmpeg drops each page whose checksum is wrong. That is zlib's, with all bits mirrored."""
+    at = 0
+    while len(head := _head(file, at, 27)) == 27 and head.startswith(b"OggS"):
+        lengths = file.read(head[26])
+        page = head[:22] + bytes(4) + head[26:] + lengths + file.read(sum(lengths))
+        checksum = zlib.crc32(page.translate(_MIRRORED), 2**32 - 1) ^ (2**32 - 1)
+        if checksum.to_bytes(4, "big").translate(_MIRRORED) != head[22:26]:
+            return at
+        at += len(page)
+    return at if 0 < at < size - 128 else None  # A tagger may append so many bytes.
 
 
 def _outer_length(head: bytes) -> int | None:
@@ -117,6 +140,13 @@ def _avi_step(head: bytes) -> int | None:
 
 def _flv_step(head: bytes) -> int | None:
     return 15 + int.from_bytes(head[1:4], "big") if head[0] in (8, 9, 18) else None
+
+
+def _mxf_step(head: bytes) -> int | None:
+    if len(head) < 17 or not head.startswith(_MXF_KEY):
+        return None
+    width = max(0, head[16] - 128)
+    return 17 + width + (int.from_bytes(head[17 : 17 + width], "big") if width else head[16])
 
 
 def _ivf_step(head: bytes) -> int | None:
