@@ -137,7 +137,7 @@ def test_rows_fall_on_their_frames(videos, tables, options, wanted):
     "a log in milliseconds": (ONE, "t,y\n" + "".join(f"{t},1\n" for t in range(0, 2000, 20)), "--time t", "--unit ms"),
     "a log on another clock": (ONE, "t,y\n" + "".join(f"{t / 50 + 9},1\n" for t in range(100)), "--time t --keep-missing", "ends at 2.000 s"),
     "a log without --time": (ONE, "t,y\n" + "".join(f"{t / 50},1\n" for t in range(100)), "", "--time"),
-    "ranges under other names": (TWO, "video,in,out,label\ncage1,0.5,1.2,b\ncage2,0,0.5,b\n", "--background a", "--key video,in,out"),
+    "ranges under other names": (TWO, "video,in,out,label\ncage1,0.5,1.2,b\ncage2,0,0.5,b\n", "--background a", "--key SEQUENCE,START,STOP"),
     "a video with no row": (TWO, RANGES + "cage1,0.5,1.2,b\n", "--background a", "--drop-unlabelled"),
     "a misspelt video": (TWO, RANGES + "cage1,0.5,1.2,b\ncgae2,0.5,1.2,b\n", "--background a", "'cgae2' on line 3"),
     "ranges of no video": (TWO, "start,end,y\n0.5,1.2,b\n", "--background a", "--key SEQUENCE,START,STOP"),

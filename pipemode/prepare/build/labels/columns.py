@@ -1,7 +1,6 @@
 """What each column is for: finding the frames, holding a label, or neither."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -177,11 +176,10 @@ class Columns:
         others = [at for at in free if at not in keys.columns and self._folded[at] not in _LABEL]
         times = [at for at in others if self._cells(at) and all(map(_is_moment, self._cells(at)))]
         if keys.sequence is not None and len(times) > 1 and keys.match == "names":
-            key = ",".join(self.names[at] for at in (keys.sequence, *times[:2]))
             raise ConfigError(
                 "--background needs ranges, and no columns are named as a start and a stop",
-                f"name them, as in --key {shlex.quote(key)}; or add --match names if each row "
-                "labels all of its footage",
+                "call them start and stop, or start and duration; name a start and a stop with "
+                "--key SEQUENCE,START,STOP; or add --match names if a row labels all its footage",
             )
 
     def _in_a_video(self, keys: Keys, given: list[int], free: list[int]) -> Keys:
