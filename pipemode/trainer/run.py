@@ -17,7 +17,7 @@ from pipemode.fields.base import Spec
 from pipemode.job import streams
 from pipemode.job.keys.schema import TRAINER_CHANNELS, Job
 from pipemode.job.saved import bundle
-from pipemode.job.saved.rerun import Recipe
+from pipemode.job.saved.rerun import Recipe, with_pixels_of
 from pipemode.stream.plan import NothingToLearnFrom
 from pipemode.stream.source import HostShare
 from pipemode.stream.stream import Stream, plan_of
@@ -54,7 +54,13 @@ def train(
     A stop at the job's time limit also exports the best model so far.
     """
     cluster, store = read_cluster(root), Checkpoints(checkpoints or root / "checkpoints")
-    limit = TimeLimit(store.folder)
+    limit, footage = TimeLimit(store.folder), bundle.read_footage(layout.hyperparameters(root))
+    begun = _begun(store)
+    if begun and (kept := with_pixels_of(begun, job)) is not job:
+        log.info("videos are read with as_stored: true, since this run began so")
+        # The launcher measured them as a player shows them.
+        footage = {n: seen for n, seen in footage.items() if kept.fields[n] == job.fields[n]}
+        job = kept
 
     def work(met: Callable[[], None]) -> bool:
         cluster.await_names(job.train.peer_timeout, stop)
@@ -75,7 +81,8 @@ def train(
         with replicas.strategy.scope():
             network = build_network(job, specs, folder)
             cache = JobCache.choose(job, network, samples, replicas, root)
-            fed, resumed = cache.fed(network), any(replicas.gather(_was_shared(store)))
+            was_shared = bool(begun and begun["settings"].get("train.share_frames"))
+            fed, resumed = cache.fed(network), any(replicas.gather(was_shared))
             shared = fed is None and shares_frames(job, network, resumed=resumed)
             steps = Steps(job, network, specs, replicas, folder, fed, shared=shared)
             samples = cache.streams(samples, steps.specs)
@@ -116,7 +123,7 @@ def train(
                 examples,
                 job_folder=folder,
                 out=root / "model",
-                footage=bundle.read_footage(layout.hyperparameters(root)),
+                footage=footage,
                 recordings=fingerprints.get("recordings", {}).get("marks", ""),
             )
             write_history(root / "model", results.rows)
@@ -130,10 +137,10 @@ def train(
         return False
 
 
-def _was_shared(store: Checkpoints) -> bool:
-    """Whether there is a run to go on from, which has trained on shared frames."""
+def _begun(store: Checkpoints) -> Mapping[str, Any] | None:
+    """The state of the run to go on from, if it has trained on anything."""
     _, state = store.newest_state() or ("", None)
-    return bool(state and state["progress"]["step"] and state["settings"].get("train.share_frames"))
+    return state if state and state["progress"]["step"] else None
 
 
 def _best_weights(loop: Loop, limit: TimeLimit, results: Results) -> Any:

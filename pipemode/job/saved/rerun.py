@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.fields.renumbering import has_names
 from pipemode.job.classes import class_fields
+from pipemode.job.keys.fields import VideoConfig
 from pipemode.job.keys.schema import Job
 
 Fingerprints = Mapping[str, Mapping[str, str]]
@@ -30,6 +31,7 @@ _LATER_TRAIN_KEYS: dict[str, Any] = {
 }
 """With the values that a checkpoint which lacks them was trained with."""
 _RENUMBERED = "what the training data's class numbers stand for"
+_AS_STORED = "fields.{}.as_stored"
 _ENDING_KEYS = ("early_stopping", "callbacks")
 """These may change while there is training left for them to act on."""
 _LIMITS = ("max_", "workers", "processes")
@@ -64,10 +66,11 @@ class Recipe:
         later = {f"train.{key}": value for key, value in _LATER_TRAIN_KEYS.items()}
         later[_RENUMBERED] = {}
         # A field's key that is newer than the checkpoint, or was left out, had its default.
+        unset = dict.fromkeys(self._steps(exclude_defaults=True, exclude_none=True))
+        now = replace(self, job=with_pixels_of(saved, self.job))._settings()
         # But a run from before `as_stored` had those very pixels.
-        given = self._steps(exclude_defaults=True, exclude_none=True)
-        unset = {key: None for key in given if not key.endswith(".as_stored")}
-        found = list(_differences(unset | later | saved["settings"], self._settings()))
+        unset |= {_AS_STORED.format(name): True for name in _videos(self.job)}
+        found = list(_differences(unset | later | saved["settings"], now))
         if self.is_finished(saved):
             found += _differences(saved.get("ending", {}), self._ending())
         if (begun := progress["epoch"] + (progress["phase"] != "between")) > train.epochs:
@@ -145,6 +148,21 @@ class Recipe:
     def _ending(self) -> dict[str, Any]:
         train = self.job.train.model_dump(mode="json")
         return {f"train.{key}": train[key] for key in _ENDING_KEYS}
+
+
+def with_pixels_of(saved: Mapping[str, Any], job: Job) -> Job:
+    """`job`, reading videos as the checkpoint's run did, where it does not say how to itself."""
+    kept = {
+        name: field.model_copy(update={"as_stored": True})
+        for name, field in _videos(job).items()
+        if "as_stored" not in field.model_fields_set
+        and saved["settings"].get(_AS_STORED.format(name), True)
+    }
+    return job.model_copy(update={"fields": job.fields | kept}) if kept else job
+
+
+def _videos(job: Job) -> dict[str, VideoConfig]:
+    return {name: field for name, field in job.fields.items() if isinstance(field, VideoConfig)}
 
 
 def refusal(checkpoint: str, changes: list[str]) -> ConfigError:
