@@ -9,7 +9,7 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.inference.events import formats, summary
-from pipemode.inference.events.recording import Recording, require_segments, with_segments
+from pipemode.inference.events.recording import PredictedRecording, require_segments, with_segments
 from pipemode.inference.output.table import for_csv
 from pipemode.inference.targets import Row, TargetColumns
 from pipemode.listings.suffixes import VIDEOS, stem, suffix
@@ -38,7 +38,7 @@ class EventFiles:
         self._typed = segments or "", summary or ""
         self._format = suffix(segments) if segments else "csv"
         self._targets: list[TargetColumns] = []
-        self._recordings: dict[str, Recording] = {}
+        self._recordings: dict[str, PredictedRecording] = {}
 
     def check(self) -> None:
         """What can be refused before the model is loaded."""
@@ -93,7 +93,9 @@ class EventFiles:
             if recording is None or row["sequence"] != recording.name:
                 if recording:
                     recording.finish()
-                recording = self._recordings.get(row["sequence"]) or Recording(row, targets)
+                recording = self._recordings.get(row["sequence"]) or PredictedRecording(
+                    row, targets
+                )
             if self.places or windowed or recording.timed:
                 self._recordings[recording.name] = recording
                 recording.add(row)
@@ -104,19 +106,19 @@ class EventFiles:
         if recording:
             recording.finish()
 
-    def _write_documents(self, recordings: list[Recording], folder: Location) -> None:
+    def _write_documents(self, recordings: list[PredictedRecording], folder: Location) -> None:
         for each, name in zip(recordings, _file_names(recordings), strict=True):
             if each.frames:
                 self._write_document(each, folder / f"{name}.{self._format}")
 
-    def _write_document(self, recording: Recording, place: Location) -> None:
+    def _write_document(self, recording: PredictedRecording, place: Location) -> None:
         with place.created() as file:
             if self._format == "vtt":
                 file.write(formats.subtitles(recording))
             else:
                 file.write(formats.elan(recording, self._video_of(recording), place))
 
-    def _video_of(self, recording: Recording) -> Location | None:
+    def _video_of(self, recording: PredictedRecording) -> Location | None:
         """A row's `source` starts from the folder that DATA is, or that it is in."""
         data, source = self._data, recording.source or ""
         if suffix(source) not in VIDEOS:
@@ -133,7 +135,7 @@ def _folder_for(place: Location) -> Location:
     return place.sibling(stem(place.text))
 
 
-def _file_names(recordings: Sequence[Recording]) -> list[str]:
+def _file_names(recordings: Sequence[PredictedRecording]) -> list[str]:
     """Those of the videos, without their suffixes unless only these tell them apart."""
     whole = [_NOT_IN_A_NAME.sub(lambda c: f"%{ord(c[0]):02X}", each.name) for each in recordings]
     short = [stem(name) if suffix(name) in VIDEOS else name for name in whole]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pipemode.inference.events.recording import Recording, label_of
+from pipemode.inference.events.recording import PredictedRecording, label_of
 from pipemode.inference.targets import TargetColumns
 from pipemode.job.segments.segmenter import background_of
 from pipemode.prepare.build.exports.elan import TIER_TYPE
@@ -27,7 +27,7 @@ _DOCUMENT = {
 }
 
 
-def table(recordings: Iterable[Recording], several_targets: bool) -> Iterator[list[Any]]:
+def table(recordings: Iterable[PredictedRecording], several_targets: bool) -> Iterator[list[Any]]:
     """A recording with no event has a row with no label, or it would pass for an unlabelled one."""
     yield [*COLUMNS, *["target"] * several_targets]
     for recording in recordings:
@@ -39,7 +39,7 @@ def table(recordings: Iterable[Recording], several_targets: bool) -> Iterator[li
                 yield [recording.name, *span, None, confidence, *[name] * several_targets]
 
 
-def subtitles(recording: Recording) -> bytes:
+def subtitles(recording: PredictedRecording) -> bytes:
     """WebVTT. A recording with no event has one empty cue, which a player does not show."""
     cues = [
         (row["start"], row["end"], ": ".join(str(row[k]) for k in ("target", "label") if k in row))
@@ -52,7 +52,7 @@ def subtitles(recording: Recording) -> bytes:
     return "\n".join(["WEBVTT\n", *blocks]).encode()
 
 
-def elan(recording: Recording, video: Location | None, place: Location) -> bytes:
+def elan(recording: PredictedRecording, video: Location | None, place: Location) -> bytes:
     """The document that is to be at `place`. Its last line is a seal: see `is_as_written`."""
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     root = Element("ANNOTATION_DOCUMENT", _DOCUMENT, DATE=now)

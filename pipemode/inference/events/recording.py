@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.errors import ConfigError
+from pipemode.inference.playhead import Playhead
 from pipemode.inference.targets import HeldRow, Row, TargetColumns, time_column
 from pipemode.job.segments.runs import Segment
 from pipemode.job.segments.segmenter import Segmenter, has_segments
@@ -17,11 +18,9 @@ from pipemode.job.targets import TargetSpec
 
 MOST_STRETCHES = 5
 _STRETCH_FRAMES = 25
-_HOLE_SECONDS, _HOLE_STEPS = 1, 10
-"""A wait for the next frame that is longer than both is a hole in the footage."""
 
 
-class Stretch(NamedTuple):
+class DoubtfulStretch(NamedTuple):
     confidence: float
     """The mean over its frames of the probability of the model's least sure choice."""
     start: float
@@ -42,7 +41,7 @@ def label_of(target: TargetColumns, number: int) -> str | int:
     return target.names[number] if target.names else number
 
 
-class Recording:
+class PredictedRecording:
     """`add` its rows in order, and `finish`. Times are seconds, or frames if it is not `timed`."""
 
     def __init__(self, first: Row, targets: Sequence[TargetColumns]) -> None:
@@ -57,16 +56,14 @@ class Recording:
         self.end: float = 0
         self.frames = 0
         """How many have an answer."""
-        self.least_sure: list[Stretch] = []
+        self.least_sure: list[DoubtfulStretch] = []
         self._segmenters = [Segmenter(target) for target in targets]
         self._waiting: tuple[Row, float] | None = None
         """A frame that the model saw and its start, until the next one says when it ends."""
-        self._latest: tuple[Row, float] = first, 0
+        self._playhead: Playhead | None = None
+        self._frame = 0
         self._stretch: list[tuple[float, float, float]] = []
         self._confidence = 0.0
-        self._step: float = 0 if self.timed else 1
-        self._played: float = 0
-        """The length of earlier files, each of which had a clock of its own."""
 
     @property
     def confidence(self) -> float:
@@ -76,22 +73,19 @@ class Recording:
         if (start := row.get(self._time) if self.timed else row["frame"]) is None:
             self._cut()
             return
-        if self._waiting:
-            before, since = self._latest
-            if row["frame"] == before["frame"]:
-                return  # A transform has made several rows of one frame.
-            if start + self._played < since and row["source"] != before["source"]:
-                self._played = since + self._step
-            step = start + self._played - since
-            if step < 0 or step > max(_HOLE_SECONDS, _HOLE_STEPS * self._step or step):
-                self._cut()
-            else:
-                self._step = step or self._step
-        self._latest = row, start + self._played
+        if self._playhead is None:
+            self._playhead = Playhead(start, row["source"], 0 if self.timed else 1)
+        elif row["frame"] == self._frame:
+            return  # A transform has made several rows of one frame.
+        else:
+            end = self._playhead.time + self._playhead.step
+            if not self._playhead.move(start, row["source"]):
+                self._cut(end)
+        self._frame = row["frame"]
         if not (self._waiting and isinstance(row, HeldRow)):
             if self._waiting:
-                self._show(*self._waiting, start + self._played)
-            self._waiting = self._latest
+                self._show(*self._waiting, self._playhead.time)
+            self._waiting = row, self._playhead.time
 
     def finish(self) -> None:
         """More rows may follow, as of a name that comes back later in the data."""
@@ -113,10 +107,10 @@ class Recording:
                 "confidence": round(segment.confidence, 4),
             } | ({"target": target.name} if len(self.targets) > 1 else {})
 
-    def _cut(self) -> None:
-        """The last frame before a hole lasts as long as the one before it did."""
-        if self._waiting:
-            self._show(*self._waiting, self._latest[1] + self._step)
+    def _cut(self, end: float | None = None) -> None:
+        """The last frame before a hole lasts as long as the one before it did, or until `end`."""
+        if self._waiting and (head := self._playhead):
+            self._show(*self._waiting, head.time + head.step if end is None else end)
         self._waiting = None
         for segmenter in self._segmenters:
             segmenter.cut()
@@ -140,15 +134,17 @@ class Recording:
     def _end_stretch(self, count: int | None = None) -> None:
         if frames := self._stretch[:count]:
             sure, starts, ends = zip(*frames, strict=True)
-            stretch = Stretch(sum(sure) / len(sure), starts[0], ends[-1])
+            stretch = DoubtfulStretch(sum(sure) / len(sure), starts[0], ends[-1])
             self.least_sure = sorted([*self.least_sure, stretch])[:MOST_STRETCHES]
             del self._stretch[:count]
 
 
-def recordings_in(rows: Iterable[Row], targets: Sequence[TargetColumns]) -> Iterator[Recording]:
+def recordings_in(
+    rows: Iterable[Row], targets: Sequence[TargetColumns]
+) -> Iterator[PredictedRecording]:
     """Each run of rows of one sequence, as soon as it has ended."""
     for _, own in groupby(rows, itemgetter("sequence")):
-        recording = Recording(first := next(own), targets)
+        recording = PredictedRecording(first := next(own), targets)
         for row in chain([first], own):
             recording.add(row)
         recording.finish()

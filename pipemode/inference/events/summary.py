@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pipemode.inference.events.recording import MOST_STRETCHES, Recording, label_of
+from pipemode.inference.events.recording import MOST_STRETCHES, PredictedRecording, label_of
 from pipemode.inference.targets import TargetColumns
 from pipemode.job.segments.segmenter import background_of
 from pipemode.wording import plural, printable
 
 
-def table(recordings: Sequence[Recording], targets: Sequence[TargetColumns]) -> Iterator[list[Any]]:
+def table(
+    recordings: Sequence[PredictedRecording], targets: Sequence[TargetColumns]
+) -> Iterator[list[Any]]:
     """A row for each recording."""
     names = _names(targets)
     yield [
@@ -26,7 +28,7 @@ def table(recordings: Sequence[Recording], targets: Sequence[TargetColumns]) -> 
         yield [each.name, unit, *numbers]
 
 
-def lines(recordings: Sequence[Recording], targets: Sequence[TargetColumns]) -> list[str]:
+def lines(recordings: Sequence[PredictedRecording], targets: Sequence[TargetColumns]) -> list[str]:
     """For the terminal."""
     answered, said = [each for each in recordings if each.frames], list[str]()
     for timed in (True, False):
@@ -45,7 +47,7 @@ def lines(recordings: Sequence[Recording], targets: Sequence[TargetColumns]) -> 
     return list(map(printable, said))
 
 
-def _counts(recordings: Sequence[Recording], names: Sequence[str]) -> Iterator[str]:
+def _counts(recordings: Sequence[PredictedRecording], names: Sequence[str]) -> Iterator[str]:
     """The recordings are all timed, or none is."""
     totals = np.sum([_totals(each) for each in recordings], axis=0).reshape(-1, 2)
     width = max(map(len, names), default=0)
@@ -68,7 +70,7 @@ def _names(targets: Sequence[TargetColumns]) -> list[str]:
     return [f"{t.name}: " * several + str(label_of(t, at)) for t, at in _events(targets)]
 
 
-def _totals(recording: Recording) -> list[list[float]]:
+def _totals(recording: PredictedRecording) -> list[list[float]]:
     """For each class, its count of events and their total length."""
     totals: dict[tuple[str, int], list[float]]
     totals = {(target.name, at): [0, 0] for target, at in _events(recording.targets)}

@@ -11,7 +11,7 @@ from typing import Any
 
 from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import image_format
-from pipemode.inference.events.recording import Recording
+from pipemode.inference.events.recording import PredictedRecording
 from pipemode.inference.output.table import for_json
 from pipemode.inference.pipeline import Pipeline
 from pipemode.inference.rate import is_rate
@@ -43,7 +43,7 @@ def answer(pipeline: Pipeline, sequences: Iterator[Iterator[Row]]) -> Iterator[s
         recording = None
         for number, row in enumerate(rows):
             yield ", " * bool(number) + json.dumps(for_json(row))
-            recording = recording or Recording(row, targets)
+            recording = recording or PredictedRecording(row, targets)
             if recording.targets:
                 recording.add(row)
         yield "]"

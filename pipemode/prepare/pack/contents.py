@@ -17,7 +17,7 @@ from pipemode.listings.text import TextFile
 from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.manifest.attributes import usual_attributes, usual_sequence
 from pipemode.prepare.manifest.videos import by_field, track_names
-from pipemode.prepare.pack.plan import Segment
+from pipemode.prepare.pack.plan import PackSegment
 from pipemode.prepare.windows import only_maps, reshapes, windowing
 
 Record = dict[str, Any]
@@ -94,7 +94,7 @@ class PackContents(ABC):
     """For videos, the marks by which a model knows them."""
 
     @abstractmethod
-    def records(self, segments: Sequence[Segment]) -> Iterator[Iterator[Record]]:
+    def records(self, segments: Sequence[PackSegment]) -> Iterator[Iterator[Record]]:
         """Each segment's, to be read in turn. The segments are in the manifest's order."""
 
 

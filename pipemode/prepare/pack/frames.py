@@ -19,7 +19,7 @@ from pipemode.listings.text import TextFile
 from pipemode.prepare.manifest.attributes import absence
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.pack.contents import PackContents, PackSchema, Record, feature
-from pipemode.prepare.pack.plan import Segment
+from pipemode.prepare.pack.plan import PackSegment
 from pipemode.wording import excerpt
 
 _BY_PREFERENCE: list[FeatureType] = ["int64", "float", "bytes"]
@@ -39,7 +39,7 @@ class FrameContents(PackContents):
         self.cut = packing.cut and not (packing.window and packing.window.pad)
         self._frames = _frames(source, outline, packing.gzip)
 
-    def records(self, segments: Sequence[Segment]) -> Iterator[Iterator[Record]]:
+    def records(self, segments: Sequence[PackSegment]) -> Iterator[Iterator[Record]]:
         shared: deque[Record] = deque()
         for segment, after in zip(segments, [*segments[1:], None], strict=True):
             overlap = (

@@ -11,7 +11,7 @@ _UNEVEN = 1.5
 """A sequence stays whole unless it has this many times a shard's share of the windows."""
 
 
-class Segment(NamedTuple):
+class PackSegment(NamedTuple):
     """Frames `start` up to `stop` of a sequence, and the windows that they hold."""
 
     sequence: int
@@ -23,7 +23,7 @@ class Segment(NamedTuple):
 
 def plan_shards(
     lengths: Sequence[int], window: WindowShape, shards: int, max_frames: int, *, cut: bool = True
-) -> list[Segment]:
+) -> list[PackSegment]:
     """Segments in the manifest's order, whose windows together are exactly the sequences'.
 
     Fewer than `shards` are used only when there are not enough windows, or sequences that may
@@ -55,7 +55,7 @@ def plan_shards(
     return sorted(_dealt(segments, min(shards, sum(bool(s.windows) for s in segments) or 1)))
 
 
-def plan_even(lengths: Sequence[int], window: WindowShape, shards: int) -> list[Segment]:
+def plan_even(lengths: Sequence[int], window: WindowShape, shards: int) -> list[PackSegment]:
     """As `plan_shards`, but cut wherever it takes for shards to differ by one window at most."""
     total = sum(map(window.count, lengths))
     segments, done = [], 0
@@ -69,16 +69,18 @@ def plan_even(lengths: Sequence[int], window: WindowShape, shards: int) -> list[
     return segments
 
 
-def _segment(sequence: int, length: int, first: int, windows: int, window: WindowShape) -> Segment:
+def _segment(
+    sequence: int, length: int, first: int, windows: int, window: WindowShape
+) -> PackSegment:
     start = first * window.shift
     if first + windows == window.count(length):
-        return Segment(sequence, start, length, windows)
+        return PackSegment(sequence, start, length, windows)
     # Frames between two windows stay too, so that every sample is somewhere.
     frames = (windows - 1) * window.shift + max(window.span, window.shift)
-    return Segment(sequence, start, start + frames, windows)
+    return PackSegment(sequence, start, start + frames, windows)
 
 
-def _dealt(largest_first: list[Segment], shards: int) -> list[Segment]:
+def _dealt(largest_first: list[PackSegment], shards: int) -> list[PackSegment]:
     """Each segment goes to the shard that has the fewest windows so far."""
     loads = [(0, 0, shard) for shard in range(shards)]
     dealt = []

@@ -15,7 +15,7 @@ from pipemode.listings.window_shape import WindowShape
 from pipemode.prepare.manifest.videos import track_names
 from pipemode.prepare.pack.contents import PackContents, PackSchema, feature
 from pipemode.prepare.pack.frames import FrameContents
-from pipemode.prepare.pack.plan import Segment, plan_even, plan_shards
+from pipemode.prepare.pack.plan import PackSegment, plan_even, plan_shards
 from pipemode.prepare.pack.publish import old_shards, publish, shard_names, staged, staging_folder
 from pipemode.prepare.pack.videos import VideoContents
 from pipemode.progress import progress
@@ -74,7 +74,7 @@ def write_pack(
 
 def _plan(
     source: TextFile, contents: PackContents, packing: PackSchema, sharding: ShardOptions
-) -> list[Segment]:
+) -> list[PackSegment]:
     lengths, window = contents.lengths, packing.window or WindowShape()
     hosts, shards, shard_bytes, even = sharding
     cut = contents.cut
@@ -99,7 +99,7 @@ def _plan(
     return plan_shards(lengths, window, shards, max_frames, cut=cut)
 
 
-def _write(contents: PackContents, segments: list[Segment], files: list[Path]) -> list[Shard]:
+def _write(contents: PackContents, segments: list[PackSegment], files: list[Path]) -> list[Shard]:
     shards = [Shard(name=file.stem, records=0, segments=0, windows=0, bytes=0) for file in files]
     parts: Counter[int] = Counter()
     with progress("packing", "records") as advance:

@@ -28,7 +28,7 @@ from pipemode.prepare.manifest.videos import (
     video_fields,
 )
 from pipemode.prepare.pack.contents import PackContents, PackSchema, Record, feature
-from pipemode.prepare.pack.plan import Segment
+from pipemode.prepare.pack.plan import PackSegment
 from pipemode.prepare.recordings.samples import marks_for_pack
 from pipemode.wording import size_text
 
@@ -107,7 +107,7 @@ class VideoContents(PackContents):
         if not self._sequences:
             raise ConfigError(f"{self._source} has no frames to pack")
 
-    def records(self, segments: Sequence[Segment]) -> Iterator[Iterator[Record]]:
+    def records(self, segments: Sequence[PackSegment]) -> Iterator[Iterator[Record]]:
         planned = [list(self._stretches(segment)) for segment in segments]
         by_line: defaultdict[int, list[_Stretch]] = defaultdict(list)
         for stretch in (stretch for own in planned for stretch in own):
@@ -123,7 +123,7 @@ class VideoContents(PackContents):
 
         return (map(record, own) for own in planned)
 
-    def _stretches(self, segment: Segment) -> Iterator[_Stretch]:
+    def _stretches(self, segment: PackSegment) -> Iterator[_Stretch]:
         """A segment's, of which there are several where it runs on into another chapter."""
         start, stop, window = segment.start, segment.stop, self._packing.window
         if window and window.pad:  # Frames on both sides, or its ends would be padded.
