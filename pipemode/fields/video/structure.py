@@ -35,7 +35,7 @@ def first_hole(file: BinaryIO, size: int, container: str) -> int | None:
         # Only fragments can be lost. In any other MP4, the index has every frame.
         end = _walk(file, 0, size, _outer_length)
         first = _walk(file, 0, size, lambda head: head[4:8] != b"moof" and _outer_length(head))
-        return end if first < end and _head(file, end) == bytes(16) else None
+        return end if first < end and _head(file, min(end, size)) == bytes(16) else None
     if container == "asf":
         return _asf_hole(file, size)
     if container == "ogg":
@@ -46,7 +46,7 @@ def first_hole(file: BinaryIO, size: int, container: str) -> int | None:
     if container not in _INNER:
         return None
     start, step = _INNER[container]
-    declared = declared_length(file, size)
+    declared = min(declared_length(file, size), size)
     # A live recording declares no length, and other files may have a trailer beyond theirs.
     limit = size if _head(file, declared).startswith(_SEGMENT) or not declared else declared
     end = _walk(file, start, limit, step)
