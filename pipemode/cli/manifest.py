@@ -16,7 +16,7 @@ from pipemode.storage.locations import locate
 from pipemode.wording import plural, printable
 
 if TYPE_CHECKING:
-    from pipemode.prepare.build.labels import Labels
+    from pipemode.prepare.build.labels.labelling import Labels
     from pipemode.prepare.build.listing import BuildSummary
 
 
@@ -144,7 +144,7 @@ def build(
     """Write a manifest of frames or videos, in time order, with their labels."""
     from pipemode.listings.footage.sequences import Cutter
     from pipemode.listings.text import TextFile
-    from pipemode.prepare.build.labels import Labels
+    from pipemode.prepare.build.labels.labelling import Labels
     from pipemode.prepare.build.labels.options import LabelOptions
     from pipemode.prepare.build.listing import BuildOptions, build_manifest
 

@@ -33,7 +33,7 @@ from pipemode.listings.pack import read_index
 from pipemode.listings.text import TextFile
 from pipemode.listings.window_shape import WindowShape
 from pipemode.models.embedding.file import Options, read_vectors
-from pipemode.prepare.build.labels import Labels
+from pipemode.prepare.build.labels.labelling import Labels
 from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.check import check_manifest, report
 from pipemode.prepare.inspect import inspect_file

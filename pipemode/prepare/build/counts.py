@@ -6,7 +6,7 @@ from typing import Any
 
 from pipemode.fields.video.clock import Numbers
 from pipemode.listings.manifest import as_sent
-from pipemode.prepare.build.labels.rows import MISSING
+from pipemode.prepare.build.labels.values import MISSING
 from pipemode.prepare.build.videos import Run
 from pipemode.wording import excerpt, plural
 

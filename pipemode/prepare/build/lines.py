@@ -13,7 +13,7 @@ from pipemode.listings.footage.sequences import Cutter
 from pipemode.listings.footage.videos import VideoFrames, next_chapters, recordings
 from pipemode.listings.manifest import Row, as_sent
 from pipemode.prepare.build.counts import ClassCounts
-from pipemode.prepare.build.labels import Labels
+from pipemode.prepare.build.labels.labelling import Labels
 from pipemode.prepare.build.videos import Line, frame_lines, runs_of, track_lines
 
 

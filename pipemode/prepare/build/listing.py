@@ -21,7 +21,7 @@ from pipemode.listings.references import is_reference, route
 from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import with_tracks_stored
 from pipemode.prepare.build.extraction import Extractor
-from pipemode.prepare.build.labels import Labels
+from pipemode.prepare.build.labels.labelling import Labels
 from pipemode.prepare.build.lines import Lines
 from pipemode.prepare.build.videos import read_clocks
 from pipemode.prepare.manifest.writing import strict_line

@@ -249,7 +249,7 @@ def test_extracted_frames_know_their_seconds(tmp_path):
 
 def test_only_parquet_needs_its_extra(build, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
-    monkeypatch.delitem(sys.modules, "pipemode.prepare.build.labels.parquet", raising=False)
+    monkeypatch.delitem(sys.modules, "pipemode.prepare.build.labels.tables.parquet", raising=False)
     assert 'pip install ".[parquet]"' in build(THREE, b"PAR1" + bytes(40), expect=fails)
     assert build(THREE, "2\n0\n1\n") == [2, 0, 1]
 

@@ -26,7 +26,7 @@ from pipemode.prepare.build.exports import (
     via,
 )
 from pipemode.prepare.build.exports.sheet import Sheet
-from pipemode.prepare.build.labels.annotations import Export
+from pipemode.prepare.build.labels.tables.annotations import Export
 
 _INSTEAD = "export a table with a row for each file, frame or event, as CSV"
 _UNREAD = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipemode.prepare.build.exports.sheet import seconds, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 
 
 def read(document: dict[str, Any]) -> Export | None:

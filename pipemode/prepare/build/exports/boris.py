@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, seconds
-from pipemode.prepare.build.labels.annotations import Annotation, Export, paired
 from pipemode.prepare.build.labels.cells import folded
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export, paired
 
 _HEADERS = (
     ("Observation id", "Behavior", "Start (s)", "Stop (s)"),

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import number, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 
 _CORNERS = ("xtl", "ytl", "xbr", "ybr")
 

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, seconds, with_columns
-from pipemode.prepare.build.labels.annotations import NOTHING, Annotation, Export
 from pipemode.prepare.build.labels.cells import folded, is_file
+from pipemode.prepare.build.labels.tables.annotations import NOTHING, Annotation, Export
 
 TIER_TYPE = "pipemode: "
 """With a target's name, the type of its predicted tiers. Together they are one column."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import Sheet, number
-from pipemode.prepare.build.labels.annotations import Annotation, Export
 from pipemode.prepare.build.labels.cells import folded, frame_number
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 from pipemode.wording import excerpt
 
 

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.exports.sheet import seconds, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
 from pipemode.prepare.build.labels.cells import folded, is_file
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 
 Task = dict[str, Any]
 

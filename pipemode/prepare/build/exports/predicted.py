@@ -5,8 +5,8 @@ import re
 from pipemode.listings.footage.holes import recording_of
 from pipemode.listings.suffixes import VIDEOS, suffix
 from pipemode.prepare.build.exports.sheet import Sheet, seconds
-from pipemode.prepare.build.labels.annotations import NOTHING, PIPEMODE, Annotation, Export
 from pipemode.prepare.build.labels.cells import folded
+from pipemode.prepare.build.labels.tables.annotations import NOTHING, PIPEMODE, Annotation, Export
 
 COLUMNS = ("sequence", "start", "end", "label", "confidence")
 _GUARD = re.compile(r"^'(?=\s*[=+\-@])")

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from pipemode.errors import ConfigError
 from pipemode.listings.text import TextFile
-from pipemode.prepare.build.labels.annotations import Annotation, Export
 from pipemode.prepare.build.labels.cells import cell_value, folded, moment
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 from pipemode.wording import excerpt
 
 

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from pipemode.listings.text import TextFile
 from pipemode.prepare.build.exports.sheet import seconds, with_columns
-from pipemode.prepare.build.labels.annotations import NOTHING, Annotation, Export
+from pipemode.prepare.build.labels.tables.annotations import NOTHING, Annotation, Export
 
 _CLOCK = r"((?:[0-9]{1,9}:)?[0-9]{1,2}:[0-9]{1,2}(?:[.,][0-9]+)?)"
 _TIMES = re.compile(rf"{_CLOCK}\s*-->\s*{_CLOCK}(?:\s.*)?")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipemode.prepare.build.exports.sheet import seconds, with_columns
-from pipemode.prepare.build.labels.annotations import Annotation, Export
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 
 _CHECKBOX = 2
 

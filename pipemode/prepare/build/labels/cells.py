@@ -12,6 +12,9 @@ from pipemode.listings.lenient_json import Malformed, depth_limit, parse
 from pipemode.listings.suffixes import IMAGES, VIDEOS, suffix
 from pipemode.wording import excerpt
 
+SINCE_1970 = 1e9
+"""A time from here up is a date, and does not count from a recording's start."""
+
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _NUMBERLIKE = re.compile(r"[-+(\u2212$€£]*[\d.,'\u2019\s]*\d[\d.,;'\u2019\s]*[-)%$€£]*")
@@ -33,6 +36,10 @@ def folded(name: str) -> str:
 
 def is_file(cell: Any) -> bool:
     return isinstance(cell, str) and suffix(cell) in _MEDIA
+
+
+def is_still(cell: str) -> bool:
+    return suffix(cell) in IMAGES - {"gif", "apng"}
 
 
 def is_numeric(cell: str) -> bool:
@@ -105,6 +112,13 @@ def moment(cell: Any, *, decimal_comma: bool | None = False) -> float:
         remedy = "write a number, 01:02:03.5 or 2024-01-31T01:02:03"
         raise ConfigError(f"{excerpt(cell or '')} is not a time or a frame's number", remedy)
     return float(value)
+
+
+def is_moment(cell: str) -> bool:
+    try:
+        return is_timecode(cell) or moment(cell, decimal_comma="," in cell) is not None
+    except ConfigError:
+        return False
 
 
 def unguarded(cell: str) -> str:

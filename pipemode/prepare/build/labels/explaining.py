@@ -2,10 +2,12 @@
 
 from pipemode.errors import ConfigError
 from pipemode.prepare.build.labels.cells import is_numeric
-from pipemode.prepare.build.labels.columns import is_key
+from pipemode.prepare.build.labels.columns.headings import is_key
 from pipemode.prepare.build.labels.options import LabelOptions
-from pipemode.prepare.build.labels.rows import ChosenTable, LabelRow, RowStore
-from pipemode.wording import excerpt
+from pipemode.prepare.build.labels.reading import TableReader
+from pipemode.prepare.build.labels.rows import ChosenTable, LabelRow
+from pipemode.prepare.build.labels.values import MISSING
+from pipemode.wording import excerpt, plural
 
 _HOW = {
     "position": "position",
@@ -16,10 +18,45 @@ _HOW = {
 
 
 class Explainer:
-    """With `several` tables, a row's place names its file."""
+    def __init__(self, reader: TableReader, options: LabelOptions) -> None:
+        self._wanted, self._rows, self._matchings = reader.wanted, reader.rows, reader.matchings
+        self._options, self._several = options, len(reader.files) > 1
 
-    def __init__(self, rows: RowStore, options: LabelOptions, *, several: bool) -> None:
-        self._rows, self._options, self._several = rows, options, several
+    def summary(self, blanks: int) -> list[str]:
+        """What was chosen, and any warnings. `blanks` counts the cells kept as missing."""
+        chosen = {
+            (name, self.how(source)): None
+            for source in self._rows.sources
+            for name in source.attributes
+            if name in self._wanted.names
+        }
+        lines = [
+            f"  {'labels' if name == 'label' else name} "
+            f"from {excerpt(self._wanted.columns[name], 400)}, by {how}"
+            for name, how in chosen
+        ]
+        for frame, row in filter(
+            None, (matching.claims.moved for matching in self._matchings.values())
+        ):
+            key = excerpt(self._rows[row].key, 120)
+            lines.append(
+                f"  paths match by their ends: {key} is taken for {frame.video or frame.path!r}"
+            )
+        if any(source.keys.trimmed for source in self._rows.sources):
+            lines.append("  each row labels its whole clip, which was cut from that start and stop")
+        if count := sum(matching.ranges.points for matching in self._matchings.values()):
+            lines.append(f"  {plural(count, 'row')} with no length: each labels one frame")
+        if count := sum(matching.ranges.too_short for matching in self._matchings.values()):
+            lines.append(f"  left out {plural(count, 'range')} too short to hold a frame")
+        if blanks:
+            lines.append(
+                f'  {plural(blanks, "blank cell")} kept as "{MISSING}"; '
+                "to read that, give the field missing: true in the job file"
+            )
+        count, example = self.unused()
+        if count:
+            lines.append(f"warning: no file for {plural(count, 'row')}, such as {example}")
+        return lines
 
     def key_is_a_guess(self) -> bool:
         """Whether numbers were taken for the frames' only because they fitted."""

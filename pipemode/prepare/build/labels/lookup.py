@@ -183,8 +183,10 @@ class FrameLookup:
     def only(self, frames: Sequence[int]) -> "FrameLookup":
         return FrameLookup(self.frames, self._root, frames)
 
-    def within(self, key: str) -> "FrameLookup | None":
-        """The frames of the one folder or video that `key` names."""
+    def within(self, key: str | None) -> "FrameLookup | None":
+        """The frames of the one folder or video that `key` names, or all of them with no key."""
+        if key is None:
+            return self
         if key not in self._scopes:
             found = self.folder(key, loose=True)
             frames = found.frames if found else ()

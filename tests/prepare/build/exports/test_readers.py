@@ -12,9 +12,9 @@ import pytest
 
 from pipemode.errors import ConfigError
 from pipemode.listings.text import TextFile
-from pipemode.prepare.build.labels.annotations import Export
-from pipemode.prepare.build.labels.header import Hints
-from pipemode.prepare.build.labels.table import read_table
+from pipemode.prepare.build.labels.tables.annotations import Export
+from pipemode.prepare.build.labels.tables.header import Hints
+from pipemode.prepare.build.labels.tables.table import read_table
 from pipemode.storage.locations import locate
 
 

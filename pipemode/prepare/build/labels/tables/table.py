@@ -16,9 +16,9 @@ from pipemode.listings.manifest import read_batches
 from pipemode.listings.suffixes import suffix
 from pipemode.listings.text import USE_UTF8, LineLimit, TextFile, Unreadable, read_text
 from pipemode.prepare.build import exports
-from pipemode.prepare.build.labels.annotations import Export
 from pipemode.prepare.build.labels.cells import folded, is_file
-from pipemode.prepare.build.labels.header import (
+from pipemode.prepare.build.labels.tables.annotations import Export
+from pipemode.prepare.build.labels.tables.header import (
     SEPARATORS,
     Hints,
     TableLayout,
@@ -198,7 +198,7 @@ def _json_table(file: TextFile) -> LabelTable | Export:
 
 def _parquet_table(file: TextFile) -> LabelTable:
     with needs_extra("parquet", f"the Parquet table {file}"):
-        from pipemode.prepare.build.labels.parquet import parquet_rows
+        from pipemode.prepare.build.labels.tables.parquet import parquet_rows
     rows = parquet_rows(file)
     _, columns = next(rows)
     _require_narrow(file, len(columns))

@@ -12,11 +12,8 @@ import numpy as np
 from pipemode.errors import ConfigError
 from pipemode.fields.video.clock import Clock
 from pipemode.listings.footage.videos import recordings
-from pipemode.prepare.build.labels import timing
-from pipemode.prepare.build.labels.annotations import PIPEMODE, Annotation, paired
-from pipemode.prepare.build.labels.cells import is_timecode, moment, timecode_frame
-from pipemode.prepare.build.labels.claims import OTHER_RATE, Claims, SequenceRows
-from pipemode.prepare.build.labels.columns import is_duration, seconds_in
+from pipemode.prepare.build.labels.cells import SINCE_1970, is_timecode, moment, timecode_frame
+from pipemode.prepare.build.labels.columns.headings import is_duration, seconds_in
 from pipemode.prepare.build.labels.lookup import (
     FOLDER,
     NAME,
@@ -26,8 +23,10 @@ from pipemode.prepare.build.labels.lookup import (
     fold,
 )
 from pipemode.prepare.build.labels.options import LabelOptions
+from pipemode.prepare.build.labels.placing import timing
+from pipemode.prepare.build.labels.placing.claims import OTHER_RATE, Claims, SequenceRows
 from pipemode.prepare.build.labels.rows import ChosenTable, LabelRow, RowStore
-from pipemode.prepare.build.labels.timing import SINCE_1970
+from pipemode.prepare.build.labels.tables.annotations import PIPEMODE, Annotation, paired
 from pipemode.wording import excerpt, plural
 
 _WHICH_UNIT = "say what they are in, with --unit frames, --unit s or --unit ms"
@@ -90,7 +89,7 @@ class Ranges:
         self, source: ChosenTable, row: int, line: int, sequence: str | None, cells: list[Any]
     ) -> None:
         keys = source.keys
-        if (scope := self._names if sequence is None else self._names.within(sequence)) is None:
+        if (scope := self._names.within(sequence)) is None:
             return
         try:
             start, stop = self._bounds(source, scope, cells)
@@ -149,7 +148,7 @@ class Ranges:
         strangers = self._strangers()
         named = self._names.videos_among(name for _, name in self._runs)
         for (match, name), run in self._runs.items():
-            scope = self._names if name is None else self._names.within(name)
+            scope = self._names.within(name)
             if scope and name not in strangers:
                 for camera in self._cameras(run, scope, name, named):
                     by_frame = match == "frame-ranges"

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipemode.fields.video.clock import Clock, usual_rate
+from pipemode.prepare.build.labels.cells import SINCE_1970
 
 Floats = NDArray[np.float64]
 
-SINCE_1970 = 1e9
-"""A time from here up is a date, and does not count from a recording's start."""
 _LOST_ROW = 2.5
 """Rows this many usual steps apart still cover the frames between them."""
 

@@ -8,8 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from pipemode.prepare.build.labels.cells import folded, frame_number, is_file
-from pipemode.prepare.build.labels.claims import OTHER_RATE, Claims, SequenceRows
-from pipemode.prepare.build.labels.columns import is_key
+from pipemode.prepare.build.labels.columns.headings import is_key
 from pipemode.prepare.build.labels.lookup import (
     FOLDER,
     NAME,
@@ -20,7 +19,8 @@ from pipemode.prepare.build.labels.lookup import (
     as_path,
 )
 from pipemode.prepare.build.labels.options import LabelOptions
-from pipemode.prepare.build.labels.ranges import Ranges
+from pipemode.prepare.build.labels.placing.claims import OTHER_RATE, Claims, SequenceRows
+from pipemode.prepare.build.labels.placing.ranges import Ranges
 from pipemode.prepare.build.labels.rows import ChosenTable, RowStore
 from pipemode.wording import excerpt, plural
 
@@ -112,8 +112,7 @@ class Matching:
         self._drop_strangers()
         self.ranges.place()
         for (match, sequence), run in self._runs.items():
-            scope = self._names if sequence is None else self._names.within(sequence)
-            if scope is None:
+            if (scope := self._names.within(sequence)) is None:
                 continue
             if match == "position" or self._options.rescaled:
                 if isinstance(scope, VideoLookup):

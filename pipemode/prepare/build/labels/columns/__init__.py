@@ -1,0 +1,1 @@
+"""What each column is for: finding the frames, holding a label, or neither."""

@@ -1,0 +1,1 @@
+"""Laying rows on frames: by name, by position or by time."""

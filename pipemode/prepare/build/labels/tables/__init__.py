@@ -1,0 +1,1 @@
+"""Reading a table's rows, however it was saved."""
