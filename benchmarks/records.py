@@ -10,7 +10,7 @@ from pipemode.channels import layout
 from pipemode.channels.numbering import Numbering
 from pipemode.channels.pipes import Pipe
 from pipemode.framing import recordio, tfrecord
-from pipemode.framing.records import Records
+from pipemode.framing.records import RecordReader
 from pipemode.stream.position import Meter
 
 FORMATS = {"RecordIO": recordio.encode, "TFRecord": tfrecord.encode}
@@ -83,7 +83,7 @@ def bare_fifo(root):
 def framed(root):
     numbering = Numbering("train", layout.state_dir(root), layout.config_file(root))
     pipe = Pipe("train", layout.data_dir(root), numbering, 60, Meter())
-    return sum(len(record) for group in Records(pipe.chunks()) for record in group)
+    return sum(len(record) for group in RecordReader(pipe.chunks()) for record in group)
 
 
 def megabytes_a_second(read, data):

@@ -18,7 +18,7 @@ _GZIP_WRAPPER = 16 + zlib.MAX_WBITS
 
 
 class GzipError(StreamError):
-    """A fault in the compressed data. It has no place until `Records` gives it one."""
+    """A fault in the compressed data. It has no place until `RecordReader` gives it one."""
 
 
 def inflate(chunks: Iterable[Chunk], max_inflation: float = MAX_INFLATION) -> Iterator[bytes]:

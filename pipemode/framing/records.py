@@ -52,7 +52,7 @@ class Limits:
 DEFAULT_LIMITS = Limits()
 
 
-class Records:
+class RecordReader:
     """The records in `chunks`, iterated once, as a group (perhaps empty) for every chunk.
 
     A fault raises `StreamError` whose place is "record N", counting from `first`.

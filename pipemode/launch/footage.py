@@ -44,7 +44,7 @@ _MOST_SIZES = 8
 """Pictures of more sizes than this come from no fixed cameras, so a size means nothing."""
 
 
-class _Recording(NamedTuple):
+class _FirstFrames(NamedTuple):
     start: Sequence[Location | bytes]
     """A video, or its first few frames."""
     fps: float | None = None
@@ -87,7 +87,7 @@ def training_footage(job: Job, folder: Location) -> dict[str, Footage]:
                 files = ChannelFiles(config, folder)
                 paths = (files.folder / path for path in files.data())
                 if config.files:
-                    recordings = [_Recording([file]) for file in _spread(paths, _RECORDINGS)]
+                    recordings = [_FirstFrames([file]) for file in _spread(paths, _RECORDINGS)]
                 else:
                     shards = _spread(paths, _RECORD_FILES)
                     recordings = _spread(_in_records(job, name, shards), _RECORDINGS)
@@ -97,7 +97,7 @@ def training_footage(job: Job, folder: Location) -> dict[str, Footage]:
     return found
 
 
-def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_Recording]:
+def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_FirstFrames]:
     def starts() -> Iterator[list[Row]]:
         """Each list gains its sequence's next few lines after it has been yielded."""
         lines: list[Row] = []
@@ -117,10 +117,10 @@ def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_Recording
                 filter(None, (track_in(lines[0], key, references) for key in others)), None
             )
             files = [references.locate(line.get(name)) for line in lines]
-            yield _Recording(files, track.timeline.fps if track else None)
+            yield _FirstFrames(files, track.timeline.fps if track else None)
 
 
-def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_Recording]:
+def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_FirstFrames]:
     """From the start of each file. A recording gains its frames after it has been yielded."""
     for file in files:
         source, size = RecordSource(file, job.stored_fields("train")), 0
@@ -132,7 +132,7 @@ def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_Rec
                 if len(start) > _STEPS or not start:
                     track = next(filter(None, map(read_track, sample.values.values())), None)
                     start = []
-                    yield _Recording(start, track.timeline.fps if track else None)
+                    yield _FirstFrames(start, track.timeline.fps if track else None)
                 start.append(raw)
                 if (size := size + len(raw)) > _RECORD_BYTES:
                     break
@@ -150,7 +150,9 @@ def _spread(items: Iterable[T], least: int) -> list[T]:
     return kept
 
 
-def _measured(field: Image | Video, recording: _Recording) -> tuple[FrameSize, float | None] | None:
+def _measured(
+    field: Image | Video, recording: _FirstFrames
+) -> tuple[FrameSize, float | None] | None:
     first, *later = recording.start
     with suppress(PipeModeError):
         if isinstance(field, Video):

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.framing import example, tfrecord
-from pipemode.framing.records import Records
+from pipemode.framing.records import RecordReader
 
 
 def test_we_read_what_tensorflow_writes(tmp_path):
@@ -16,7 +16,7 @@ def test_we_read_what_tensorflow_writes(tmp_path):
     }
     with tf.io.TFRecordWriter(str(tmp_path / "file"), "GZIP") as writer:
         writer.write(tf.train.Example(features={"feature": features}).SerializeToString())
-    [record] = [r for group in Records([(tmp_path / "file").read_bytes()]) for r in group]
+    [record] = [r for group in RecordReader([(tmp_path / "file").read_bytes()]) for r in group]
     expected = {"one": b"\0x\0", "two": [b"a", b"b"], "ints": [-(2**63), 7], "floats": [0.5]}
     np.testing.assert_equal(example.parse(record), expected)
     assert list(example.parse(record, ["ints", "absent"])) == ["ints"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pipemode.errors import ConfigError, StreamError
 from pipemode.framing import recordio, tfrecord
 from pipemode.framing.crc import crc32c, masked
-from pipemode.framing.records import Limits, Records
+from pipemode.framing.records import Limits, RecordReader
 from pipemode.storage.large import Spool
 
 ENCODERS = {
@@ -36,7 +36,7 @@ def read(data, record_format="auto", size=4096, **limits):
     """The records that came out, and the error's message or None."""
     found = []
     try:
-        for group in Records(reused(data, size), record_format, Limits(**limits)):
+        for group in RecordReader(reused(data, size), record_format, Limits(**limits)):
             found += group
     except StreamError as error:
         return found, str(error)
@@ -234,7 +234,7 @@ def test_an_empty_stream_has_no_records(record_format):
 )
 def test_an_error_has_its_place_cause_and_remedy_apart(data, record_format, cause, remedy):
     with pytest.raises(StreamError) as caught:
-        list(Records([data], record_format, first=7))
+        list(RecordReader([data], record_format, first=7))
     assert caught.value.place == "record 7"
     assert caught.value.cause.startswith(cause)
     assert caught.value.remedy.startswith(remedy)

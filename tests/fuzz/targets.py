@@ -26,7 +26,7 @@ from pipemode.fields.image.field import Image
 from pipemode.fields.text import Json, Text
 from pipemode.fields.video.structure import declared_length, first_hole
 from pipemode.framing import example, recordio, tfrecord
-from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.framing.records import AUTO, Limits, RecordReader
 from pipemode.job.file.load import load_job
 from pipemode.listings.footage.frames import Frame
 from pipemode.listings.pack import read_index
@@ -102,7 +102,7 @@ TABLE = 'clip,a,b,c\n"x, ""y""",0,2,1\n'
 def records(data):
     fields = {"label": Array((3,), "int64"), "clip": Text()}
     chunks = (data[at : at + 13] for at in range(0, len(data), 13))
-    for samples in Assembler(fields, Limits()).samples(arrivals(Records(chunks, AUTO))):
+    for samples in Assembler(fields, Limits()).samples(arrivals(RecordReader(chunks, AUTO))):
         for sample in samples:
             for name, raw in sample.values.items():
                 fields[name].decode(raw, Origin())

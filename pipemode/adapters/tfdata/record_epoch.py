@@ -12,7 +12,7 @@ from pipemode.adapters.tfdata import interrupts
 from pipemode.channels.pipes import Pipe
 from pipemode.errors import PipeModeError, StreamError
 from pipemode.framing.parser import Group
-from pipemode.framing.records import Limits, Records
+from pipemode.framing.records import Limits, RecordReader
 
 log = logging.getLogger("pipemode")
 
@@ -41,7 +41,7 @@ class RecordEpoch:
         heard = time.monotonic()
         try:
             with closing(self.pipe.chunks()) as chunks:
-                for item in self._verified(Records(chunks, self.record_format, self.limits)):
+                for item in self._verified(RecordReader(chunks, self.record_format, self.limits)):
                     silent = not item and time.monotonic() - heard >= _SIGNAL_GRACE_SECONDS
                     if silent and (signal := interrupts.unhandled()):
                         cause = f"got {signal.name} while waiting for {self.pipe.path}"
@@ -52,7 +52,7 @@ class RecordEpoch:
         except PipeModeError as error:
             yield error.at(self._place)
 
-    def _verified(self, records: Records) -> Iterator[Item]:
+    def _verified(self, records: RecordReader) -> Iterator[Item]:
         in_a_row = skipped = 0
         try:
             for group in records:

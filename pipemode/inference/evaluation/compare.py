@@ -42,7 +42,7 @@ _NAME_OR_MAPPING = ("train.loss", "train.metrics", "train.optimizer", "train.cla
 _RISES = re.compile("acc|auc|precision|recall|f1|iou|r2", re.IGNORECASE)
 
 
-class Run(NamedTuple):
+class ComparedRun(NamedTuple):
     name: str
     settings: dict[str, str]
     history: History
@@ -87,10 +87,10 @@ class Comparison:
             yield chart(name, series, "epoch")
 
 
-def _run(folder: Path) -> Run:
+def _run(folder: Path) -> ComparedRun:
     job, history = _job(folder / AS_RUN), read_history(folder)
     settings = _settings(job) if job else {}
-    run = Run(str(folder), settings, history, _figures(folder, job), dict(_scores(folder)))
+    run = ComparedRun(str(folder), settings, history, _figures(folder, job), dict(_scores(folder)))
     if not (run.settings or run.history or run.metrics):
         raise ConfigError(
             f"found no {AS_RUN}, {HISTORY} or {METRICS} in {str(folder)!r}",
@@ -167,7 +167,7 @@ def _scores(folder: Path) -> Iterator[tuple[str, str]]:
                 yield f"{name} {metric}", f"{own} (constant {its})"
 
 
-def _unset(key: str, run: Run) -> str:
+def _unset(key: str, run: ComparedRun) -> str:
     if not run.settings:
         return _NOTHING
     return "default" if key.startswith("model_args.") else "not set"

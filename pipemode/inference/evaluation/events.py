@@ -19,7 +19,7 @@ from pipemode.listings.pack import SEGMENT
 HEADLINE = "f1@50"
 
 
-class Timeline(NamedTuple):
+class SegmentTimeline(NamedTuple):
     """A recording's segments, in seconds if it is `timed` and otherwise in frames."""
 
     start: float
@@ -93,7 +93,7 @@ class Events:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.model, self.baseline = SegmentScores(names), SegmentScores(names)
-        self.timelines: dict[str, Timeline] = {}
+        self.timelines: dict[str, SegmentTimeline] = {}
         self.changing = False
         """Whether some recording has more to find than one label for all of it."""
         self._recordings: dict[str, _Recording] = {}
@@ -148,7 +148,9 @@ class Events:
                     [s._replace(start=own.starts[s.start], end=own.ends[s.end]) for s in each]
                     for each in (truth, predicted, unknown)
                 )
-            self.timelines[name] = Timeline(start, end, timed, truth, predicted, unknown, *scores)
+            self.timelines[name] = SegmentTimeline(
+                start, end, timed, truth, predicted, unknown, *scores
+            )
         self._recordings.clear()
 
 

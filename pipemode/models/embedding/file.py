@@ -22,7 +22,7 @@ from pipemode.models.embedding.text import (
     text_blocks,
     usual_length,
 )
-from pipemode.models.embedding.vectors import Block, Collector, Vectors, not_finite
+from pipemode.models.embedding.vectors import Block, VectorCollector, Vectors, not_finite
 from pipemode.storage.text import open_text
 from pipemode.stream.stages.shuffle import groups_of
 from pipemode.wording import excerpt
@@ -68,7 +68,7 @@ def read_vectors(path: str | os.PathLike[str], options: Options) -> Vectors:
         raise error.at(name) from None
 
 
-def _read(file: Any, options: Options) -> Collector:
+def _read(file: Any, options: Options) -> VectorCollector:
     start = file.read(2**16)
     file.seek(0)
     if start.startswith(_FASTTEXT_MODEL):
@@ -77,7 +77,7 @@ def _read(file: Any, options: Options) -> Collector:
         raise _at_start(f"expected word vectors, found {kind}", "unpack or convert it")
     binary = _looks_binary(start) if options.binary is None else options.binary
     promised, dimensions, blocks = (_binary if binary else _text)(file, options)
-    collector, size = Collector(dimensions), 0
+    collector, size = VectorCollector(dimensions), 0
     for keys, matrix in blocks:
         if (size := size + matrix.nbytes + sum(map(len, keys))) > options.max_bytes:
             raise _too_large(f"entry {collector.entries + len(keys)}", options)

@@ -36,12 +36,12 @@ class Vectors(NamedTuple):
             )
         if len(set(names)) == len(names):
             return cls(names, matrix, 0)
-        collector = Collector(matrix.shape[1])
+        collector = VectorCollector(matrix.shape[1])
         collector.add(names, matrix)
         return collector.finish("PretrainedEmbedding")
 
 
-class Collector:
+class VectorCollector:
     """Gathers blocks of vectors into one matrix. The first vector of each key wins."""
 
     def __init__(self, dimensions: int) -> None:

@@ -34,7 +34,7 @@ Opened = tuple[Clock, ImageTraits]
 CheckValues = Callable[[str, list[Any], Sequence[int]], Iterator[Fault]]
 
 
-class _Line(NamedTuple):
+class _VideoLine(NamedTuple):
     row: Row
     number: int
     files: dict[str, Location]
@@ -62,8 +62,8 @@ class VideoChecker:
             except (ConfigError, SampleError) as error:
                 self._survey.problems.add("bad-track", line.number, error)
 
-    def _open(self, row: Row, number: int, opening: bool) -> _Line:
-        line, scope = _Line(row, number, {}, {}), self._survey.scope
+    def _open(self, row: Row, number: int, opening: bool) -> _VideoLine:
+        line, scope = _VideoLine(row, number, {}, {}), self._survey.scope
         for name, field in self.fields.items():
             try:
                 line.files[name] = file = self._references.locate(row.get(name))
@@ -79,7 +79,7 @@ class VideoChecker:
                 line.opened[name] = error
         return line
 
-    def _add(self, line: _Line, earlier: LineFrames | None) -> None:
+    def _add(self, line: _VideoLine, earlier: LineFrames | None) -> None:
         survey, clocks = self._survey, {}
         found = tracks_of(line.row, self._references)
         tracks = {name: track for name, track in found.items() if name in survey.scope.fields}
@@ -114,7 +114,7 @@ class VideoChecker:
             joined = False
         self._earlier = frames
 
-    def _add_values(self, line: _Line, tracks: Mapping[str, Track], picks: Numbers) -> Any:
+    def _add_values(self, line: _VideoLine, tracks: Mapping[str, Track], picks: Numbers) -> Any:
         """Which of the samples are bad."""
         survey, bad, faults = self._survey, np.zeros(len(picks), bool), 0
         for name in survey.labels.keys() & line.row.keys() - tracks.keys():
@@ -132,7 +132,7 @@ class VideoChecker:
         survey.further_bad += int(bad.sum()) - faults
         return bad
 
-    def _name(self, line: _Line) -> str:
+    def _name(self, line: _VideoLine) -> str:
         named = line.row.get(self._survey.scope.sequence or "clip")
         return named if isinstance(named, str) else as_sent(line.row[next(iter(self.fields))])
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from pipemode.errors import ConfigError, PipeModeError, StreamError
 from pipemode.fields.video.field import Video
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, binary_kind, detect_inflated
-from pipemode.framing.records import Records
+from pipemode.framing.records import RecordReader
 from pipemode.listings.classes import CLASS, read_numberings
 from pipemode.listings.clips import SEQUENCE_NAMES
 from pipemode.listings.manifest import Row, as_sent, read_batches
@@ -86,7 +86,7 @@ def inspect_file(location: Location) -> Inspection:
 
 
 def _records(location: Location) -> Inspection:
-    records = Records(location.chunks(1 << 20))
+    records = RecordReader(location.chunks(1 << 20))
     sampled: list[bytes] = []
     fault, held, corrupt = None, 0, 0
     try:

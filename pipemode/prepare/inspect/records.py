@@ -12,7 +12,7 @@ from pipemode.errors import SampleError, StreamError
 from pipemode.fields.base import Raw
 from pipemode.framing import example, im2rec
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
-from pipemode.framing.records import Records
+from pipemode.framing.records import RecordReader
 from pipemode.prepare.inspect.labels import suggest_named
 from pipemode.prepare.inspect.values import SuggestedField, kind_of, raw_pixels, suggest_field
 from pipemode.prepare.manifest import attributes
@@ -36,7 +36,7 @@ def contents(records: list[bytes], record_format: str) -> Contents:
     if record_format == RECORDIO and detect_inflated(records[0]) == TFRECORD:
         inside: list[bytes] = []
         with suppress(StreamError):  # What comes before a fault still shows the features.
-            inside += filter(None, chain.from_iterable(Records([records[0]])))
+            inside += filter(None, chain.from_iterable(RecordReader([records[0]])))
         return ", each a TFRecord file", (_examples(inside[:SAMPLED]) or ("", {}))[1]
     if found := _examples(records):
         return found

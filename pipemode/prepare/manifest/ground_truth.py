@@ -21,7 +21,7 @@ SOURCE = "source-ref"
 UNEXPANDED = "the line names a whole sequence of frames, and a pipe would send its JSON files"
 
 
-class _Frame(BaseModel):
+class _SequenceFrame(BaseModel):
     model_config = ConfigDict(extra="allow")
     frame: str
     number: int | None = Field(None, alias="frame-no")
@@ -29,12 +29,12 @@ class _Frame(BaseModel):
 
 class _SequenceFile(BaseModel):
     prefix: str
-    frames: list[_Frame]
+    frames: list[_SequenceFrame]
 
 
 class _LabelFile(BaseModel):
-    tracking: list[_Frame] | None = Field(None, alias="tracking-annotations")
-    detection: list[_Frame] | None = Field(None, alias="detection-annotations")
+    tracking: list[_SequenceFrame] | None = Field(None, alias="tracking-annotations")
+    detection: list[_SequenceFrame] | None = Field(None, alias="detection-annotations")
 
 
 def video_labels(row: Row) -> list[str]:
@@ -57,7 +57,7 @@ def frame_rows(row: Row, references: References, *, cut: bool) -> Iterator[Row]:
     """A row for each frame, with `NAME-ref` replaced by the frame's own labels under `NAME`."""
     names = video_labels(row)
     sequence = _read(references.locate(row[SOURCE]), _SequenceFile)
-    frames: list[_Frame] = sequence.frames
+    frames: list[_SequenceFrame] = sequence.frames
     clock = [frame.number for frame in frames if frame.number is not None]
     gap = None
     if len(clock) == len(frames):
@@ -88,7 +88,7 @@ def _inline(key: str, names: list[str]) -> str:
     return name.removesuffix("-ref") + key[len(name) :] if name in names else key
 
 
-def _labels(location: Location, frames: list[_Frame]) -> dict[str, Any]:
+def _labels(location: Location, frames: list[_SequenceFrame]) -> dict[str, Any]:
     """By the frame's name, since `frame-no` can start at 0 here and at 1 in the sequence file."""
     file = _read(location, _LabelFile)
     entries = file.detection if file.tracking is None else file.tracking

@@ -17,7 +17,7 @@ from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import with_tracks_stored
 from pipemode.prepare.manifest.writing import moved_row, strict_line
 from pipemode.prepare.split import dealing
-from pipemode.prepare.split.pieces import By, Label, Line, Piece, SplitReader
+from pipemode.prepare.split.pieces import By, Label, Piece, SplitLine, SplitReader
 from pipemode.storage.locations import Location
 from pipemode.storage.order import natural
 from pipemode.wording import excerpt, plural
@@ -113,7 +113,7 @@ def _require_shares(fractions: Sequence[float]) -> None:
 
 
 def _written(
-    line: Line, stretches: list[tuple[int, int]] | None, references: References, out: Location
+    line: SplitLine, stretches: list[tuple[int, int]] | None, references: References, out: Location
 ) -> bytes:
     """The line for `out`, and with `stretches`, for only those frames of its video."""
     row = moved_row(dict(line.row), references, out, ())
@@ -170,7 +170,7 @@ class _Groups:
         reader.class_attributes = [n for n in reader.class_attributes if len(seen[n]) <= most]
         self._dropped = reader.class_attributes != before
 
-    def _name(self, line: Line, piece: Piece) -> str:
+    def _name(self, line: SplitLine, piece: Piece) -> str:
         if self._by == "time":  # Cameras see the same moments, so each is cut at the same ones.
             top = recording_of(str(line.row.get(self._reader.sequence or ""))).partition("/")[0]
             folder = top if top == line.row.get(CLASS) else ""  # And each class's folder apart.
@@ -183,7 +183,7 @@ class _Groups:
 
     def dealer(
         self, fractions: Sequence[float], seed: int, even: bool
-    ) -> Callable[[Line, Piece], Dealt]:
+    ) -> Callable[[SplitLine, Piece], Dealt]:
         self._require(1 + len(fractions))
         if self._whole:
             self.sides = self._sides(dealing.shares(self._sizes.total(), fractions), seed, even)
@@ -194,7 +194,7 @@ class _Groups:
             by_time = self._by == "time"
             turns[name] = dealing.in_turn(wanted) if by_time else dealing.at_random(wanted, draw)
 
-        def cut(line: Line, piece: Piece) -> Dealt:
+        def cut(line: SplitLine, piece: Piece) -> Dealt:
             start = piece.frames.start
             for side, run in groupby(islice(turns[self._name(line, piece)], len(piece.frames))):
                 yield side, range(start, start := start + len(list(run)))

@@ -43,7 +43,7 @@ class Piece(NamedTuple):
     """Which of its video's. A line without tracks counts as one."""
 
 
-class Line(NamedTuple):
+class SplitLine(NamedTuple):
     row: Row
     number: int
     tracks: dict[str, Track]
@@ -70,15 +70,15 @@ class SplitReader:
         self.class_attributes = [CLASS] if CLASS in labels else list(dict.fromkeys(labels))
         """Those that may hold classes. `labels` takes out any that turns out to hold more."""
 
-    def lines(self, title: str) -> Iterator[Line]:
+    def lines(self, title: str) -> Iterator[SplitLine]:
         for row, number in read_rows(self.source, title):
             try:
                 tracks = tracks_of(row, self.references) if self.has_tracks else {}
-                yield Line(row, number, tracks, self._pieces(row, number, tracks))
+                yield SplitLine(row, number, tracks, self._pieces(row, number, tracks))
             except (ConfigError, SampleError) as error:
                 raise error.at(self.source.place(number)) from None
 
-    def labels(self, line: Line, frames: range) -> dict[Label, int]:
+    def labels(self, line: SplitLine, frames: range) -> dict[Label, int]:
         """How many of these frames have each class."""
         found: dict[Label, int] = {}
         for name in list(self.class_attributes):
@@ -92,11 +92,11 @@ class SplitReader:
                     found[name, one] = found.get((name, one), 0) + count
         return found
 
-    def camera(self, line: Line) -> str:
+    def camera(self, line: SplitLine) -> str:
         """What its file's path says of that, such as "left" or "cam2"."""
         return "".join(found[0] for found in _CAMERA.finditer(str(line.row.get(self._data or ""))))
 
-    def in_class_folder(self, line: Line) -> bool:
+    def in_class_folder(self, line: SplitLine) -> bool:
         """Whether it is a picture whose sequence is nothing but the folder of its class."""
         row = line.row
         named = CLASS in row and recording_of(as_sent(row.get(self.sequence or ""))) == row[CLASS]

@@ -25,7 +25,7 @@ _SEEK_BEYOND = 256
 """Across a longer gap it is quicker to start again from a key frame."""
 
 
-class Moment(NamedTuple):
+class FramePlace(NamedTuple):
     """Where a frame lies in its recording."""
 
     frame: int
@@ -62,12 +62,14 @@ class LineFrames:
         self.ends_open = any(stretch.stop == timeline.frames for stretch in stretches)
         """Whether it is read to its last frame, so that another part may follow on."""
 
-    def moments(self) -> Iterator[Moment]:
+    def moments(self) -> Iterator[FramePlace]:
         part, clock = self._part, self._clock
         own = range(part.context[0], len(self._source) - part.context[1])
         for at, number in enumerate(map(int, self._source)):
             time = part.time + float(clock.times[number]) if clock.timed else None
-            yield Moment(part.first + number, time, self._rate, at in self._starts, at not in own)
+            yield FramePlace(
+                part.first + number, time, self._rate, at in self._starts, at not in own
+            )
 
     def labels(self, name: str, decode: Callable[[bytes], Any]) -> Iterator[Any]:
         """A track's value for each frame, or its `SampleError`. A run is decoded once."""

@@ -9,7 +9,7 @@ from pipemode.errors import SampleError
 from pipemode.fields.array import numbers_in
 from pipemode.fields.base import Field, Raw
 from pipemode.framing.parser import Group
-from pipemode.framing.records import Records
+from pipemode.framing.records import RecordReader
 from pipemode.stream.source import Encoded
 
 Samples = Iterator[list[Encoded]]
@@ -30,7 +30,7 @@ class Arrival(NamedTuple):
         return record if self.file is None else f"file {self.file!r}, {record}"
 
 
-def arrivals(records: Records, file: str | None = None) -> Iterator[Arrival]:
+def arrivals(records: RecordReader, file: str | None = None) -> Iterator[Arrival]:
     for group in records:
         if group:
             yield Arrival(group, records.count - len(group), records.format, file)

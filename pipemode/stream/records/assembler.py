@@ -10,7 +10,7 @@ from pipemode.errors import StreamError
 from pipemode.fields.base import Field, as_bytes
 from pipemode.framing import im2rec
 from pipemode.framing.detect import TEXT, TFRECORD, describe, detect_inflated
-from pipemode.framing.records import Limits, Records
+from pipemode.framing.records import Limits, RecordReader
 from pipemode.storage.large import LargeFile
 from pipemode.stream.records.arrivals import Arrival, Samples, arrivals, dtype_of, each
 from pipemode.stream.records.examples import ExampleReader
@@ -69,7 +69,7 @@ class Assembler:
         if [dtype_of(field) for field in self._fields.values()] != ["bytes"]:
             return False
         try:
-            inside = chain.from_iterable(Records([record], TFRECORD, self._limits))
+            inside = chain.from_iterable(RecordReader([record], TFRECORD, self._limits))
             return not self._reader.knows(next(inside, None))
         except StreamError:
             return False
@@ -114,7 +114,7 @@ class Assembler:
                         place=f"record {count}",
                     )
                 pieces = (data[at : at + CHUNK_BYTES] for at in range(0, len(data), CHUNK_BYTES))
-                inside = Records(pieces, TFRECORD, self._limits, count)
+                inside = RecordReader(pieces, TFRECORD, self._limits, count)
                 yield from arrivals(inside, arrival.file)
                 count = inside.count
 

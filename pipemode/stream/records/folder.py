@@ -10,7 +10,7 @@ from pipemode.errors import ConfigError, StreamError
 from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO, TEXT, TFRECORD, detect_inflated
 from pipemode.framing.parser import MAX_RECORD_BYTES, Chunk
-from pipemode.framing.records import AUTO, Limits, Records
+from pipemode.framing.records import AUTO, Limits, RecordReader
 from pipemode.listings.files import NamedFiles
 from pipemode.storage.large import IN_MEMORY_BYTES, LargeFile
 from pipemode.storage.locations import locate
@@ -61,7 +61,7 @@ def file_arrivals(
         if layout == _WHOLE_FILES:
             yield Arrival([_whole(chunks, limits, first)], first, RECORDIO, name)
         else:
-            yield from arrivals(Records(chunks, layout, limits, first), name)
+            yield from arrivals(RecordReader(chunks, layout, limits, first), name)
     except StreamError as error:
         raise error.at(f"file {name!r}") from error.__cause__
 

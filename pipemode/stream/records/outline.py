@@ -1,7 +1,7 @@
 """Where the records that have been read lie, and where their sequences end.
 
 With that, a resume can rebuild its windows and its shuffle buffer without reading them again. As
-text, an outline is a checksum of the files' versions, and then a line of JSON for each `Stretch`.
+text, an outline is a checksum of the files' versions, and a line of JSON for each `RecordRange`.
 """
 
 import json
@@ -22,7 +22,7 @@ MAX_CHARACTERS = 2 << 20
 
 
 @dataclass
-class Stretch:
+class RecordRange:
     """Consecutive records of one of the epoch's parts, from byte `start` up to `stop`."""
 
     part: int
@@ -42,9 +42,9 @@ class Outline:
         saved, *lines = history.outline.split("\n")
         if not (resume and saved == str(stamp)):
             history.outline, lines = str(stamp), []
-        self.saved = [Stretch(*json.loads(line)) for line in lines]
+        self.saved = [RecordRange(*json.loads(line)) for line in lines]
 
-    def extend(self, stretch: Stretch, samples: list[Encoded], records: int) -> None:
+    def extend(self, stretch: RecordRange, samples: list[Encoded], records: int) -> None:
         stretch.records += records
         if stretch.runs is None or len(self._history.outline) >= MAX_CHARACTERS:
             return
@@ -59,14 +59,19 @@ class Outline:
             else:
                 stretch.runs.append([len(record), clip, values[0]])
 
-    def close(self, stretch: Stretch) -> Stretch:
+    def close(self, stretch: RecordRange) -> RecordRange:
         """Note the stretch, and give the one that follows it."""
         if len(self._history.outline) < MAX_CHARACTERS:
             self._history.outline += "\n" + json.dumps(astuple(stretch), separators=(",", ":"))
-        return Stretch(stretch.part, stretch.stop, stretch.stop, stretch.record + stretch.records)
+        return RecordRange(
+            stretch.part, stretch.stop, stretch.stop, stretch.record + stretch.records
+        )
 
     def samples(
-        self, stretch: Stretch, fields: Collection[str], read: Callable[[bool], Iterator[Encoded]]
+        self,
+        stretch: RecordRange,
+        fields: Collection[str],
+        read: Callable[[bool], Iterator[Encoded]],
     ) -> list[Encoded]:
         """A saved stretch's samples. `read` gives the real ones, told if they start with a clip."""
         if stretch.runs is None:

@@ -15,7 +15,7 @@ from pipemode.errors import ConfigError, PipeTimeoutError, SampleError, StreamEr
 from pipemode.fields.base import Field
 from pipemode.framing.detect import RECORDIO
 from pipemode.framing.gzip import MAX_INFLATION
-from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, Records
+from pipemode.framing.records import AUTO, DEFAULT_LIMITS, Limits, RecordReader
 from pipemode.storage.large import Spool
 from pipemode.storage.locations import locate
 from pipemode.stream.position import Meter
@@ -81,7 +81,7 @@ class ChannelSource(Source):
             numbering = Numbering(name, layout.state_dir(root), layout.config_file(root))
             pipe = Pipe(name, layout.data_dir(root), numbering, self.timeout, meter)
             with closing(pipe.chunks()) as chunks:
-                yield from arrivals(Records(until(stop, chunks), expected, self.limits))
+                yield from arrivals(RecordReader(until(stop, chunks), expected, self.limits))
         elif mode in ("File", "FastFile"):
             yield from folder_arrivals(
                 layout.data_dir(root) / name,

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pipemode.inference.evaluation.events import Timeline
+from pipemode.inference.evaluation.events import SegmentTimeline
 from pipemode.inference.evaluation.pages.timelines import in_lines, missed, when, whole
 from pipemode.inference.output.bands import colour, lanes
 from pipemode.job.segments.runs import Segment
@@ -14,7 +14,7 @@ from tests.inference.exports import NUMBERS, export_job, write_manifest
 
 
 def timeline(end, truth, predicted=(), unknown=(), *, start=0, timed=True):
-    return Timeline(start, end, timed, sorted(truth), [*predicted], [*unknown], 0, 0)
+    return SegmentTimeline(start, end, timed, sorted(truth), [*predicted], [*unknown], 0, 0)
 
 
 def test_three_frames_can_be_found_in_an_hour():

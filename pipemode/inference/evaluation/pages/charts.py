@@ -14,7 +14,7 @@ Range = tuple[float, float]
 _SIZE = 1000
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     label: str
     path: str
     style: str
@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 class Chart(NamedTuple):
     title: str
-    lines: list[Line]
+    lines: list[ChartLine]
     across: tuple[str, str, str]
     """The horizontal axis: its start, its name and its end."""
     up: list[tuple[float, str]]
@@ -53,7 +53,7 @@ def chart(
     widths = span(x for *_, points in series for x, _ in points)
     low, high = heights or span(y for *_, points in series for _, y in points)
     lines = [
-        Line(label, _path(points, widths, (high, low), "dots" in style), style)
+        ChartLine(label, _path(points, widths, (high, low), "dots" in style), style)
         for label, style, points in series
     ]
     labels = ticks or {height: number(height) for height in (low, (low + high) / 2, high)}

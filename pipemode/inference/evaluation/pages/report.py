@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipemode.inference.evaluation.events import Timeline
+from pipemode.inference.evaluation.events import SegmentTimeline
 from pipemode.inference.evaluation.findings import Findings, Point
 from pipemode.inference.evaluation.mistakes import Stretch
 from pipemode.inference.evaluation.pages.charts import Chart, Range, chart, span
@@ -112,7 +112,7 @@ def _section(findings: Findings, job: Job) -> dict[str, Any]:
     }
 
 
-def _banded(timelines: Mapping[str, Timeline]) -> dict[str, dict[str, Any]]:
+def _banded(timelines: Mapping[str, SegmentTimeline]) -> dict[str, dict[str, Any]]:
     """The first of them, as many as a page has room for."""
     drawn, room = {}, _MOST_SEGMENTS
     for name, timeline in timelines.items():

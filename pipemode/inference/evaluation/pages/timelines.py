@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pipemode.inference.evaluation.events import Timeline
+from pipemode.inference.evaluation.events import SegmentTimeline
 from pipemode.inference.output.bands import lanes
 from pipemode.job.segments.runs import Segment
 from pipemode.job.segments.scores import overlaps
@@ -55,12 +55,12 @@ def when(start: float, end: float, timed: bool) -> str:
     return f"{seconds} ({clock}:{rest:02})"
 
 
-def whole(timeline: Timeline) -> Strip:
+def whole(timeline: SegmentTimeline) -> Strip:
     length = timeline.end - timeline.start or 1
     return next(_strips(timeline, timeline.start, length), Strip([], [], 1, [], 100))
 
 
-def in_lines(timeline: Timeline) -> list[Strip]:
+def in_lines(timeline: SegmentTimeline) -> list[Strip]:
     """None if the whole shows as much. Lines with no band are left out."""
     if not (segments := [*timeline.truth, *timeline.predicted]):
         return []
@@ -72,14 +72,14 @@ def in_lines(timeline: Timeline) -> list[Strip]:
     return list(_strips(timeline, timeline.start // length * length, length))
 
 
-def missed(timeline: Timeline) -> list[Segment]:
+def missed(timeline: SegmentTimeline) -> list[Segment]:
     """The true events that no predicted segment of their class is matched with, rarest first."""
     counts = Counter(segment.label for segment in timeline.truth)
     fits = zip(timeline.truth, overlaps(timeline.truth, timeline.predicted), strict=True)
     return sorted((segment for segment, fit in fits if not fit), key=lambda s: counts[s.label])
 
 
-def _strips(timeline: Timeline, origin: float, length: float) -> Iterator[Strip]:
+def _strips(timeline: SegmentTimeline, origin: float, length: float) -> Iterator[Strip]:
     of_flags = [segment for segment in timeline.unknown if segment.label >= 0]
     lane_of = lanes([*timeline.truth, *of_flags], timeline.predicted)
     truth, predicted, unknown = (

@@ -20,7 +20,7 @@ from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.folder import file_arrivals
 from pipemode.stream.sample import Provenance
 from pipemode.stream.source import Encoded
-from pipemode.stream.sources.seekable.record_files import Part, RecordFiles
+from pipemode.stream.sources.seekable.record_files import FilePart, RecordFiles
 
 _PIECE_BYTES = 1 << 20
 
@@ -32,7 +32,7 @@ def in_first_order(pack: Location, fields: Mapping[str, Field]) -> Generator[Enc
     window, overlap = index.window, 0
     if window and index.repeated and not window.pad:
         overlap = max(0, window.span - window.shift)
-    sequences: defaultdict[int, list[Part]] = defaultdict(list)
+    sequences: defaultdict[int, list[FilePart]] = defaultdict(list)
     for part in RecordFiles(pack).parts():
         sequences[part.sequence or 0].append(part)
     for _, parts in sorted(sequences.items()):
@@ -76,7 +76,7 @@ def _own_pieces(pieces: Iterator[Encoded], repeated: int, *, follows: bool) -> I
 
 
 def _in_part(
-    part: Part, fields: Mapping[str, Field]
+    part: FilePart, fields: Mapping[str, Field]
 ) -> Iterator[tuple[tuple[int, int, str], Encoded]]:
     """Each sample, after its sequence's number, its segment's number and its sequence's name."""
     file, _, start, stop = part.extent

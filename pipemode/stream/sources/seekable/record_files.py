@@ -21,7 +21,7 @@ log = logging.getLogger("pipemode")
 _HEAD_BYTES = 1 << 12
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """A file, or one segment in a pack's shard."""
 
     name: str
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     """The number in the file of its first record."""
     sequence: int | None = None
 
-    def between(self, start: int, stop: int, record: int) -> "Part":
+    def between(self, start: int, stop: int, record: int) -> "FilePart":
         return self._replace(extent=self.extent._replace(start=start, stop=stop), record=record)
 
 
@@ -77,9 +77,9 @@ class RecordFiles:
             file = self._folder / name
             yield name, file.piece(0, min(size, _HEAD_BYTES)) if (size := file.size()) else b""
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[FilePart]:
         files = [self._folder / name for name in self._names]
-        parts: list[Part] = []
+        parts: list[FilePart] = []
         for number, (name, file, version) in enumerate(
             zip(self._names, files, versions(files), strict=True)
         ):
@@ -88,12 +88,12 @@ class RecordFiles:
                 what = "is not the size that the pack's index says" if version else "is missing"
                 raise ConfigError(f"{file!r} {what}", "restore it")
             if not (shard and shard.contents):
-                parts.append(Part(name, Extent(file, version, 0, version.size), len(parts)))
+                parts.append(FilePart(name, Extent(file, version, 0, version.size), len(parts)))
                 continue
             start = record = 0
             for sequence, records, size in shard.contents:
                 extent = Extent(file, version, start, start + size)
-                parts.append(Part(name, extent, len(parts), record, sequence))
+                parts.append(FilePart(name, extent, len(parts), record, sequence))
                 start, record = start + size, record + records
         return parts
 

@@ -24,12 +24,12 @@ from pipemode.stream.records.arrivals import Arrival, each, record_place
 from pipemode.stream.records.assembler import Assembler
 from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.folder import file_arrivals, layout_of
-from pipemode.stream.records.outline import Outline, Stretch
+from pipemode.stream.records.outline import Outline, RecordRange
 from pipemode.stream.source import Encoded, Groups, SourceRequest, Unread
 from pipemode.stream.sources.arguments import check_format
 from pipemode.stream.sources.seekable.base import LocatedSource, located, read_extents
 from pipemode.stream.sources.seekable.fetching import Fetcher
-from pipemode.stream.sources.seekable.record_files import Part, RecordFiles
+from pipemode.stream.sources.seekable.record_files import FilePart, RecordFiles
 from pipemode.stream.stages.shuffle import shuffled
 from pipemode.stream.stream import Stream
 
@@ -90,8 +90,8 @@ class RecordSource(LocatedSource):
         return record_place(str(self.location), epoch, sample, field)
 
     def _arrivals(
-        self, parts: list[Part], fetcher: Fetcher
-    ) -> Generator[tuple[Part, Iterator[Arrival], list[bytes]], None, None]:
+        self, parts: list[FilePart], fetcher: Fetcher
+    ) -> Generator[tuple[FilePart, Iterator[Arrival], list[bytes]], None, None]:
         """Each part with its records and, once they have begun, its first bytes."""
         total = sum(part.extent.stop - part.extent.start for part in parts)
         size = min(max(total >> 12, 1 << 20), 8 << 20)  # Larger pieces keep an outline short.
@@ -103,7 +103,7 @@ class RecordSource(LocatedSource):
                 arrivals = file_arrivals(part.name, own, self._layout, self.limits, part.record)
                 yield part, arrivals, head
 
-    def _assembled(self, parts: list[Part], fetcher: Fetcher) -> Groups:
+    def _assembled(self, parts: list[FilePart], fetcher: Fetcher) -> Groups:
         """Formats in which a sample may depend on what came before, as on a CSV header."""
         ranks = {part.name: part.rank for part in parts} if self.shuffle else {}
         with closing(self._arrivals(parts, fetcher)) as files:
@@ -114,7 +114,7 @@ class RecordSource(LocatedSource):
                 yield group
 
     def _outlined(
-        self, parts: list[Part], request: SourceRequest, this: Pass, fetcher: Fetcher
+        self, parts: list[FilePart], request: SourceRequest, this: Pass, fetcher: Fetcher
     ) -> Groups:
         """TFRecord files. What the saved outline covers is passed over, and the rest is noted."""
         noted = self._files.naming(request.sequence)
@@ -136,7 +136,7 @@ class RecordSource(LocatedSource):
             rest = [left, *parts[first + 1 :]]
         with closing(self._arrivals(rest, fetcher)) as files:
             for number, (part, arrivals, head) in enumerate(files, first):
-                stretch = Stretch(number, part.extent.start, part.extent.start, part.record)
+                stretch = RecordRange(number, part.extent.start, part.extent.start, part.record)
                 exact = True
                 for arrival in arrivals:
                     samples = self._placed(each(reader.read, arrival), part)
@@ -153,14 +153,14 @@ class RecordSource(LocatedSource):
                     stretch.stop = part.extent.stop
                     outline.close(stretch)
 
-    def _again(self, part: Part, fetcher: Fetcher, of_clips: bool) -> Iterator[Encoded]:
+    def _again(self, part: FilePart, fetcher: Fetcher, of_clips: bool) -> Iterator[Encoded]:
         reader = ExampleReader(self._stored)
         reader.of_clips = of_clips
         for _, arrivals, _ in self._arrivals([part], fetcher):
             for arrival in arrivals:
                 yield from each(reader.read, arrival)
 
-    def _placed(self, samples: list[Encoded], part: Part) -> list[Encoded]:
+    def _placed(self, samples: list[Encoded], part: FilePart) -> list[Encoded]:
         for sample in samples:
             sample.file, sample.file_rank = part.name, part.rank if self.shuffle else None
             if not (sample.error or isinstance(sample.values, Unread)):  # For the same checksum.
