@@ -71,6 +71,11 @@ class Location(ABC):
     def remote(self) -> bool:
         return is_s3(self.text)
 
+    @property
+    def absolute(self) -> str:
+        """The URI, or the whole path. Links are not followed."""
+        return self.text if self.remote else os.path.abspath(self.text)  # noqa: PTH100
+
     def resolve(self, text: str) -> "Location":
         """What a job file in this local folder means by `text`."""
         return locate(text if is_s3(text) else self.text / Path(text).expanduser(), self.aws)

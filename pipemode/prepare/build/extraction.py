@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,11 @@ from pipemode.fields.image.stamp import Stamp
 from pipemode.fields.video.field import SizeChange, Video
 from pipemode.listings.footage.counting import NameCount
 from pipemode.listings.footage.frames import Frame
+from pipemode.prepare.build.videos import on_disk
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.progress import progress
-from pipemode.storage.locations import Location, S3Location
-from pipemode.storage.scratch import scratch_folder
+from pipemode.storage.locations import Location
 from pipemode.wording import excerpt
 
 Extracted = tuple[NDArray[Any], int, Stamp]
@@ -52,7 +51,7 @@ class Extractor:
         stored = source / video
         try:
             with (
-                _local(stored) as file,
+                on_disk(stored) as file,
                 progress(f"extracting {excerpt(video)}", "frames") as advance,
             ):
                 [identity] = FileDigests().identities([stored])
@@ -85,17 +84,6 @@ class Extractor:
             time = clock.times[number] if rate else None
             stamp = Stamp(time=time, fps=rate, source=size, video=identity, frame=number)
             yield pixels.squeeze(2) if field.channels == 1 else pixels, number, stamp
-
-
-@contextmanager
-def _local(stored: Location) -> Iterator[Path]:
-    """On disk, since a video may be larger than memory."""
-    if not isinstance(stored, S3Location):
-        yield Path(stored.text)
-        return
-    with scratch_folder() as scratch:
-        stored.download(scratch / "video")
-        yield scratch / "video"
 
 
 def _png(pixels: NDArray[Any]) -> bytes:

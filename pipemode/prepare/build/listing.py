@@ -1,6 +1,5 @@
 """A manifest from a folder or an S3 prefix of frames or videos."""
 
-import os
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -79,7 +78,7 @@ def build_manifest(
         raise ConfigError("the frames need a folder of their own, apart from the videos")
     files = FootageFiles(source, videos=options.videos or bool(options.frames))
     built = BuildSummary(ignored=files.ignored, stacks=files.stacks)
-    listed: Iterable[Frame] = files.frames(cutter, _whole(source).rpartition("/")[2])
+    listed: Iterable[Frame] = files.frames(cutter, source.absolute.rpartition("/")[2])
     videos = None
     if labels or files.videos:
         listed = list(listed)
@@ -138,7 +137,7 @@ def _matched(
     are_videos: bool,
 ) -> VideoFrames | None:
     """Match the labels. Returns the frames inside the videos, unless each has a plain line."""
-    along = are_videos and labels is not None and labels.go_along(listed, _whole(source))
+    along = are_videos and labels is not None and labels.go_along(listed, source.absolute)
     wanted = are_videos and (options.frames or options.fps)
     videos = (
         read_clocks(source, [file.path for file in listed], options.fps)
@@ -146,7 +145,7 @@ def _matched(
         else None
     )
     if labels:
-        labels.match(videos if videos and along else listed, _whole(source))
+        labels.match(videos if videos and along else listed, source.absolute)
     return videos if wanted or (labels and not labels.whole) else None
 
 
@@ -189,7 +188,3 @@ def _check(root: Location, out: Location, options: BuildOptions, labels: Labels 
     if out.remote and not root.remote:
         cause = f"a manifest held in S3 may not name local files such as {root!r}"
         raise ConfigError(cause, "write it locally, as pipemode run uploads both")
-
-
-def _whole(source: Location) -> str:
-    return (source.text if source.remote else os.path.abspath(source.text)).rstrip("/")  # noqa: PTH100

@@ -1,8 +1,8 @@
 """Videos whose frames have labels: reading their clocks, and their lines as tracks or as frames."""
 
-import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -17,7 +17,8 @@ from pipemode.listings.manifest import Row
 from pipemode.listings.tracks import Part, Timeline, Track
 from pipemode.prepare.objects import in_order
 from pipemode.progress import progress
-from pipemode.storage.locations import Location
+from pipemode.storage.locations import Location, S3Location
+from pipemode.storage.scratch import scratch_folder
 
 Line = tuple[str, Row, str | Track]
 """A file's path, its attributes and its sequence."""
@@ -34,17 +35,25 @@ class Run:
     sequence: str
 
 
+@contextmanager
+def on_disk(stored: Location) -> Iterator[Path]:
+    """A video as a local file, since it may be larger than memory."""
+    if not isinstance(stored, S3Location):
+        yield Path(stored.text)
+        return
+    with scratch_folder() as scratch:
+        stored.download(scratch / "video")
+        yield scratch / "video"
+
+
 def read_clocks(source: Location, paths: list[str], fps: float | None) -> VideoFrames:
     """From the packets alone. `fps` is the rate of a stream that holds no times."""
 
     def read(path: str) -> Clock:
         stored = source / path
         try:
-            with tempfile.NamedTemporaryFile(prefix="pipemode-") as copy:
-                if stored.remote:  # A video may be larger than memory.
-                    copy.writelines(stored.chunks())
-                    copy.flush()
-                clock = Video(None).reader(Path(copy.name if stored.remote else stored.text)).clock
+            with on_disk(stored) as file:
+                clock = Video(None).reader(file).clock
         except SampleError as error:
             raise error.at(repr(stored)) from None
         return Clock.steady(len(clock), fps) if fps and not clock.timed else clock

@@ -5,7 +5,6 @@ Unrelated recordings can hold equal samples, such as black frames or small numbe
 Models keep marks, so how they are made is a part of `pipemode.json`'s format.
 """
 
-import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -231,9 +230,7 @@ def _head(sample: StoredSample) -> StoredSample:
 
 
 def _path(value: Location | bytes) -> str:
-    if isinstance(value, bytes):
-        return ""
-    return value.text if value.remote else os.path.abspath(value.text)  # noqa: PTH100
+    return "" if isinstance(value, bytes) else value.absolute
 
 
 def _is_varied(value: bytes) -> bool:

@@ -1,6 +1,5 @@
 """Reading each table, choosing its columns, and handing on its rows to be placed."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -81,8 +80,7 @@ class TableReader:
         """The sequence that each table is for, if they are not parts of one table."""
         if len(self.files) == 1 and not isinstance(names, VideoLookup):
             return [None]
-        places = (str(f) if f.location.remote else os.path.abspath(str(f)) for f in self.files)  # noqa: PTH100
-        found = [names.named_by(as_path(place)) for place in places]
+        found = [names.named_by(as_path(file.location.absolute)) for file in self.files]
         if len(self.files) == 1:  # The folder that it lies in says nothing.
             scope = found[0] and names.within(found[0])
             return found if isinstance(scope, VideoLookup) and len(scope.paths) == 1 else [None]
