@@ -5,6 +5,8 @@ Nothing in a body is ever taken for a path or a URL.
 
 import base64
 import json
+import math
+import string
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,17 @@ from pipemode.inference.events.recording import PredictedRecording
 from pipemode.inference.output.table import for_json
 from pipemode.inference.pipeline import Pipeline
 from pipemode.inference.rate import is_rate
+from pipemode.inference.serving.columns import Column, ValueTooLong, read_columns
 from pipemode.inference.targets import Row
+from pipemode.storage.limit import Limit
 from pipemode.wording import excerpt, plural
 
 JSON, JSON_LINES = "application/json", "application/jsonlines"
 LINES = (JSON_LINES, "application/jsonl", "application/x-ndjson")
 _FILES = ("video/", "image/", "application/x-image", "application/octet-stream")
 _NAME, _RATE = "sequence", "fps"
+_NO_SPACE = str.maketrans("", "", string.whitespace)
+_NUMBER_CHARACTERS = 32
 
 BodyReader = Callable[[Pipeline, Path], Iterator[Iterator[Row]]]
 """Gives the rows of each sequence in a body."""
@@ -33,6 +39,11 @@ def reader_for(content_type: str) -> BodyReader | None:
     if content_type in LINES:
         return _lines
     return _file if content_type.startswith(_FILES) else None
+
+
+def may_be_gzipped(pipeline: Pipeline, read: BodyReader) -> bool:
+    """Not a bare file for another kind of model, whose own bytes may be gzip data."""
+    return read is not _file or bool(pipeline.attributes.pictures)
 
 
 def answer(pipeline: Pipeline, sequences: Iterator[Iterator[Row]]) -> Iterator[str]:
@@ -86,8 +97,19 @@ def _sequence(pipeline: Pipeline, text: bytes, name: str) -> Iterator[Row]:
         for key in attributes.required
     )
     remedy = f"send {{{example}}}, with an item for each frame"
+    # A model of large arrays has room for them, however many digits their numbers have.
+    shapes = (
+        spec.shape
+        for key, spec in attributes.specs.items()
+        if key in attributes.fields and key not in attributes.files
+    )
+    numbers = max((math.prod(filter(None, shape)) for shape in shapes), default=0)
+    limit = Limit("JSON_VALUE_BYTES", max(2 << 20, _NUMBER_CHARACTERS * numbers))
     try:
-        sent = json.loads(text)
+        sent = read_columns(text, {_NAME, _RATE, *attributes.fields}, limit.value)
+    except ValueTooLong as error:
+        over = limit.exceeded(f"{error} is longer than", "bytes")
+        raise SampleError(over.cause, f"{remedy}; if this is one frame's, {over.remedy}") from None
     except (ValueError, RecursionError) as error:
         raise SampleError(f"this is not JSON ({error})", remedy) from None
     if not isinstance(sent, dict):
@@ -104,24 +126,24 @@ def _sequence(pipeline: Pipeline, text: bytes, name: str) -> Iterator[Row]:
             raise SampleError(f"{key!r} is missing", remedy)
     columns = {key: sent[key] for key in attributes.fields if key in sent}
     for key, column in columns.items():
-        if not isinstance(column, list) or not column:
+        if not isinstance(column, Column):
             raise SampleError(f"{key!r} is {excerpt(column)}, not a list of frames", remedy)
-    if len({len(column) for column in columns.values()}) > 1:
-        sizes = ", ".join(f"{key!r} has {plural(len(c), 'item')}" for key, c in columns.items())
+    if len({column.length for column in columns.values()}) > 1:
+        sizes = ", ".join(f"{key!r} has {plural(c.length, 'item')}" for key, c in columns.items())
         raise SampleError(f"the lists differ in length: {sizes}", remedy)
     frames = (
         {
             key: _decoded(value, key, number) if key in attributes.files else value
             for key, value in zip(columns, values, strict=True)
         }
-        for number, values in enumerate(zip(*columns.values(), strict=True))
+        for number, values in enumerate(zip(*(c.items() for c in columns.values()), strict=True))
     )
     return pipeline.sequence_rows(frames, name, fps)
 
 
 def _decoded(value: Any, key: str, frame: int) -> bytes:
     try:
-        return base64.b64decode("".join(value.split()), validate=True)
+        return base64.b64decode(value.translate(_NO_SPACE), validate=True)
     except (AttributeError, ValueError):
         raise SampleError(
             f"expected a file's bytes in base64, found {excerpt(value)}",

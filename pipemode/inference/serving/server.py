@@ -5,10 +5,12 @@ answers wait on disk, so memory does not grow with the queue, and only whole ans
 """
 
 import asyncio
+import gzip
 import logging
 import os
 import socket
 import threading
+import zlib
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +18,7 @@ from pathlib import Path
 from aiohttp import web
 
 from pipemode.errors import ConfigError, PipeModeError
+from pipemode.framing.gzip import MAGIC
 from pipemode.inference.pipeline import Named, Pipeline
 from pipemode.inference.serving import bodies
 from pipemode.storage.limit import Limit
@@ -95,7 +98,7 @@ class _Invocations:
         with scratch_folder() as folder:
             body, answer, left = folder / "body", folder / "answer", threading.Event()
             await self._receive(request, body)
-            text = bodies.answer(self._pipeline, read(self._pipeline, body))
+            text = self._answer(read, body)
             try:
                 await asyncio.wrap_future(self._workers.submit(_write, text, answer, left))
             finally:
@@ -114,6 +117,26 @@ class _Invocations:
                 file.write(chunk)
             if not file.tell():
                 raise web.HTTPBadRequest(text="the body is empty; send frames or a video")
+
+    def _answer(self, read: bodies.BodyReader, body: Path) -> Iterator[str]:
+        if bodies.may_be_gzipped(self._pipeline, read):
+            body = self._inflated(body)
+        yield from bodies.answer(self._pipeline, read(self._pipeline, body))
+
+    def _inflated(self, body: Path) -> Path:
+        """SageMaker strips Content-Encoding, so there only its first bytes tell a gzipped body."""
+        with body.open("rb") as file:
+            if file.read(len(MAGIC)) != MAGIC:
+                return body
+        with gzip.open(body) as source, (plain := body.with_name("plain")).open("wb") as file:
+            try:
+                while chunk := source.read(_CHUNK):
+                    self._require_room(file.tell() + len(chunk))
+                    file.write(chunk)
+            except (gzip.BadGzipFile, EOFError, zlib.error):
+                cause = "the gzipped body is cut or damaged; send it again"
+                raise web.HTTPBadRequest(text=cause) from None
+        return plain
 
     def _require_room(self, size: int) -> None:
         if size > (room := self.megabytes << 20):

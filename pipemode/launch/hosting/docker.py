@@ -13,7 +13,7 @@ from local_pipe_emulator.runners.relay import relay
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.progress import Log
 
-_LIMIT = "PIPEMODE_MAX_REQUEST_MB"
+_LIMITS = ("PIPEMODE_MAX_REQUEST_MB", "PIPEMODE_MAX_JSON_VALUE_BYTES")
 
 
 def serve_in_docker(archive: Path, image: str, port: int, log: Log) -> NoReturn:
@@ -25,7 +25,7 @@ def serve_in_docker(archive: Path, image: str, port: int, log: Log) -> NoReturn:
     except OSError as error:
         cause = f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
         raise ConfigError(cause, "choose another with --port") from None
-    env = {_LIMIT: os.environ[_LIMIT]} if _LIMIT in os.environ else {}
+    env = {name: os.environ[name] for name in _LIMITS if name in os.environ}
     container = Container("pipemode", image, lambda folder: unpack(archive, folder), env)
     with (
         listener,

@@ -29,6 +29,7 @@ def server(pair):
         "SAGEMAKER_BIND_TO_PORT": "0",
         "LOCAL_PIPE_BIND_HOST": "127.0.0.1",
         "PIPEMODE_MAX_REQUEST_MB": "1",
+        "PIPEMODE_MAX_JSON_VALUE_BYTES": "10000",
     }
     command = [sys.executable, "-m", "pipemode.runtime", "serve"]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
@@ -97,6 +98,14 @@ def test_json_lines_get_a_line_each(server, frames, steering):
     assert (status, list(map(steering_in, answers))) == (200, [steering[:4], steering[:2]])
 
 
+def test_a_gzipped_body_needs_no_header_since_sagemaker_strips_it(server, frames, steering):
+    for kind in (JSON, LINES):
+        _, [answer] = call(server, gzip.compress(json.dumps({"image-ref": frames}).encode()), kind)
+        assert steering_in(answer) == steering
+    _, [answer] = call(server, gzip.compress(base64.b64decode(frames[0])), "image/png")
+    assert steering_in(answer) == steering[:1]
+
+
 def test_one_image_is_a_sequence_of_one_frame(server, frames, steering):
     _, [answer] = call(server, base64.b64decode(frames[0]), "image/png")
     assert steering_in(answer) == steering[:1]
@@ -129,6 +138,9 @@ def test_a_video_sent_in_chunks_gets_a_row_for_each_frame(server, steering):
         ("\n[]\n", LINES, 400, "line 2: expected a JSON object"),
         ("{}", "application/octet-stream", 400, "send it as application/json"),
         ("no video", "video/mp4", 400, "expected a video"),
+        (gzip.compress(b"{}")[:-4], JSON, 400, "gzipped body is cut"),
+        (gzip.compress(bytes(2 << 20)), JSON, 413, "PIPEMODE_MAX_REQUEST_MB"),
+        ({"image-ref": [[0] * 5000]}, JSON, 400, "BASE64.* PIPEMODE_MAX_JSON_VALUE_BYTES"),
         ("a,b", "text/csv", 415, "set Content-Type to application/json"),
         (iter([bytes(1 << 20), b"x"]), "video/mp4", 413, "PIPEMODE_MAX_REQUEST_MB"),
     ],
