@@ -14,7 +14,7 @@ from pipemode.channels import layout
 from pipemode.errors import ConfigError
 from pipemode.runtime.child import STOP_CODES, Program, run_child
 from pipemode.runtime.failure import failure_file, report
-from pipemode.runtime.gpu import require_gpu
+from pipemode.runtime.gpu import check_serving_gpu, require_gpu
 from pipemode.runtime.notices import importing_tensorflow
 from pipemode.runtime.stop import STOPPED, StopSignal
 from pipemode.runtime.sync import CheckpointSync
@@ -31,6 +31,7 @@ def main(arguments: Sequence[str], stop: StopSignal) -> int:
 
 def _serve(stop: StopSignal) -> int:
     stop.interrupt()  # While the model loads. The server then takes the signals over.
+    check_serving_gpu()
     with importing_tensorflow("serving"):
         from pipemode.inference.serving.server import serve
     host = os.environ.get("LOCAL_PIPE_BIND_HOST", "0.0.0.0")

@@ -1,7 +1,8 @@
-"""Refuse to train on the CPU of an instance that bills for its GPU."""
+"""Refuse to work on the CPU of an instance that bills for its GPU."""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -42,14 +43,30 @@ for card in cards:
     assert (found - 72).abs().max() < 0.1, f"the result was {found.mean()}, not 72"
 """
 _PROBE_SECONDS = 300
-_CPU_ANYWAY = "To train on its CPU all the same, set PIPEMODE_ALLOW_CPU=1 in the job's environment"
+_CPU_ANYWAY = "To use its CPU all the same, set PIPEMODE_ALLOW_CPU=1 in the job's environment"
 
 
 def require_gpu(resources: Mapping[str, Any]) -> None:
     instance = resources.get("current_instance_type") or os.environ.get("PIPEMODE_INSTANCE_TYPE")
-    excused = os.environ.get("LOCAL_PIPE_EMULATOR") or os.environ.get("PIPEMODE_ALLOW_CPU") == "1"
-    if not excused and is_gpu_instance(instance or ""):
+    if not _excused() and is_gpu_instance(instance or ""):
         probe(str(instance))
+
+
+def check_serving_gpu() -> None:
+    """Only `deploy` tells a server its instance type. Without one, a bad card is only logged."""
+    if "PIPEMODE_INSTANCE_TYPE" in os.environ:
+        require_gpu({})
+    elif not _excused() and shutil.which("nvidia-smi"):
+        try:
+            probe("this host")
+        except TrainingError as error:
+            print(f"warning: {error}", file=sys.stderr, flush=True)
+
+
+def _excused() -> bool:
+    return (
+        bool(os.environ.get("LOCAL_PIPE_EMULATOR")) or os.environ.get("PIPEMODE_ALLOW_CPU") == "1"
+    )
 
 
 def probe(instance: str, kind: str = "GPU") -> None:
@@ -68,7 +85,7 @@ def probe(instance: str, kind: str = "GPU") -> None:
         )
     except subprocess.TimeoutExpired:
         cause = f"a trial computation did not end within {_PROBE_SECONDS} s on {instance} ({cards})"
-        raise TrainingError(cause, "run the job again, or use another instance type") from None
+        raise TrainingError(cause, "try again, or use another instance type") from None
     said = re.search(r"^probe: (\d) (\d+)$", run.stdout, re.MULTILINE)
     with_cuda, count = said.groups() if said else (None, "0")
     last_lines = "\n".join(run.stderr.splitlines()[-8:])

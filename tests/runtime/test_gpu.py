@@ -1,6 +1,8 @@
 """The probe, with the CPU in the place of a card."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -24,3 +26,26 @@ def test_a_card_that_is_listed_and_cannot_convolve_fails_the_job(monkeypatch):
     monkeypatch.setattr(gpu, "_TENSORFLOW", gpu._TENSORFLOW.replace("(3, 3, 8, 8)", "(3, 3, 5, 8)"))
     with pytest.raises(pm.TrainingError, match=r"computation fails on ml.g5.xlarge \(NVIDIA A10G"):
         gpu.probe("ml.g5.xlarge", "CPU")
+
+
+@pytest.mark.parametrize(
+    ("known", "words"),
+    [
+        (
+            {"PIPEMODE_INSTANCE_TYPE": "ml.g5.xlarge"},
+            "serving failed: TensorFlow sees no GPU on ml",
+        ),
+        ({}, "warning: TensorFlow sees no GPU on this host"),
+    ],
+)
+def test_a_server_probes_its_gpu_before_it_looks_for_the_model(known, words, tmp_path):
+    env = {
+        "SAGEMAKER_BASE_DIR": str(tmp_path),
+        "SAGEMAKER_BIND_TO_PORT": "0",
+        "LOCAL_PIPE_BIND_HOST": "127.0.0.1",
+        "CUDA_VISIBLE_DEVICES": "-1",
+    }
+    command = [sys.executable, "-m", "pipemode.runtime", "serve"]
+    run = subprocess.run(command, env=os.environ | env | known, capture_output=True, text=True)
+    assert words in run.stderr
+    assert ("model' is missing" in run.stderr) == (not known)
