@@ -1,7 +1,7 @@
 """The commands that talk to AWS: `attach`, `stop`, `push`, and `run --on sagemaker`."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +13,8 @@ from pipemode.errors import ConfigError, PipeModeError
 if TYPE_CHECKING:
     from pipemode.job.keys.schema import Job
     from pipemode.launch.aws.training_job import TrainingJob
+    from pipemode.launch.request import Request
+    from pipemode.launch.steps import JobLaunch
 
 JobName = Annotated[str, typer.Argument(metavar="NAME", help="The training job's name.")]
 Region = Annotated[
@@ -92,6 +94,24 @@ def run_on_sagemaker(job: "Job", folder: Path, out: Path, *, detach: bool, resta
             typer.echo(remote.commands())
         else:
             _follow(remote)
+
+
+def unsent_requests(launches: "Iterable[JobLaunch]") -> "list[Request]":
+    """Those of a dry run. For SageMaker it notes their bill, with each shared file once."""
+    from pipemode.launch.aws import bill
+    from pipemode.launch.aws.submit import DryRun
+
+    requests, sizes, config = [], dict[str, int](), None
+    for launch in launches:
+        with launch.request() as request:
+            requests.append(request)
+            if isinstance(launch, DryRun):
+                sizes |= launch.planned_uploads()
+                config = launch.job.sagemaker
+    if config:
+        note(bill.of_uploads(sizes.values()))
+        note(bill.of_jobs(config, len(requests)))
+    return requests
 
 
 def _follow(job: "TrainingJob") -> None:

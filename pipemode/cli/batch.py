@@ -12,6 +12,7 @@ from pipemode.cli import aws
 from pipemode.inference.events.files import EventFiles
 from pipemode.inference.events.recording import require_segments
 from pipemode.job.saved.description import DESCRIPTION, read_description
+from pipemode.launch.aws import bill
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.training_job import TrainingJob
 from pipemode.launch.hosting.archive import model_archive
@@ -63,7 +64,9 @@ def predict_on_sagemaker(
                 _require_segments(archive)
             source = locate(located(data, None).text, account)
             request = batch_request(name, archive, source, max_bad, destination, scratch)
+            aws.note(bill.of_jobs(destination.config))
             if dry_run:
+                aws.note(bill.of_uploads(destination.planned_uploads()))
                 return typer.echo(json.dumps(request, indent=2))
             job = _PredictionJob(account, request["TrainingJobName"], arguments=arguments)
             with aws.telling_billing(job.billing):

@@ -108,13 +108,16 @@ def _in_docker(model: str, job: Path | None, image: str | None, port: int) -> No
 def _on_sagemaker(
     name: str, archive: Location, destination: "Destination", asynchronous: bool, dry_run: bool
 ) -> None:
+    from pipemode.launch.aws import bill
     from pipemode.launch.hosting.endpoint import Endpoint
     from pipemode.launch.hosting.requests import endpoint_folder, endpoint_requests
 
     config, placement = destination.config, destination.placement
     uri = destination.stage_model(archive)
     requests = endpoint_requests(name, uri, config, placement, asynchronous=asynchronous)
+    aws.note(bill.of_endpoint(config))
     if dry_run:
+        aws.note(bill.of_uploads(destination.planned_uploads()))
         return typer.echo(json.dumps(requests, indent=2))
     endpoint, region = Endpoint(destination.account, name), destination.account.region
     endpoint.require_free()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from pipemode.cli.aws import telling_billing
+from pipemode.cli.aws import telling_billing, unsent_requests
 from pipemode.cli.evaluate import evaluate_folds
 from pipemode.errors import TrainingError, needs_extra
 from pipemode.job.keys.schema import Job
@@ -77,13 +77,10 @@ def print_requests(
     job: Job, folder: Path, count: int, launch_of: Callable[[Job, None], JobLaunch]
 ) -> None:
     """Those of a fresh run, as a list. Nothing is written to `--out`."""
-    requests = []
     with scratch_folder() as scratch:
         validation = CrossValidation(job, locate(folder, Clients()), count, scratch / "out")
         with validation.begun(restart=False):
-            for fold in validation.folds:
-                with launch_of(fold.job, None).request() as request:
-                    requests.append(request)
+            requests = unsent_requests(launch_of(fold.job, None) for fold in validation.folds)
     typer.echo(json.dumps(requests, indent=2))
 
 

@@ -71,7 +71,7 @@ def run(
         bool, typer.Option("--detach", help="Submit to SageMaker, and do not wait.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the CreateTrainingJob request, and stop.")
+        bool, typer.Option("--dry-run", help="Print the request and its bill, and stop.")
     ] = False,
     settings: Settings = None,
     restart: Annotated[
@@ -141,8 +141,8 @@ def run(
             restart=restart,
         )
     if out is None or dry_run:
-        with unsent(job, out).request() as request:
-            return typer.echo(json.dumps(request, indent=2))
+        [request] = aws.unsent_requests([unsent(job, out)])
+        return typer.echo(json.dumps(request, indent=2))
     with logged(out):
         if on == "sagemaker":
             return aws.run_on_sagemaker(job, folder, out, detach=detach, restart=restart)

@@ -174,12 +174,13 @@ def test_what_others_made_is_neither_used_nor_removed(aws, run, pipemode):
 
 
 def test_a_dry_run_carries_the_jobs_settings_but_not_its_machines(run, pipemode, tmp_path):
-    folder = run(**EVERYTHING)
+    folder = run(**EVERYTHING | {"subnets": ["subnet-1", "subnet-2"]})
     words = ("deploy", folder / "model.tar.gz", "--on", "sagemaker", "--dry-run")
     model, config, endpoint = json.loads(pipemode(*words, "--async").stdout).values()
-    assert model["VpcConfig"] == {"Subnets": ["subnet-1"], "SecurityGroupIds": ["sg-1"]}
+    assert model["VpcConfig"] == {"Subnets": ["subnet-1", "subnet-2"], "SecurityGroupIds": ["sg-1"]}
     assert (model["ExecutionRoleArn"], model["EnableNetworkIsolation"]) == (ROLE, True)
     assert model["PrimaryContainer"]["Environment"] == {
+        "PIPEMODE_INSTANCE_TYPE": "ml.m5.xlarge",
         "PIPEMODE_MAX_REQUEST_MB": "1024",
         "THREADS": "4",
     }
@@ -223,3 +224,77 @@ def test_a_model_that_could_not_serve_is_refused_here(aws, run, pipemode):
     with pytest.raises(ConfigError, match="cannot unpack"):
         pipemode("deploy", folder, "--on", "sagemaker")
     assert aws.calls == set()
+
+
+@pytest.mark.parametrize(
+    ("kind", "image", "key"),
+    [
+        ("ml.p5.48xlarge", "al2023-ami-sagemaker-inference-gpu-4-1", None),
+        ("ml.p5en.48xlarge", "al2023-ami-sagemaker-inference-gpu-4-1", None),
+        ("ml.g6.xlarge", None, None),
+        ("ml.c5.xlarge", None, "alias/disks"),
+    ],
+)
+def test_the_driver_and_the_volume_key_follow_the_instance_type(kind, image, key, run, pipemode):
+    words = ("--on", "sagemaker", "--dry-run", "--instance-type", kind)
+    result = pipemode("deploy", run(volume_kms_key="alias/disks"), *words)
+    config = json.loads(result.stdout)["CreateEndpointConfig"]
+    assert config["ProductionVariants"][0].get("InferenceAmiVersion") == image
+    assert config.get("KmsKeyId") == key
+    assert ("volume_kms_key is left out" in result.stderr) == (not key)
+
+
+def test_one_subnet_is_refused_and_the_remedy_works(aws, run, pipemode, tmp_path):
+    vpc = {"subnets": ["subnet-1"], "security_groups": ["sg-1"]}
+    with pytest.raises(ConfigError, match=r"two subnets in different zones.*--job"):
+        pipemode("deploy", folder := run(**vpc), "--on", "sagemaker")
+    assert aws.calls == set()
+    job = write_job(tmp_path, sagemaker=SETTINGS | vpc | {"subnets": ["subnet-1", "subnet-2"]})
+    assert "is InService" in pipemode("deploy", folder, "--on", "sagemaker", "--job", job).output
+
+
+def test_a_configuration_that_is_not_found_at_first_is_waited_for(aws, run, pipemode):
+    misses = iter(range(10))
+
+    def lag(params, **_):
+        if next(misses, None) is not None:
+            params["EndpointConfigName"] = "unseen"
+
+    events = aws.client("sagemaker").meta.events
+    events.register("provide-client-params.sagemaker.CreateEndpoint", lag)
+    with pytest.raises(ConfigError, match="Could not find endpoint configuration"):
+        pipemode("deploy", folder := run(), "--on", "sagemaker")
+    pipemode("undeploy", "turbine")
+    assert "is InService" in pipemode("deploy", folder, "--on", "sagemaker").output
+    assert next(misses, None) is None
+
+
+@pytest.mark.parametrize("in_s3", [False, True])
+@pytest.mark.parametrize(
+    ("name", "mode"), [("m.tar.gz", "w"), ("m.tar.xz", "w:xz"), ("m.tgz", "w:gz")]
+)
+def test_any_archive_reaches_sagemaker_as_a_tar_gz(name, mode, in_s3, aws, run, pipemode, tmp_path):
+    run()
+    with tarfile.open(model := tmp_path / name, mode) as tar:
+        tar.add(tmp_path / "model", ".")
+    if in_s3:
+        aws.client("s3").put_object(Bucket="local", Key=name, Body=model.read_bytes())
+        model = f"s3://local/{name}"
+    pipemode("deploy", model, "--on", "sagemaker", "--job", tmp_path / "job.yaml")
+    described = aws.client("sagemaker").describe_model(ModelName="turbine")
+    key = described["PrimaryContainer"]["ModelDataUrl"].removeprefix("s3://local/")
+    assert key.endswith(".tar.gz")
+    with tarfile.open(tmp_path / "s3" / key, "r:gz") as tar:
+        assert tar.extractfile("weights").read() == b"42"
+
+
+def test_an_endpoint_and_a_prediction_job_say_their_bill_first(run, pipemode, tmp_path):
+    folder = run(max_run_seconds=5400, keep_alive_seconds=600)
+    there = ("--on", "sagemaker", "--dry-run", "--hosts", 2)
+    said = pipemode("deploy", folder, *there).stderr
+    assert "48 instance-hours of ml.m5.xlarge a day" in said
+    assert "would upload 1 file " in said
+    data = tmp_path / "data/train.manifest"
+    said = pipemode("predict", folder, data, "--out", tmp_path / "rows.csv", *there).stderr
+    assert "at most 3 instance-hours of ml.g5.xlarge" in said
+    assert "would upload 14 files " in said

@@ -244,6 +244,17 @@ def test_on_sagemaker_each_fold_is_one_job_however_often_the_command_is_run(serv
     assert service.scored == [service.jobs] * 2
 
 
+def test_the_bill_counts_each_fold_and_each_shared_file_once(service, s3, bucket):
+    said = service.run(3, "--dry-run")
+    submitted = service.run(3, "--detach")
+    bill = "the 3 jobs can bill at most 72 instance-hours"
+    assert bill in said
+    assert submitted.index(bill) < submitted.index("uploading")
+    data = s3.list_objects_v2(Bucket=bucket, Prefix="runs/data/")
+    assert f"would upload {data['KeyCount']} files" in said
+    assert "can bill" not in service.run(3)
+
+
 def test_folds_that_the_quota_has_no_room_for_wait_their_turn(service):
     service.quota = 1
     assert "to start the other 2 folds" in service.run(3, "--detach")

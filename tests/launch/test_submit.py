@@ -118,6 +118,28 @@ def test_a_dry_run_prints_the_request_and_sends_nothing(pipemode, submit, aws_jo
     assert json.loads(renamed) == sent
 
 
+@pytest.mark.parametrize(
+    ("settings", "hours"),
+    [
+        ({}, "24 instance-hours of ml.g5.xlarge"),
+        ({"instance_count": 2, "max_run_seconds": 7200, "keep_alive_seconds": 900}, "4.5 instance"),
+        ({"spot": True, "max_run_seconds": 1000}, "0.28 instance-hours of spot ml.g5.xlarge"),
+    ],
+)
+def test_a_dry_run_says_the_bill_that_a_submission_then_has(
+    settings, hours, pipemode, submit, aws_job, tmp_path, s3, bucket
+):
+    (tmp_path / "table.bin").write_bytes(bytes(1_500_000))
+    job = aws_job(settings, assets=["table.bin"])
+    said = pipemode("run", job, "--on", "sagemaker", "--dry-run").stderr
+    submit(job)
+    files = f"{len(keys_in(s3, bucket))} files (1.5 MB)"
+    assert f"would upload {files}" in said
+    assert f"at most {hours}" in said
+    assert submit.output.index(f"at most {hours}") < submit.output.index(f"uploading {files}")
+    assert "instance-hours" not in pipemode("run", job, "--dry-run").output
+
+
 def test_a_dry_run_needs_no_aws_settings(pipemode, tmp_path, monkeypatch):
     for name in ("AWS_DEFAULT_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)

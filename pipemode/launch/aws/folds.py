@@ -4,6 +4,7 @@ from collections import deque
 from pathlib import Path
 
 from pipemode.errors import TrainingError
+from pipemode.launch.aws import bill
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.receipt import Receipt
 from pipemode.launch.aws.submit import DryRun, Submission, require_ended
@@ -29,6 +30,8 @@ class SageMakerFolds:
         """Whether all of the folds have their models."""
         in_turn = self._validation.job.sagemaker.keep_alive_seconds and not detach
         waiting = deque(filter(self._needs_job, self._validation.folds))
+        if len(waiting) > 1:
+            self._log(bill.of_jobs(self._validation.job.sagemaker, len(waiting)))
         while waiting or self._started:
             while waiting and not (in_turn and self._started) and self._start(waiting[0]):
                 waiting.popleft()

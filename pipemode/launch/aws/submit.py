@@ -7,6 +7,7 @@ from local_pipe_emulator import validate_request
 from pipemode.errors import ConfigError
 from pipemode.job.instances import gpu_doubt
 from pipemode.job.keys.schema import Job
+from pipemode.launch.aws import bill
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.placement import check_account, check_buckets, place, stand_ins
 from pipemode.launch.aws.receipt import Receipt
@@ -57,6 +58,14 @@ class DryRun(JobLaunch):
         self.staging.add_job(self.job, self.weights)
         return replace(self.placement, uris=self.staging.uris, attributes=self.staging.attributes)
 
+    def planned_uploads(self) -> dict[str, int]:
+        """Each file's size by its name in S3. Ask within the block of `request`."""
+        files = dict(self.staging.files)
+        if self.out and not self.restart:
+            kept = files_under(self.out / "checkpoints")
+            files |= {f"checkpoints/{name}": path for name, path in kept.items()}
+        return {name: path.stat().st_size for name, path in files.items()}
+
 
 class Upload(DryRun):
     """Also checks the data and the buckets, and uploads what is local. The SDKs stop here."""
@@ -96,6 +105,7 @@ class Submission(Upload):
         check_account(self.account, self.job.sagemaker)
 
     def upload(self, request: Request) -> None:
+        self.log(bill.of_jobs(self.job.sagemaker))
         super().upload(request)
         self.begin(self.out)
         remote = S3Location(request["CheckpointConfig"]["S3Uri"], self.account)

@@ -11,6 +11,7 @@ from typing import Any
 
 from boto3.s3.transfer import TransferConfig, create_transfer_manager
 
+from pipemode.launch.aws.bill import files_text
 from pipemode.progress import Log, progress
 from pipemode.storage.aws import CONNECTIONS, calling
 from pipemode.storage.locations import Denied, Missing, S3Location, split_uri
@@ -27,7 +28,7 @@ def upload(files: Mapping[str, Path], folder: S3Location, kms_key: str | None, l
     if not sizes:
         return
     total = sum(sizes.values())
-    log(f"uploading {plural(len(sizes), 'file')} ({total / 1e6:,.1f} MB) to {folder}")
+    log(f"uploading {files_text(sizes.values())} to {folder}")
     bucket, prefix = split_uri(folder.text.rstrip("/"))
     options = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": kms_key} if kms_key else {}
     config = TransferConfig(max_concurrency=CONNECTIONS, preferred_transfer_client="classic")

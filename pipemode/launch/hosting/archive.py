@@ -3,10 +3,11 @@
 import shutil
 import tarfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from pipemode.errors import ConfigError, needs_extra
+from pipemode.framing import gzip
 from pipemode.job.saved.description import DESCRIPTION, read_description
 from pipemode.storage.locations import Location, S3Location
 from pipemode.storage.model_folder import ARCHIVE, find_model, model_folder
@@ -20,7 +21,7 @@ def model_archive(model: Location, job: Path | None, *, local: bool = False) -> 
     A damaged archive is found here, before an instance bills for it.
     """
     found = find_model(model)
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, ExitStack() as stack:
         copy = model.sibling(str(scratch / ARCHIVE))
         if local and isinstance(found, S3Location):
             found.download(scratch / ARCHIVE)
@@ -36,15 +37,26 @@ def model_archive(model: Location, job: Path | None, *, local: bool = False) -> 
                 "name the job file that trained it, with --job JOB",
                 place=model.text,
             )
-        if described and not Path(found.text).is_dir():
+        if described and _is_tar_gz(found):
             yield found
             return
         with needing_scratch_space():
-            source = Path(found.text) if described or not job else _described(found, job, scratch)
+            if job and not described:
+                source = _described(found, job, scratch)
+            else:
+                source = stack.enter_context(model_folder(found))
             with tarfile.open(copy.text, "w:gz", compresslevel=1, dereference=True) as tar:
                 for path in sorted(source.iterdir()):
                     tar.add(path, path.name)
         yield copy
+
+
+def _is_tar_gz(model: Location) -> bool:
+    """SageMaker takes no other archive, and goes by the name as well as by the bytes."""
+    if not model.text.endswith(".tar.gz") or Path(model.text).is_dir():
+        return False
+    with closing(model.chunks()) as chunks:
+        return next(chunks, b"").startswith(gzip.MAGIC)
 
 
 def _described(model: Location, job: Path, scratch: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 from pipemode.errors import ConfigError
 from pipemode.job.file.document import Document
 from pipemode.job.file.load import load_job
+from pipemode.job.instances import instance
 from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.aws import placement
 from pipemode.launch.aws.account import Account
@@ -42,13 +43,25 @@ class Destination:
     """A dry run needs no role, region or credentials, and is only for making requests."""
 
     def __init__(self, config: SageMakerConfig, log: Log, *, dry_run: bool = False) -> None:
+        # The key is the training job's, which may have run on a type that has a volume.
+        if (
+            config.volume_kms_key
+            and (kind := instance(config.instance_type))
+            and kind.local_storage
+        ):
+            log(
+                f"sagemaker.volume_kms_key is left out: {config.instance_type} has local storage, "
+                "which its hardware encrypts"
+            )
+            config = config.but(volume_kms_key=None)
         if obstacle := next(config.obstacles(), None):
             raise obstacle
         if dry_run:
             config, self.account = placement.stand_ins(config, log)
         else:
             self.account = Account(config.region)
-        self.config, self._log = config, log
+        # Only training asks for a warm pool.
+        self.config, self._log = config.but(keep_alive_seconds=0), log
         self.placement = placement.place(config, self.account.region)
         self._folders: dict[str, Mapping[str, Path]] = {}
         self.remote: list[str] = []
@@ -65,6 +78,10 @@ class Destination:
             self.remote.append(archive.text)
             return archive.text
         return f"{self.stage('models', {ARCHIVE: Path(archive.text)})}/{ARCHIVE}"
+
+    def planned_uploads(self) -> list[int]:
+        """The size of each staged file."""
+        return [path.stat().st_size for files in self._folders.values() for path in files.values()]
 
     def upload(self, usage: str | None = None) -> None:
         """Check the account, with the quota for `usage`, and then send what was staged."""

@@ -22,6 +22,7 @@ from pipemode.storage.aws import AwsError, calling
 _KINDS = {"Endpoint": "endpoint", "EndpointConfig": "endpoint configuration", "Model": "model"}
 """The service's word for each and ours, in the order in which to remove them."""
 _CHANGING = ("Creating", "Updating", "SystemUpdating", "RollingBack", "Deleting")
+_TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Endpoint:
         for operation, request in requests.items():
             kind = operation.removeprefix("Create")
             try:
-                self._call(operation, f"create {self._place(_KINDS[kind])}", **request)
+                self._create(kind, request)
             except AwsError as error:
                 # If it has this request's mark, botocore retried after a lost answer.
                 found = "already exist" in error.said and self._describe(kind)
@@ -107,6 +108,17 @@ class Endpoint:
     def _command(self, start: str) -> str:
         return f"{start} {shlex.join([self.name, '--region', self.account.region])}"
 
+    def _create(self, kind: str, request: Request) -> None:
+        """SageMaker may not at first find the model or the configuration that was just made."""
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._call(f"Create{kind}", f"create {self._place(_KINDS[kind])}", **request)
+                return
+            except AwsError as error:
+                if kind == "Model" or not (tries_left and _is_not_found(error)):
+                    raise
+            time.sleep(training_job.POLL_SECONDS)
+
     def _settled(self, log: Log) -> Any:
         """The endpoint's description once it has stopped changing, or None once it is gone."""
         shown = None
@@ -122,7 +134,7 @@ class Endpoint:
         try:
             return self._call(f"Describe{kind}", action, **{f"{kind}Name": self.name})
         except AwsError as error:
-            if error.code.startswith("Validation") and re.search("not f(ound|ind)", error.said):
+            if _is_not_found(error):
                 return None
             raise
 
@@ -138,3 +150,7 @@ class Endpoint:
 
     def _place(self, word: str) -> str:
         return f"the {word} {self.name} in {self.account.region}"
+
+
+def _is_not_found(error: AwsError) -> bool:
+    return error.code.startswith("Validation") and bool(re.search("not f(ound|ind)", error.said))

@@ -4,6 +4,7 @@ import secrets
 from typing import Any
 
 from local_pipe_emulator.requests.validation import validate_shape
+from pipemode.errors import ConfigError
 from pipemode.job.keys.sagemaker import SageMakerConfig
 from pipemode.launch.request import Placement, Request, given, job_options
 
@@ -13,9 +14,13 @@ VARIANT = "AllTraffic"
 DEFAULT_INSTANCE = "ml.m5.xlarge"
 """Not the training job's, as an endpoint bills for as long as it exists."""
 
-# These families get NVIDIA's driver 470 unless another is asked for, and CUDA 12 needs a later one.
-_OLD_DRIVER = ("g4dn", "g5", "p4d", "p4de")
-_NEW_DRIVER = "al2-ami-sagemaker-inference-gpu-3-1"
+# By family: the machine image to ask for, where the default one has too old an NVIDIA driver.
+_MACHINE_IMAGES = {
+    # These get driver 470, which CUDA 12 cannot use. This image has 550.
+    **dict.fromkeys(("g4dn", "g5", "p4d", "p4de"), "al2-ami-sagemaker-inference-gpu-3-1"),
+    # Here the driver compiles TensorFlow's kernels, which should take 555. This image has 580.
+    **dict.fromkeys(("p5", "p5e", "p5en"), "al2023-ami-sagemaker-inference-gpu-4-1"),
+}
 _ASYNC_MB = 1024
 
 
@@ -23,23 +28,34 @@ def endpoint_requests(
     name: str, model: str, config: SageMakerConfig, placement: Placement, *, asynchronous: bool
 ) -> dict[str, Request]:
     """By operation, in the order in which to send them. All three resources are called `name`."""
+    if len(set(config.subnets)) == 1:
+        raise ConfigError(
+            "an endpoint in a VPC needs two subnets in different zones, even for one instance",
+            "add a second to the job file, and name that file with --job",
+            place="sagemaker.subnets",
+        )
     options = job_options(config)
     tags = [*options.get("Tags", []), {"Key": TAG, "Value": secrets.token_hex(8)}]
-    limit = {"PIPEMODE_MAX_REQUEST_MB": str(_ASYNC_MB)} if asynchronous else {}
+    variables = given(
+        PIPEMODE_INSTANCE_TYPE=config.instance_type,
+        PIPEMODE_MAX_REQUEST_MB=asynchronous and str(_ASYNC_MB),
+    )
+    family = config.instance_type.removeprefix("ml.").partition(".")[0]
     variant = given(
         VariantName=VARIANT,
         ModelName=name,
         InstanceType=config.instance_type,
         InitialInstanceCount=config.instance_count,
-        InferenceAmiVersion=any(f".{family}." in config.instance_type for family in _OLD_DRIVER)
-        and _NEW_DRIVER,
+        InferenceAmiVersion=_MACHINE_IMAGES.get(family),
     )
     requests = {
         "CreateModel": given(
             ModelName=name,
             ExecutionRoleArn=placement.role,
             PrimaryContainer=given(
-                Image=placement.image, ModelDataUrl=model, Environment=limit | config.environment
+                Image=placement.image,
+                ModelDataUrl=model,
+                Environment=variables | config.environment,
             ),
             VpcConfig=options.get("VpcConfig"),
             EnableNetworkIsolation=config.network_isolation,
