@@ -17,10 +17,10 @@ _BLOCK_BYTES = 4 * 2**20
 _LARGEST_BLOCK_BYTES = 256 * 2**20
 
 
-def count_samples(field: Hdf5Settings, path: Path) -> int:
+def count_samples(field: Hdf5Settings, path: Path, layouts: Layouts) -> int:
     """How many samples the file holds, from its metadata alone."""
     with ExitStack() as opened:
-        return _open(field, path, opened, None)[0][0].count
+        return _open(field, path, opened, layouts)[0][0].count
 
 
 def _open(

@@ -31,7 +31,7 @@ class _Hdf5Source(FileSource):
         with needs_extra("hdf5", "Hdf5Files"):
             from pipemode.fields.hdf5.blocks import count_samples
         try:
-            return count_samples(self.hdf5, path)
+            return count_samples(self.hdf5, path, self.hdf5.layouts)
         except SampleError as error:
             raise error.at(f"file {str(path)!r}") from error.__cause__
 
