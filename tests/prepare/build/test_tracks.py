@@ -143,6 +143,7 @@ def test_rows_fall_on_their_frames(videos, tables, options, wanted):
     "ranges of no video": (TWO, "start,end,y\n0.5,1.2,b\n", "--background a", "--key SEQUENCE,START,STOP"),
     "two videos that it could be": (["c.mp4"], RANGES + "day1/c.mp4,0,0.5,b\nday2/c.mp4,0.5,1.2,b\n", "--background a", "could be 'day1/c.mp4' or 'day2/c.mp4'"),
     "a START with no STOP": (ONE, "time,y,status\n0,a,START\n0.5,a,STOP\n0.5,b,START\n", "--background a", "line 4: 'b' starts and never stops"),
+    "STARTs alone": (ONE, "time,y,status\n0,a,START\n0.5,b,START\n", "--background a", "starts and never stops"),
     "milliseconds for frames in a timecode": (ONE, "start,end,y\n00:00:00:500,00:00:01:200,b\n", "--background a", "put a point"),
 })
 def test_a_table_that_does_not_fit_is_an_error(videos, tables, options, wanted):

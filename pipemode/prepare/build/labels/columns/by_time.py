@@ -155,7 +155,7 @@ def mark_column(sample: TableSample) -> int | None:
     ]
     for at in sample.free if len(others) > 1 else ():
         words = {cell.upper() for cell in sample.cells(at)}
-        if "STOP" in words and words <= _MARKS and not sample.is_label(at):
+        if words and words <= _MARKS and not sample.is_label(at):
             return at
     return None
 
