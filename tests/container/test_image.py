@@ -19,7 +19,7 @@ from pipemode.stream.cache.lasting import cache_folder
 from tests.support.entrypoint import Machine
 from tests.support.image import docker_run, members
 from tests.support.jobs import edit
-from tests.support.launching import write_job
+from tests.support.launching import held_out, write_job
 from tests.support.tracks import tracks_job
 
 pytestmark = [pytest.mark.docker, pytest.mark.xdist_group("image")]
@@ -106,8 +106,10 @@ def test_the_cpu_image_refuses_a_gpu_instance(image, tmp_path):
 
 
 def test_a_manifest_trains_in_file_and_fastfile_mode(image, tmp_path):
-    modes = {"train": "FastFile", "validation": "File"}
-    channels = {n: {"manifest": "data/train.manifest", "mode": mode} for n, mode in modes.items()}
+    channels = {
+        "train": {"manifest": "data/train.manifest", "mode": "FastFile"},
+        "validation": held_out(tmp_path) | {"mode": "File"},
+    }
     run = run_on_docker(write_job(tmp_path, channels=channels), image, tmp_path / "out")
     log = run.communicate()[0]
     assert run.returncode == 0, log

@@ -52,6 +52,9 @@ def assert_final_weights(archive, name):
 def assert_scores(folder, name):
     meant = stored(f"{name}/metrics.json")
     del meant["data"]  # The path as it was typed.
+    for target in meant["targets"].values():
+        if target["judged_by"] == "accuracy":  # Classes along time are now judged by segments.
+            del target["judged_by"], target["better_than_baseline"]
     assert_alike(json.loads((folder / "metrics.json").read_bytes()), meant)
 
 
