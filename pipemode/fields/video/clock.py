@@ -46,9 +46,14 @@ class Clock:
             return self
         return replace(self.steady(len(self), rate), keys=self.keys)
 
+    @property
+    def rounding(self) -> float:
+        """By how many seconds a time may miss a frame's, and still mean that frame."""
+        return min(_ROUNDING, 0.45 / self.rate)
+
     def frames_before(self, seconds: ArrayLike) -> Any:
         """The number of the first frame that appears at or after each of these times."""
-        return np.searchsorted(self.times, np.subtract(seconds, min(_ROUNDING, 0.45 / self.rate)))
+        return np.searchsorted(self.times, np.subtract(seconds, self.rounding))
 
     def kept(self, fps: float | None) -> Numbers:
         """The frame that is on screen at each tick of `fps`, from the first frame to the end.

@@ -43,7 +43,7 @@ def by_time(clock: Clock, starts: Floats, stops: Floats) -> list[tuple[int, int]
     firsts, ends = clock.frames_before(starts), clock.frames_before(stops)
     # Only rounding can put a point just before the frame that was on screen.
     next_shown = np.minimum(firsts, len(clock) - 1)
-    early = clock.times[next_shown] - starts > min(0.00101, 0.45 / clock.rate)
+    early = clock.times[next_shown] - starts > clock.rounding
     shown, points = np.maximum(next_shown - early, 0), starts == stops
     firsts, ends = np.where(points, shown, firsts), np.where(points, shown + 1, ends)
     outside = points & (np.maximum(clock.times[0] - starts, starts - clock.end) > slack(clock))
