@@ -11,6 +11,8 @@ from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
 from pipemode.listings.text import TextFile
 from pipemode.storage.locations import Location
 
+_FOOTAGE = IMAGES | VIDEOS | HDF5
+
 
 def protect_inputs(
     outputs: Sequence[Location], files: Iterable[Location] = (), data: Iterable[Location] = ()
@@ -42,10 +44,11 @@ def _listed(source: Location, kinds: set[str]) -> Iterator[Location]:
             yield from _referred_to(source, kinds)
             return
         named = NamedFiles(source)
-        paths = list(named.data())
         # Beside footage, other files are not read, so a manifest or a table may be kept there.
-        footage = [path for path in paths if suffix(path) in IMAGES | VIDEOS | HDF5]
-        yield from (named.folder / path for path in footage or paths if suffix(path) in kinds)
+        if not _FOOTAGE.isdisjoint(map(suffix, named.data())):
+            kinds = kinds & _FOOTAGE
+        if kinds:
+            yield from (named.folder / path for path in named.data() if suffix(path) in kinds)
 
 
 def _referred_to(manifest: Location, kinds: set[str]) -> Iterator[Location]:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, filterfalse, groupby
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
@@ -17,7 +18,7 @@ from pipemode.storage.scratch import needing_scratch_space, needing_space, scrat
 
 S3 = "s3://"
 
-_JUNK = re.compile(r"(^|/)(\.|(__MACOSX|Thumbs\.db|desktop\.ini)(/|$))", re.IGNORECASE)
+_JUNK = re.compile(r"/(\.|(__MACOSX|Thumbs\.db|desktop\.ini)(/|$))", re.IGNORECASE)
 _Choice = Callable[[list[str], list[str]], Iterable[str]]
 """Takes a folder's files and folders, and gives those to list. A folder's name ends in a slash."""
 
@@ -36,7 +37,7 @@ def is_s3(text: str) -> bool:
 
 def is_junk(path: str) -> bool:
     """Whether a path from some folder is hidden, or is what a file manager leaves behind."""
-    return bool(_JUNK.search(path))
+    return bool(_JUNK.search(f"/{path}"))
 
 
 def split_uri(uri: str) -> tuple[str, str]:
@@ -109,10 +110,16 @@ class Location(ABC):
 
     def walk(self) -> Iterator[str]:
         """Paths from this folder, less its junk: in natural order, with files before folders."""
+        return chain.from_iterable(self.walk_by_folder())
 
-        def chosen(files: list[str], folders: list[str]) -> Iterator[str]:
-            for names, ending in ((files, ""), (folders, "/")):
-                yield from (n + ending for n in sorted(names, key=natural) if not is_junk(n))
+    def walk_by_folder(self) -> Iterator[list[str]]:
+        """The same, with a list for each folder that has files."""
+
+        def chosen(files: list[str], folders: list[str]) -> list[str]:
+            files, folders = (
+                sorted(filterfalse(is_junk, n), key=natural) for n in (files, folders)
+            )
+            return [*files, *(f"{folder}/" for folder in folders)]
 
         return self._descend(chosen, "", ())
 
@@ -123,21 +130,25 @@ class Location(ABC):
             names = [*files, *(f"{folder}/" for folder in folders)]
             return sorted(names, key=lambda name: name.encode(errors="surrogateescape"))
 
-        return self._descend(chosen, prefix, ())
+        return chain.from_iterable(self._descend(chosen, "", (), prefix))
 
-    def _descend(self, chosen: _Choice, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
+    def _descend(
+        self, chosen: _Choice, way: str, above: tuple[Path, ...], prefix: str = ""
+    ) -> Iterator[list[str]]:
+        """`way` is the path to this folder."""
         if not self.remote:
             if (real := Path(self.text).resolve()) in above:
                 return  # A link back, to files that are being listed already.
             if any(folder.is_relative_to(real) for folder in above):
                 raise ConfigError(f"{self!r} links back to a folder above it", "remove the link")
             above = (*above, real)
-        for name in chosen(*self.entries()):
-            if name.startswith(prefix):
-                if name.endswith("/"):
-                    yield from map(name.__add__, (self / name)._descend(chosen, "", above))
-                else:
-                    yield name
+        names = [name for name in chosen(*self.entries()) if name.startswith(prefix)]
+        for are_folders, run in groupby(names, lambda name: name[-1] == "/"):
+            if not are_folders:
+                yield [way + name for name in run]
+                continue
+            for name in run:
+                yield from (self / name)._descend(chosen, way + name, above)
 
     @abstractmethod
     def is_folder(self) -> bool: ...

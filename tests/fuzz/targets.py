@@ -201,8 +201,8 @@ def tables(data):
     choices = LabelOptions(**options[len(data) % 4])
     with closing(Labels([TextFile(locate(saved(data)))], choices)) as labels:
         labels.match(frames, "/frames")
-        for at, frame in enumerate(frames):
-            strict_line(labels.of(at, frame).attributes or {})
+        for labelled in labels.of(enumerate(frames)):
+            strict_line(labelled.attributes or {})
         labels.unlabelled("some have no label")
         labels.summary()
         if choices.classes:

@@ -1,7 +1,7 @@
 """Finding a source's frames, stacks or videos among its other files."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.image.formats import read_pictures
@@ -33,22 +33,25 @@ class FootageFiles:
         for kinds in order:
             self.ignored = NameCount()
             self.videos = videos or kinds is VIDEOS
-            paths = self._listed(kinds if self.videos else IMAGES)
-            if passed := _until(paths, kinds):
+            folders = self._listed(kinds if self.videos else IMAGES)
+            if passed := _until(folders, kinds):
                 break
         else:
             found = f", only {self.ignored}" if self.ignored.count else ""
             what = "videos" if videos else "images or videos"
             raise ConfigError(f"found no {what} under {source!r}{found}", "check the path")
-        self.paths = chain(passed, paths)
+        self._folders = chain(passed, folders)
+        self.paths = chain.from_iterable(self._folders)
 
     def frames(self, cutter: Cutter, top: str) -> Iterator[Frame]:
         """What the manifest lists. Frames directly in the source are the sequence `top`."""
         if self.videos:
             return (Frame(path, path, 0) for path in self.paths)
         top = "." if not top or top in self._source.entries()[1] else top
-        folders = groupby(self.paths, key=lambda path: path.rpartition("/")[0] or top)
-        return chain.from_iterable(self._folder(list(run), name, cutter) for name, run in folders)
+        return chain.from_iterable(
+            self._folder(paths, paths[0].rpartition("/")[0] or top, cutter)
+            for paths in self._folders
+        )
 
     def in_sequences(self, top: str) -> Iterator[tuple[str, str]]:
         """Each file's path and sequence, as a manifest without labels would have them."""
@@ -76,23 +79,28 @@ class FootageFiles:
         except SampleError:
             return False  # `check` reports it.
 
-    def _listed(self, kinds: frozenset[str]) -> Iterator[str]:
-        for path in self._source.walk():
-            if suffix(path) not in kinds:
-                self.ignored.add(path)
-            elif UNDECODED.search(path):
-                cause = f"the name {path!r} is not UTF-8, as an S3 key must be"
-                raise ConfigError(cause, "rename it")
-            else:
-                yield path
+    def _listed(self, kinds: frozenset[str]) -> Iterator[list[str]]:
+        """The paths in each folder."""
+        for paths in self._source.walk_by_folder():
+            kept = []
+            for path in paths:
+                if suffix(path) not in kinds:
+                    self.ignored.add(path)
+                elif path.isascii() or not UNDECODED.search(path):
+                    kept.append(path)
+                else:
+                    cause = f"the name {path!r} is not UTF-8, as an S3 key must be"
+                    raise ConfigError(cause, "rename it")
+            if kept:
+                yield kept
 
 
-def _until(paths: Iterator[str], kinds: frozenset[str]) -> list[str]:
-    """The paths up to the first of one of the `kinds`, or none if there is no such path."""
+def _until(folders: Iterator[list[str]], kinds: frozenset[str]) -> list[list[str]]:
+    """The folders up to the first that has one of the `kinds`, or none if there is no such."""
     passed = []
-    for path in paths:
-        passed.append(path)
-        if suffix(path) in kinds:
+    for paths in folders:
+        passed.append(paths)
+        if not kinds.isdisjoint(map(suffix, paths)):
             return passed
     return []
 

@@ -1,9 +1,11 @@
 """What the listing hands over for labelling, and what it gets back."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 
-class Frame(NamedTuple):
+@dataclass(slots=True)
+class Frame:
     """A file that the manifest lists, or a frame inside a video."""
 
     path: str
@@ -21,7 +23,8 @@ class Frame(NamedTuple):
         return f"{self.video}, frame {self.position}" if self.video else self.path
 
 
-class Labelled(NamedTuple):
+@dataclass(slots=True)
+class Labelled:
     frame: Frame
     attributes: dict[str, Any] | None
     """By name, ready for the manifest; None if the frame has no label."""

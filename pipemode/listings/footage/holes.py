@@ -33,7 +33,7 @@ def is_time(reading: Reading) -> bool:
 
 def steady_gap(clock: Sequence[Reading]) -> Reading | None:
     """The longest step that is no hole. None if most steps differ, as those between ids do."""
-    steps = sorted(after - before for before, after in pairwise(clock) if after > before)
+    steps = sorted([after - before for before, after in pairwise(clock) if after > before])
     if not steps:
         return None
     usual = median_low(steps)
@@ -45,5 +45,5 @@ def steady_gap(clock: Sequence[Reading]) -> Reading | None:
     # Of two steps that differ, neither is known to be the usual one.
     if 2 * regular < len(steps) or (regular, len(steps)) == (1, 2):
         return None
-    jitter = median_low(max(step - usual, usual - step) for step in steps)
+    jitter = median_low([step - usual if step > usual else usual - step for step in steps])
     return max(usual * _LATE, usual + _DEVIATIONS * jitter)

@@ -6,13 +6,14 @@ camera or gives a time.
 """
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median_low
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +21,7 @@ from pipemode.listings.footage.holes import Reading, steady_gap
 
 T = TypeVar("T")
 
-_NEXT = re.compile(r"([^0-9]*)([0-9]*)(.*)", re.DOTALL)
+_NEXT = re.compile(r"([^0-9/]*)([0-9]*)([^/]*)/")
 _FRACTION = re.compile(r"\.([0-9]+)")
 _TICKS = re.compile(r"[-_ ,]([0-9]+)")
 _NUMBER = re.compile(r"((?:cam|camera|view|ch|channel)[-_ ]?[0-9]{1,2}(?![0-9]))|[0-9]+")
@@ -29,15 +30,16 @@ _TIME = re.compile(r"[0-9]{10}|[0-9]\.[0-9]")
 _SECONDS_DIGITS = (9, 10)
 """Seconds since 1970 have this many digits, from 1973 to 2286."""
 
-_DATE = r"(?P<year>(?:19|20)\d\d)[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)"
+# No digit comes before a stamp. Looking behind for one at every place would slow the search.
+_DATE = r"(?P<year>(?:19|20)\d\d)(?<!\d{5})[-_.]?(?P<month>\d\d)[-_.]?(?P<day>\d\d)"
 _MINUTE = rf"{_DATE}(?:[-_. t]{{0,2}}| at )(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)"
 _STAMPS = [
-    re.compile(rf"(?<!\d){stamp}(?!\d)", re.ASCII)
+    re.compile(rf"{stamp}(?!\d)", re.ASCII)
     for stamp in (
         rf"{_MINUTE}[-_.:m]?(?P<second>\d\d)(?P<fraction>\d{{3}}|\d{{6}})?",
         _MINUTE,
         _DATE,
-        r"(?P<hour>\d\d)(?P<mark>[-_.:])(?P<minute>\d\d)(?P=mark)(?P<second>\d\d)",
+        r"(?P<hour>\d\d)(?<!\d{3})(?P<mark>[-_.:])(?P<minute>\d\d)(?P=mark)(?P<second>\d\d)",
     )
 ]
 
@@ -51,20 +53,23 @@ class Series(NamedTuple):
     """Each one's number or time. Empty if the names give none."""
 
 
-class _Name(NamedTuple):
+@dataclass(slots=True)
+class _Name:
     place: int
     number: str
     """The last number that was read."""
+    reading: Reading
+    """Its value."""
     rest: str
 
-    def reading(self) -> Reading:
-        return Decimal(self.number) if "." in self.number else int(self.number)
+
+_READING = attrgetter("reading")
 
 
 def series_in(names: Sequence[str]) -> list[Series]:
     """`names` are in natural order. Unrelated pictures stay in it, as one series with no clock."""
     texts = _with_seconds([name.casefold() for name in names])
-    found = sorted(_series(_Name(place, "", text) for place, text in enumerate(texts)))
+    found = sorted(_series(range(len(texts)), texts))
     if len(found) == 1 or 2 * sum(len(s.places) for s in found if _related(s, texts)) > len(names):
         return found
     return [Series(list(range(len(names))), [])]
@@ -77,13 +82,18 @@ def _related(series: Series, texts: Sequence[str]) -> bool:
     return len(series.clock) > 1 and len({_shape(texts[at]) for at in series.places}) == 1
 
 
-def _series(names: Iterable[_Name]) -> Iterator[Series]:
+def _series(places: Iterable[int], texts: Iterable[str]) -> Iterator[Series]:
+    """`texts` are what is yet to be read of the names at these places."""
     starts: defaultdict[tuple[str, bool], list[_Name]] = defaultdict(list)
-    for name in names:
-        text, number, rest = _NEXT.findall(name.rest)[0]
-        starts[text, bool(number)].append(_Name(name.place, number, sys.intern(rest)))
+    parts = _NEXT.findall("/".join(texts) + "/")
+    for place, (text, number, rest) in zip(places, parts, strict=True):
+        starts[text, bool(number)].append(_Name(place, number, int(number or 0), rest))
     for (_, numbered), group in starts.items():
         yield from _numbered(group) if numbered else [Series([n.place for n in group], [])]
+
+
+def _read_on(names: Sequence[_Name]) -> Iterator[Series]:
+    return _series([name.place for name in names], [name.rest for name in names])
 
 
 def _numbered(names: list[_Name]) -> Iterator[Series]:
@@ -97,19 +107,19 @@ def _numbered(names: list[_Name]) -> Iterator[Series]:
         elif _usual_step(int(name.number) for name in names) == 1:
             yield _in_order(names)  # The frames are counted within each second.
             return
-    numbers = len(set(map(_Name.reading, names)))
+    numbers = len(set(map(_READING, names)))
     if numbers == len(names) and not _take_turns(names):
         yield _with_later_time(_in_order(names), names)
     elif numbers > 1 and len({(n.number, _shape(n.rest)) for n in names}) == len(names):
         yield from map(_in_order, _grouped(names, lambda name: _shape(name.rest)))
     else:
-        for same in _grouped(names, _Name.reading):
-            yield from _series(same)
+        for same in _grouped(names, _READING):
+            yield from _read_on(same)
 
 
 def _in_order(names: Iterable[_Name]) -> Series:
-    ordered = sorted(names, key=_Name.reading)
-    return Series([name.place for name in ordered], list(map(_Name.reading, ordered)))
+    ordered = sorted(names, key=_READING)
+    return Series([name.place for name in ordered], list(map(_READING, ordered)))
 
 
 def _take_turns(names: Sequence[_Name]) -> bool:
@@ -126,7 +136,7 @@ def _take_turns(names: Sequence[_Name]) -> bool:
 def _with_later_time(series: Series, names: Sequence[_Name]) -> Series:
     """A time that follows a frame's number shows pauses, which the numbers count straight past."""
     if all(_TIME.search(name.rest) for name in names):
-        timed, *others = _series(names)
+        timed, *others = _read_on(names)
         if not others and timed.places == series.places and steady_gap(timed.clock):
             return timed
     return series
@@ -134,11 +144,13 @@ def _with_later_time(series: Series, names: Sequence[_Name]) -> Series:
 
 def _is_decimal(names: Sequence[_Name]) -> bool:
     """Whether a dot after the number starts its fraction, or a second number as in v1.10."""
-    dotted = [(n.number, match[1]) for n in names if (match := _FRACTION.match(n.rest))]
-    if not dotted:
+    dotted = {
+        rest: match[1] for rest in {n.rest for n in names} if (match := _FRACTION.match(rest))
+    }
+    if not (fractions := set(dotted.values())):
         return False
-    fractions = {fraction for _, fraction in dotted}
-    if len(dotted[0][0]) in _SECONDS_DIGITS or len(set(map(len, fractions))) == 1:
+    first = next(name for name in names if name.rest in dotted)
+    if len(first.number) in _SECONDS_DIGITS or len(set(map(len, fractions))) == 1:
         return True
     # Where widths vary, a fraction has no zero at its end, and a count has none at its start.
     if any(len(fraction) > 1 and fraction.endswith("0") for fraction in fractions):
@@ -160,7 +172,8 @@ def _ticks(names: Sequence[_Name]) -> list[str]:
 def _with_fraction(name: _Name, fraction: re.Pattern[str], width: int) -> _Name:
     if not (match := fraction.match(name.rest)):
         return name
-    return _Name(name.place, f"{name.number}.{match[1].zfill(width)}", name.rest[match.end() :])
+    number = f"{name.number}.{match[1].zfill(width)}"
+    return _Name(name.place, number, Decimal(number), name.rest[match.end() :])
 
 
 def _with_seconds(texts: list[str]) -> list[str]:

@@ -48,8 +48,10 @@ class Lines:
         return self._plain((places[frame.path], frame) for frame in frames)
 
     def _plain(self, frames: Iterable[tuple[int, Frame]]) -> Iterator[Line]:
+        grouped = self._labels and self._labels.options.group
         for item, sequence in self._pieces(frames):
-            row = self._with_class(item.attributes or {}) | self._recording(item.frame.sequence)
+            row = self._with_class(item.attributes or {})
+            row = row | self._recording(item.frame.sequence) if grouped else row
             yield item.frame.path, row, sequence
         self._require_labels()
 
@@ -89,10 +91,9 @@ class Lines:
 
     def _pieces(self, frames: Iterable[tuple[int, Frame]]) -> Iterator[tuple[Labelled, str]]:
         labels = self._labels
-        found = (labels.of(at, frame) if labels else self._by_folder(frame) for at, frame in frames)
-        for piece in self._cutter.pieces(
-            found, self.unlabelled, timed=bool(labels and labels.timed)
-        ):
+        found = labels.of(frames) if labels else (self._by_folder(frame) for _, frame in frames)
+        timed = bool(labels and labels.timed)
+        for piece in self._cutter.pieces(found, self.unlabelled, timed=timed):
             self._labelled += 1
             yield piece
 

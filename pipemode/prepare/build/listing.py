@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from math import isclose
+from operator import itemgetter
 from typing import NamedTuple
 
 from pipemode.errors import ConfigError
@@ -26,9 +28,12 @@ from pipemode.prepare.build.labels.options import LabelOptions
 from pipemode.prepare.build.lines import Lines
 from pipemode.prepare.build.videos import read_clocks
 from pipemode.prepare.manifest.attributes import RECORDING
-from pipemode.prepare.manifest.writing import strict_line
+from pipemode.prepare.manifest.writing import strict_lines
 from pipemode.progress import progress
 from pipemode.storage.locations import Location
+from pipemode.stream.stages.shuffle import groups_of
+
+_LINES_AT_ONCE = 128
 
 
 class BuildOptions(NamedTuple):
@@ -120,17 +125,21 @@ def build_manifest(
     way = root.text if root.remote else route(root.text, out)
     start, previous = "" if way == "." else f"{way.rstrip('/')}/", None
     with out.created() as file:
-        with progress("listing", "files") as advance:
-            for path, attributes, sequence in found:
-                advance(1)
-                row: Row = {attribute: start + path, **attributes, options.sequence: sequence}
-                row = with_tracks_stored(row, out) if whole else row
-                file.write(strict_line(row))
-                built.first = built.first or row
-                built.lines += 1
-                for _, name in [(1, sequence)] if isinstance(sequence, str) else sequence.runs:
-                    built.sequences += name not in (None, previous)
-                    previous = name or previous
+        with progress("listing", "files") as advance, uncollected():
+            for batch in groups_of(found, 1 if whole else _LINES_AT_ONCE):
+                rows = [
+                    {attribute: start + path, **attributes, options.sequence: sequence}
+                    for path, attributes, sequence in batch
+                ]
+                rows = [with_tracks_stored(row, out) for row in rows] if whole else rows
+                file.write(strict_lines(rows))
+                built.first = built.first or rows[0]
+                built.lines += len(rows)
+                for sequence, _ in groupby(batch, itemgetter(2)):
+                    for _, name in [(1, sequence)] if isinstance(sequence, str) else sequence.runs:
+                        built.sequences += name not in (None, previous)
+                        previous = name or previous
+                advance(len(rows))
         if videos and options.frames:
             writer = Extractor(options.frames, options.size, built.deep, rounded=options.eight_bit)
             for video in videos.paths:

@@ -68,7 +68,8 @@ def read_clocks(source: Location, paths: list[str], fps: float | None) -> VideoF
 
 def runs_of(pieces: Iterable[tuple[Labelled, str]]) -> list[Run]:
     runs: list[Run] = []
-    for (frame, attributes, _, _), sequence in pieces:
+    for item, sequence in pieces:
+        frame, attributes = item.frame, item.attributes
         video, at, last = frame.video or frame.path, frame.position, runs[-1] if runs else None
         here = video, at, sequence, attributes
         if last and (last.video, last.stop, last.sequence, last.attributes) == here:

@@ -1,7 +1,9 @@
 """Writing strict manifests: UTF-8, one JSON object a line."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import chain, repeat
+from secrets import token_hex
 
 from pipemode.errors import ConfigError
 from pipemode.listings.manifest import Row
@@ -11,16 +13,23 @@ from pipemode.storage.locations import Location
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 # Some readers would take these for line ends.
 _SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_LINE_END = token_hex(8)
+"""No data has it. To start the encoder takes as long as a line does, so it gets many at once."""
 
 
 def strict_line(row: Row) -> bytes:
+    return strict_lines([row])
+
+
+def strict_lines(rows: Iterable[Row]) -> bytes:
     try:
-        text = _encode(row)
+        text = _encode([*chain.from_iterable(zip(rows, repeat(_LINE_END))), None])
     except ValueError:
         raise ConfigError("a number is too large for JSON", "correct it") from None
     if not text.isascii():
         text = text.translate(_SEPARATORS)
-    return text.encode(errors="backslashreplace") + b"\n"
+    lines = text.removeprefix("[").removesuffix("null]").replace(f', "{_LINE_END}", ', "\n")
+    return lines.encode(errors="backslashreplace")
 
 
 def moved_row(row: Row, references: References, out: Location, used: Collection[str]) -> Row:

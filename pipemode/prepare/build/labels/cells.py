@@ -26,7 +26,7 @@ _TIMECODE = re.compile(r"([0-9]{1,2})[:;]([0-9]{2})[:;]([0-9]{2})([:;])([0-9]{2,
 _CLASS_LIST = re.compile(r"[0-9]{1,9}(?:,[0-9]{1,9}){2,}")
 _SPELT = re.compile(r"[+-]?[0-9]{1,40}(?:[.,][0-9]{0,40})?(?:[eE][+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,'\u2019\s][0-9]{3}){1,9}")
-_PLAIN = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?")
+_PLAIN = re.compile(r"-?[0-9]{1,100}(?:\.[0-9]{1,100})?")
 _SPACING = re.compile(r"[\W_]+")
 _MEDIA = IMAGES | VIDEOS
 
@@ -136,8 +136,8 @@ def cell_value(cell: str, *, decimal_comma: bool | None = False) -> Any:
 
     `decimal_comma` is None where the table leaves the decimal mark in doubt.
     """
-    if decimal_comma is False and (plain := _PLAIN.fullmatch(cell)):  # As nearly all numbers are.
-        return float(cell) if plain[1] else int(cell)
+    if decimal_comma is False and _PLAIN.fullmatch(cell):  # As nearly all numbers are.
+        return float(cell) if "." in cell else int(cell)
     cell = unguarded(cell)
     if cell.casefold() in _NO_VALUE:
         return None

@@ -1,8 +1,8 @@
 """Each frame's attributes, from the rows that were laid on it."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial, reduce
+from itertools import chain, groupby, pairwise, repeat
 from typing import Any
 
 from pipemode.errors import ConfigError
@@ -17,29 +17,31 @@ from pipemode.prepare.build.labels.explaining import Explainer
 from pipemode.prepare.build.labels.groups import joined_groups
 from pipemode.prepare.build.labels.lookup import FrameLookup, VideoLookup, fold
 from pipemode.prepare.build.labels.options import LabelOptions
+from pipemode.prepare.build.labels.placing.claims import Claims
 from pipemode.prepare.build.labels.placing.matching import Matching
 from pipemode.prepare.build.labels.reading import TableReader
-from pipemode.prepare.build.labels.rows import LabelRow
+from pipemode.prepare.build.labels.rows import batches
 from pipemode.prepare.build.labels.values import MISSING, CellValues
 from pipemode.storage.order import natural
 from pipemode.wording import excerpt
 
+_NO_ROW = object()
+
 
 class Labels:
-    """Call `match`, and then `of` for each frame; the other methods tell what it found."""
+    """Call `match`, and then `of`; the other methods tell what it found."""
 
     def __init__(self, files: Sequence[TextFile], options: LabelOptions) -> None:
         self._reader = reader = TableReader(files, options)
         self.files, self.options = reader.files, options
         self._wanted, self._rows, self._matchings = reader.wanted, reader.rows, reader.matchings
-        self._values = CellValues(options, self._rows.worded)
+        self._values = CellValues(options, self._rows)
         self._explain = Explainer(reader, options)
         self.videos: VideoFrames | None = None
         """The frames that were matched, if they are inside videos."""
-        self._blank: tuple[LabelRow, str] | None = None
-        self._rowless = self._gaps = 0
-        self._last: tuple[Any, Labelled, int] | None = None
-        """The rows of the last frame, and what they gave. Most frames have the same."""
+        self._blank: tuple[int, str] | None = None
+        """The first row that left a frame without a label, and the attribute."""
+        self._rowless = self._gaps = False
 
     def __str__(self) -> str:
         return str(self.files[0]) + f" and {len(self.files) - 1:,} more" * (len(self.files) > 1)
@@ -66,7 +68,7 @@ class Labels:
         """Whether each row turned out to label all of a video or a folder."""
         return all(s.keys.match == "names" and s.keys.frame is None for s in self._rows.sources)
 
-    @property
+    @cached_property
     def lists(self) -> set[str]:
         return {name for source in self._rows.sources for name in source.lists}
 
@@ -91,7 +93,7 @@ class Labels:
             self._values.class_attribute = self._class_holder()
         for matching in self._matchings.values():
             for frame, *tied in matching.settle():
-                self._require_same(names.frames[frame], *(self._rows[row] for row in tied))
+                self._require_same(frame, *tied)
         if not any(self._rows.used):
             example = names.frames[0].video or names.frames[0].path
             raise self._explain.mismatch(f"no row of {self} matches a file, such as {example!r}")
@@ -99,8 +101,7 @@ class Labels:
     def _class_holder(self) -> str:
         found = ["label"] if "label" in self._wanted.names else self._wanted.names
         if len(found) > 1:
-            rows = (row.cells.items() for row in self._rows)
-            cells = ((name, cell) for row in rows for name, [cell, *_] in row if name in found)
+            cells = ((name, cell) for name in found for _, cell in self._cells(name))
             found = list({name for name, c in cells if isinstance(c, str) and not is_numeric(c)})
         if len(found) != 1:
             remedy = "call it label, as in --label label=COLUMN"
@@ -110,12 +111,21 @@ class Labels:
             raise ConfigError("--classes needs one column", remedy)
         return found[0]
 
-    def _require_same(self, frame: Frame, first: LabelRow, second: LabelRow) -> None:
+    def _cells(self, name: str, *, blanked: bool = False) -> Iterator[tuple[int, Any]]:
+        """Each row that has the attribute, with its first cell."""
+        for rows in self._rows.columns(range(len(self._rows))):
+            for cells in rows.cells.get(name, [])[:1]:
+                cells = self._values.blanked(name, cells) if blanked else cells
+                yield from zip(rows.numbers, cells, strict=True)
+
+    def _require_same(self, at: int, earlier: int, later: int) -> None:
+        """Of two rows that label the frame `at`."""
+        first, second, frame = self._rows[earlier], self._rows[later], self._names.frames[at]
         if first.cells == second.cells:
             return
-        one, other = self._values.of(first), self._values.of(second)
-        labels = one.keys() & other.keys() - {TIME, EPISODE, GROUP}
-        if all(one[name] == other[name] for name in labels):
+        values = self._values.of([earlier, later])
+        shared = first.cells.keys() & second.cells.keys() - {TIME, EPISODE, GROUP}
+        if all(values[name][earlier] == values[name][later] for name in shared):
             return
         where = first.seen_from(second)
         if second.source.keys.span:
@@ -128,46 +138,78 @@ class Labels:
             remedy += "; if the rows follow the frames, add --time COLUMN or --match position"
         raise second.fault(cause, f"{remedy}; --overlap all keeps both")
 
-    def of(self, at: int, frame: Frame) -> Labelled:
-        """The frame, which had this place among those that were matched, with its attributes."""
-        numbers = [matching.claims.row_of[at] for matching in self._matchings.values()]
-        rows = frame.video or frame.sequence, numbers
-        if self._last is None or self._last[0] != rows:
-            self._last = rows, *self._labelled(frame, numbers)
-        _, found, rowless = self._last
-        self._rowless += rowless
-        return found if found.frame is frame else Labelled(frame, *found[1:])
+    def of(self, frames: Iterable[tuple[int, Frame]]) -> Iterator[Labelled]:
+        """Takes frames, each after its place among those that were matched."""
+        groups = batches(frames, self._rows.width)
+        return chain.from_iterable(self._labelled(*zip(*group, strict=True)) for group in groups)
 
-    def _labelled(self, frame: Frame, numbers: list[int]) -> tuple[Labelled, bool]:
-        """Also whether the frame is unlabelled for want of a row."""
-        values: dict[str, Any] = {}
-        rows: list[LabelRow] = []
-        for matching, number in zip(self._matchings.values(), numbers, strict=True):
-            for held in matching.claims.rows_for(number):
-                row = self._rows[held]
-                for earlier in rows if self.options.overlap != "all" else ():
-                    self._require_same(frame, earlier, row)
-                rows.append(row)
-                for name, value in self._values.of(row).items():
-                    if name not in values:
-                        values[name] = value
-                    elif name in row.source.lists:
-                        values[name] = _both(values[name], value)
-                    if value is None and name in self._wanted.names:
-                        self._blank = self._blank or (row, name)
-        attributes, rowless = {}, False
-        for name in self._wanted.names:
-            attributes[name] = values[name] if name in values else self._between(name, frame)
-            rowless = rowless or (name not in values and attributes[name] is None)
-        found = None if None in attributes.values() else attributes
-        return Labelled(frame, found, values.get(TIME), values.get(EPISODE)), rowless
+    def _labelled(self, places: Sequence[int], frames: Sequence[Frame]) -> Iterator[Labelled]:
+        columns: dict[str, list[Any]] = {}
+        for matching in self._matchings.values():
+            for name, values in self._laid(matching.claims, places).items():
+                if name in columns:
+                    values = [*map(partial(self._of_both, name), places, columns[name], values)]
+                columns[name] = values
+        names, rowless = self._wanted.names, [_NO_ROW] * len(frames)
+        for name in names:
+            if _NO_ROW in (values := columns.get(name, rowless)):
+                between = cache(partial(self._between, name))
+                columns[name] = [
+                    between(frame.video or frame.sequence) if value is _NO_ROW else value
+                    for frame, value in zip(frames, values, strict=True)
+                ]
+        attributes: list[Any] = [{} for _ in frames]
+        for name in names:
+            for each, value in zip(attributes, columns[name], strict=True):
+                each[name] = value
+        if any(None in columns[name] for name in names):
+            attributes = [None if None in each.values() else each for each in attributes]
+        times, episodes = (
+            [None if value is _NO_ROW else value for value in columns.get(name, rowless)]
+            for name in (TIME, EPISODE)
+        )
+        return map(Labelled, frames, attributes, times, episodes)
 
-    def _between(self, name: str, frame: Frame) -> Any:
-        """The value for a frame that has no row, if the options give it one."""
-        options, place = self.options, frame.video or frame.sequence
+    def _laid(self, claims: Claims, places: Sequence[int]) -> dict[str, list[Any]]:
+        """Each attribute's values for the frames at `places`, from tables that hold the same."""
+        numbers = [*map(claims.row_of.__getitem__, places)]
+        shared = {n: claims.rows_for(n) for n in dict.fromkeys(numbers) if n < -1}
+        rows = {*numbers, *chain(*shared.values())} - {-1, *shared}
+        columns = {}
+        for name, values in self._values.of(sorted(rows)).items():
+            if not self._blank and name in self._wanted.names and None in values.values():
+                self._blank = next(row for row in values if values[row] is None), name
+            for number, held in shared.items():
+                values[number] = reduce(partial(self._joined, name), map(values.get, held))
+            columns[name] = [*map(values.get, numbers, repeat(_NO_ROW))]
+        return columns
+
+    def _of_both(self, name: str, at: int, one: Any, other: Any) -> Any:
+        """For the frame `at`, where tables with different attributes have this one in common."""
+        if one is _NO_ROW or other is _NO_ROW:
+            return other if one is _NO_ROW else one
+        if one != other and name in self._wanted.names and self.options.overlap != "all":
+            rows = (m.claims.row_of[at] for held, m in self._matchings.items() if name in held)
+            for pair in pairwise(row for row in rows if row >= 0):
+                self._require_same(at, *pair)
+        return self._joined(name, one, other)
+
+    def _joined(self, name: str, one: Any, other: Any) -> Any:
+        """The classes of two rows together. If either is unknown, so is what the frame holds."""
+        if name not in self.lists or not isinstance(one, list):
+            return one
+        if not isinstance(other, list):
+            return other
+        classes = {as_sent(each): each for each in [*one, *other]}
+        return [classes[each] for each in sorted(classes, key=natural)]
+
+    def _between(self, name: str, place: str) -> Any:
+        """For a frame of this video or sequence that has no row, if the options give it a value."""
+        options = self.options
         # Where names were matched and some rows are left over, a name may be misspelt.
         placed = any(place in matching.ranges.placed for matching in self._matchings.values())
         if (options.background or options.keep_missing) and not (placed or self._all_used):
+            self._rowless = True
             return None
         source = next(source for source in self._rows.sources if name in source.attributes)
         annotated = placed or bool(options.background and place in self._with_rows)
@@ -180,7 +222,7 @@ class Labels:
         if options.keep_missing and not options.drop_unlabelled:
             width = len(source.attributes[name])
             return MISSING if width == 1 or name in source.lists else [MISSING] * width
-        self._gaps += placed
+        self._rowless, self._gaps = True, self._gaps or placed
         return None
 
     @cached_property
@@ -222,13 +264,11 @@ class Labels:
     def as_names(self) -> list[str]:
         """The classes of all the rows, matched or not, in natural order."""
         names = {fold(name): name for name in filter(None, [self.options.background])}
-        for row in self._rows:
-            held = self.class_attribute in row.cells
-            [cell] = self._values.blanked(row, self.class_attribute) if held else [None]
+        for row, cell in self._cells(self.class_attribute, blanked=True):
             name = as_sent(cell)
             if cell is not None and names.setdefault(fold(name), name) != name:
                 cause = f"{excerpt(name)} and {excerpt(names[fold(name)])} may be one class"
-                raise row.fault(cause, "spell them alike")
+                raise self._rows[row].fault(cause, "spell them alike")
         return sorted(names.values(), key=natural)
 
     def unlabelled(self, cause: str) -> ConfigError:
@@ -255,18 +295,10 @@ class Labels:
             )
         row, name = self._blank
         columns = excerpt(self._wanted.columns[name], 400)
-        details = f"On {self._explain.where(row)}, a cell of {columns} has no value."
+        details = f"On {self._explain.where(self._rows[row])}, a cell of {columns} has no value."
         remedy = "label them, or add --keep-missing or --drop-unlabelled"
         return ConfigError(cause, remedy, details=details)
 
     def summary(self) -> list[str]:
         """Lines for the command to print: what was chosen, and any warnings."""
         return self._explain.summary(self._values.missing)
-
-
-def _both(one: Any, other: Any) -> Any:
-    """The classes of two rows together. If either is unknown, so is what the frame holds."""
-    if isinstance(one, list) and isinstance(other, list):
-        classes = {as_sent(name): name for name in [*one, *other]}
-        return [classes[name] for name in sorted(classes, key=natural)]
-    return other if isinstance(one, list) else one

@@ -6,9 +6,10 @@ import unicodedata
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, groupby, islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from pipemode.listings.footage.frames import Frame
@@ -26,7 +27,8 @@ _FEW = 8
 LOOSE, FOLDER, NUMBER, NAME = (kind << 24 for kind in range(1, 5))
 
 
-class Found(NamedTuple):
+@dataclass(slots=True)
+class Found:
     frames: Sequence[int]
     rank: int
     rivals: Sequence[str] = ()
@@ -69,33 +71,30 @@ class _Endings:
 
     def __init__(
         self,
-        items: Iterable[int],
-        path: Callable[[int], str],
-        lasts: Callable[[str], Iterable[Any]],
+        folders: Iterable[tuple[str, Sequence[int]]],
+        lasts: Callable[[Sequence[int]], Iterable[tuple[Any, int]]],
     ) -> None:
-        self._path, self._lasts = path, lasts
+        """Takes the items in each folder. `lasts` gives each last part that some go by."""
+        self._lasts = lasts
         self._under: dict[tuple[str, ...], list[Sequence[int]]] = defaultdict(list)
-        self._indexes: dict[tuple[str, ...], dict[Any, list[int]]] = {}
-        for folder, run in groupby(items, lambda item: path(item).rpartition("/")[0]):
-            held, folders = array("q", run), _upwards(folder)
-            for depth in range(len(folders) + 1):
-                self._under[folders[:depth]].append(held)
-
-    def folders(self, item: int) -> tuple[str, ...]:
-        return _upwards(self._path(item).rpartition("/")[0])
+        self._indexes: dict[tuple[str, ...], dict[Any, int | list[int]]] = {}
+        """Nearly all endings have one item, and a list for each would take a third more memory."""
+        for folder, items in folders:
+            above = _upwards(folder)
+            for depth in range(len(above) + 1):
+                self._under[above[:depth]].append(items)
 
     def ending_in(self, last: Any, folders: tuple[str, ...]) -> list[int]:
         if (index := self._indexes.get(folders)) is None:
             if folders not in self._under:
                 return []
             index = self._indexes[folders] = {}
-            for item in chain.from_iterable(self._under[folders]):
-                for own in self._lasts(self._path(item).rpartition("/")[2]):
-                    if own not in index:
-                        index[own] = [item]
-                    elif index[own][-1] != item:
-                        index[own].append(item)
-        return index.get(last, [])
+            for own, item in chain.from_iterable(map(self._lasts, self._under[folders])):
+                if isinstance(held := index.setdefault(own, item), list):
+                    held.append(item)
+                elif held != item:
+                    index[own] = [held, item]
+        return [found] if isinstance(found := index.get(last, []), int) else found
 
     def find(self, last: Any, folders: tuple[str, ...]) -> tuple[list[int], int]:
         """The paths with the longest ending, and how many of `folders` it holds."""
@@ -103,6 +102,13 @@ class _Endings:
             if items := self.ending_in(last, folders[:depth]):
                 return items, depth
         return [], len(folders)
+
+
+def _each(
+    lasts: Callable[[str], Iterable[Any]], names: Iterable[str], items: Iterable[int]
+) -> Iterator[tuple[Any, int]]:
+    pairs = zip(names, items, strict=True)
+    return ((last, item) for name, item in pairs for last in set(lasts(name)))
 
 
 class FrameLookup:
@@ -122,28 +128,39 @@ class FrameLookup:
         return f"{self._root}/{self.frames[frame].path}"
 
     @cached_property
+    def _runs(self) -> "list[tuple[str, str, array[int]]]":
+        """Each sequence's folder, name and frames."""
+        frames, runs = self.frames, []
+        for sequence, run in groupby(self.among, lambda at: frames[at].sequence):
+            held = array("q", run)
+            runs.append((frames[held[0]].path.rpartition("/")[0], sequence, held))
+        return runs
+
+    def _names(self, frames: Iterable[int]) -> list[str]:
+        return [self.frames[at].path.rpartition("/")[2] for at in frames]
+
+    def _endings(self, lasts: Callable[[Sequence[int]], Iterable[tuple[Any, int]]]) -> _Endings:
+        return _Endings(((f"{self._root}/{folder}", run) for folder, _, run in self._runs), lasts)
+
+    @cached_property
     def _files(self) -> _Endings:
-        return _Endings(self.among, self.path, lambda name: [_plain(name)])
+        return self._endings(lambda run: zip(map(_plain, self._names(run)), run, strict=True))
 
     @cached_property
     def _unprefixed(self) -> _Endings:
         def lasts(name: str) -> Iterable[str]:
             return map(_plain, _BOUNDARY.split(stem(name), maxsplit=1)[1:])
 
-        return _Endings(self.among, self.path, lasts)
+        return self._endings(lambda run: _each(lasts, self._names(run), run))
 
     @cached_property
     def _numbers(self) -> _Endings:
-        return _Endings(self.among, self.path, numbers_in)
+        return self._endings(lambda run: _each(numbers_in, self._names(run), run))
 
     @cached_property
     def _groups(self) -> list[tuple[str, Sequence[int]]]:
         """Each folder or video with its frames, and each prefix in a folder that has several."""
-        frames = self.frames
-        places = groupby(
-            self.among, lambda at: (frames[at].path.rpartition("/")[0], frames[at].sequence)
-        )
-        runs = [(*place, array("q", run)) for place, run in places]
+        frames, runs = self.frames, self._runs
         sequences = Counter(folder for folder, _ in {run[:2] for run in runs})
         groups: dict[str, array[int]] = defaultdict(lambda: array("q"))
         for folder, sequence, run in runs:
@@ -161,10 +178,13 @@ class FrameLookup:
 
     @cached_property
     def _folders(self) -> _Endings:
-        groups = self._groups
-        return _Endings(
-            range(len(groups)), lambda at: groups[at][0], lambda n: [_plain(n), _plain(stem(n))]
-        )
+        paths = [path.rpartition("/") for path, _ in self._groups]
+
+        def lasts(run: Sequence[int]) -> Iterable[tuple[str, int]]:
+            return _each(lambda n: [_plain(n), _plain(stem(n))], [paths[at][2] for at in run], run)
+
+        runs = groupby(range(len(paths)), lambda at: paths[at][0])
+        return _Endings(((folder, [*run]) for folder, run in runs), lasts)
 
     def folder(self, key: str, *, loose: bool = False) -> Found | None:
         """All the frames of a folder or a video."""
@@ -203,8 +223,7 @@ class FrameLookup:
 
     def numbers(self) -> Sequence[Any]:
         """The frames' numbers, or none unless each name has one and they rise."""
-        names = (self.frames[at].path.rpartition("/")[2] for at in self.among)
-        numbers = [found[-1] for found in map(numbers_in, names) if found]
+        numbers = [found[-1] for found in map(numbers_in, self._names(self.among)) if found]
         rising = all(a < b for a, b in pairwise(numbers))
         return numbers if rising and len(numbers) == len(self.among) else []
 
@@ -262,7 +281,7 @@ class FrameLookup:
             if not items and path == key:  # The prefix may be on the file's side.
                 items, depth = self._unprefixed.find(_plain(last), folders)
             if len(items) == 1:
-                ours = self._files.folders(items[0])
+                ours = _upwards(self.path(items[0]).rpartition("/")[0])
                 pair = {re.sub("[0-9]+", "0", f) for f in folders[depth:][:1] + ours[depth:][:1]}
                 sibling = depth < min(len(folders), len(ours)) and len(pair) == 1
                 if trusted or not sibling:
@@ -297,7 +316,7 @@ class VideoLookup(FrameLookup):
 
     def _inside(self, found: Found | None) -> Found | None:
         if not (found and found.frames) or found.rivals:
-            return found and found._replace(frames=())
+            return found and Found((), found.rank, found.rivals)
         first, last = (self.videos.spans[self.videos.paths[found.frames[at]]] for at in (0, -1))
         return Found(range(first.start, last.stop), min(found.rank, NUMBER - 1))
 

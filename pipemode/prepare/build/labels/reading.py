@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.listings.footage.frames import Frame
@@ -17,8 +18,8 @@ from pipemode.prepare.build.labels.columns.sample import Columns, TableSample
 from pipemode.prepare.build.labels.lookup import FrameLookup, VideoLookup, as_path
 from pipemode.prepare.build.labels.options import LabelOptions, Match
 from pipemode.prepare.build.labels.placing.matching import NO_SEQUENCE, Matching
-from pipemode.prepare.build.labels.rows import ChosenTable, RowStore
-from pipemode.prepare.build.labels.tables.annotations import Export
+from pipemode.prepare.build.labels.rows import ChosenTable, RowStore, batches
+from pipemode.prepare.build.labels.tables.annotations import Annotation, Export
 from pipemode.prepare.build.labels.tables.header import Hints
 from pipemode.prepare.build.labels.tables.table import LabelTable, NumberedRows, read_table
 from pipemode.progress import progress
@@ -72,8 +73,8 @@ class TableReader:
                     rows = self._read_export(file, table, names, sequence)
                 else:
                     rows = self._read(table, names, sequence)
-                for _ in rows:
-                    advance(1)
+                for count in rows:
+                    advance(count)
         self.wanted.require_found()
 
     def _sequences(self, names: FrameLookup) -> Sequence[str | None]:
@@ -94,8 +95,8 @@ class TableReader:
         is_named = partial(is_key, given=options.keys)
         return Hints(is_named, is_listed, options.header, options.decimal_comma)
 
-    def _read(self, table: LabelTable, names: FrameLookup, sequence: str | None) -> Iterator[None]:
-        """Yields after each row."""
+    def _read(self, table: LabelTable, names: FrameLookup, sequence: str | None) -> Iterator[int]:
+        """Yields how many more rows have been read."""
         options = self._options
         with closing(table.rows):
             sample = list(islice(table.rows, _SAMPLE_ROWS))
@@ -120,14 +121,14 @@ class TableReader:
             comma = False if comma is None and table.decimal_point else comma
             source = ChosenTable(table, keys, attributes, comma, sequence, lists)
             matching = self._matching(source, names)
-            for line, cells in chain(sample, table.rows):
-                matching.add(source, line, cells)
-                yield
+            for rows in batches(chain(sample, table.rows), len(table.columns)):
+                matching.add(source, rows)
+                yield len(rows)
             matching.ranges.end_table(source)
 
     def _read_export(
         self, file: TextFile, export: Export, names: FrameLookup, sequence: str | None
-    ) -> Iterator[None]:
+    ) -> Iterator[int]:
         """Each attribute has its own rows, since tiers start and stop apart."""
         columns, options = list(export.columns), self._options
         if not (export.labels or options.attributes):
@@ -150,12 +151,15 @@ class TableReader:
         for name, found in chosen.items():
             source = ChosenTable(table, keys, {name: found} | grouping, False, sequence, lists)
             sources.append((source, self._matching(source, names), {columns[at] for at in found}))
-        for row in export.rows:
-            cells = [*map(row.values.get, columns), row.recording, row.start, row.stop]
+
+        def cells(row: Annotation) -> list[Any]:
+            return [*map(row.values.get, columns), row.recording, row.start, row.stop]
+
+        for rows in batches(export.rows, len(table.columns)):
             for source, matching, wanted in sources:
-                if not wanted.isdisjoint(row.values):
-                    matching.add(source, row.line or 0, cells)
-            yield
+                own = [row for row in rows if not wanted.isdisjoint(row.values)]
+                matching.add(source, [(row.line or 0, cells(row)) for row in own])
+            yield len(rows)
 
     def _matching(self, source: ChosenTable, names: FrameLookup) -> Matching:
         """That of the tables which hold the same attributes as this new one."""

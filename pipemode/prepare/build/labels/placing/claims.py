@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from pipemode.errors import ConfigError
 from pipemode.listings.footage.frames import Frame
@@ -79,7 +80,7 @@ class Claims:
         return (number,) if number >= 0 else self._shared[-1 - number]
 
     def winners(self) -> Iterator[int]:
-        return (row for number in set(self.row_of) for row in self.rows_for(number))
+        return (row for number, _ in groupby(self.row_of) for row in self.rows_for(number))
 
     def ties(self) -> Iterator[tuple[int, int, int]]:
         """Each frame that two rows claim alike, and both rows."""

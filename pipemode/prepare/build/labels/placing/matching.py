@@ -3,9 +3,10 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from pipemode.prepare.build.labels.cells import folded, frame_number, is_file
 from pipemode.prepare.build.labels.columns.headings import is_key
@@ -24,6 +25,8 @@ from pipemode.prepare.build.labels.placing.ranges import Ranges
 from pipemode.prepare.build.labels.rows import ChosenTable, RowStore
 from pipemode.wording import excerpt, plural
 
+T = TypeVar("T")
+
 NO_SEQUENCE = "\0"
 """The sequence of a table that is named after none, where the others are."""
 
@@ -40,38 +43,45 @@ class Matching:
         self.sparse = False
         """Whether numbered rows stop so early that they may be at a lower rate."""
 
-    def add(self, source: ChosenTable, line: int, cells: list[Any]) -> None:
-        keys, names = source.keys, self._names
-        sequence = (
-            None if keys.sequence is None else self.ranges.name_of(source, cells[keys.sequence])
-        )
-        name = (
-            None if keys.frame is None or cells[keys.frame] is None else as_path(cells[keys.frame])
-        )
-        key = name if name and "/" in name else "/".join(filter(None, [sequence, name]))
-        row = self._rows.add(source, line, key, cells)
-        if keys.sequence is None or (keys.tool and sequence is None):
-            sequence = source.sequence
-        elif sequence is None and keys.match != "names":
-            return
-        number = frame_number(name) if name else None
-        if keys.span:
-            self.ranges.add(source, row, line, sequence, cells)
-        elif keys.match == "position":
-            run = self._runs[keys.match, sequence]
-            run.add(row, len(run.rows))
-        elif self._options.rescaled:
-            if number is None:
-                cause = f"--step and --offset count frames, and {excerpt(key)} is no number"
-                remedy = "choose a column of frame numbers with --key, or add --match position"
-                raise self._rows[row].fault(cause, remedy)
-            self._runs[keys.match, sequence].add(row, float(number))
-        elif number is not None and isinstance(names, VideoLookup):
-            self.ranges.add_frame(row, sequence, float(number))
-        else:
-            if number is not None:
+    def add(self, source: ChosenTable, numbered: Sequence[tuple[int, list[Any]]]) -> None:
+        """Takes each row's line and cells."""
+        lines, rows = [line for line, _ in numbered], [cells for _, cells in numbered]
+        keys, rescaled = source.keys, self._options.rescaled
+        sequences = _column(rows, keys.sequence, partial(self.ranges.name_of, source))
+        names = _column(rows, keys.frame, as_path)
+        paths = [
+            name if name and "/" in name else "/".join(filter(None, [sequence, name]))
+            for sequence, name in zip(sequences, names, strict=True)
+        ]
+        numbers = self._rows.add(source, lines, paths, rows)
+        for row, (line, cells), sequence, name, key in zip(
+            numbers, numbered, sequences, names, paths, strict=True
+        ):
+            if keys.sequence is None or (keys.tool and sequence is None):
+                sequence = source.sequence
+            elif sequence is None and keys.match != "names":
+                continue
+            number = frame_number(name) if name else None
+            if keys.span:
+                self.ranges.add(source, row, line, sequence, cells)
+            elif keys.match == "position":
+                run = self._runs[keys.match, sequence]
+                run.add(row, len(run.rows))
+            elif rescaled:
+                if number is None:
+                    cause = f"--step and --offset count frames, and {excerpt(key)} is no number"
+                    remedy = "choose a column of frame numbers with --key, or add --match position"
+                    raise self._rows[row].fault(cause, remedy)
                 self._runs[keys.match, sequence].add(row, float(number))
-            self._claim_named(row, self._lookup(key, sequence, name))
+            elif number is not None and isinstance(self._names, VideoLookup):
+                self.ranges.add_frame(row, sequence, float(number))
+            else:
+                if number is not None:
+                    self._runs[keys.match, sequence].add(row, float(number))
+                if (found := self._lookup(key, sequence, name)) and found.rivals:
+                    self._doubtful.append((row, found))
+                elif found:
+                    self.claims.claim(row, found.frames, found.rank)
 
     def _lookup(self, key: str, sequence: str | None, name: str | None) -> Found | None:
         names, trusted = self._names, self._options.match == "names"
@@ -89,12 +99,6 @@ class Matching:
         if found and not found.rivals:
             return found
         return found or names.folder(key) or names.moved(key, trusted=trusted)
-
-    def _claim_named(self, row: int, found: Found | None) -> None:
-        if found and found.rivals:
-            self._doubtful.append((row, found))
-        elif found:
-            self.claims.claim(row, found.frames, found.rank)
 
     def settle(self) -> Iterator[tuple[int, int, int]]:
         """Once all rows are added. Yields each frame that two rows claim alike, and both rows."""
@@ -184,3 +188,7 @@ class Matching:
             frames = scope.among[bisect_left(wanted, number) : bisect_right(wanted, number)]
             self.claims.claim(row, frames, NAME)
             self._used[row] = number < wanted[-1] + step  # Rows between steps are not left over.
+
+
+def _column(rows: list[list[Any]], at: int | None, read: Callable[[Any], T]) -> list[T | None]:
+    return [None if at is None or row[at] is None else read(row[at]) for row in rows]

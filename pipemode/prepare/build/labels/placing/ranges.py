@@ -50,7 +50,7 @@ class Ranges:
         self.points = self.too_short = 0
         """How many ranges have no length, and how many others fall between two frames."""
 
-    def name_of(self, source: ChosenTable, cell: Any) -> str | None:
+    def name_of(self, source: ChosenTable, cell: Any) -> str:
         """A row's recording. Several videos that play one after another go by the first."""
         names = self._names
         if isinstance(cell, tuple):
@@ -59,7 +59,7 @@ class Ranges:
             except ConfigError as error:
                 raise error.at(source.table.file.place()) from None
             cell = cell[0]
-        name = None if cell is None else as_path(cell)
+        name = as_path(cell)
         # ActivityNet keeps the video that it calls ID in v_ID.mp4.
         renamed = source.keys.tool and name and not names.within(name) and names.within(f"v_{name}")
         return f"v_{name}" if renamed else name

@@ -8,7 +8,8 @@ import csv
 import re
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import eq
 from typing import Any, NamedTuple
 
 from pipemode.errors import ConfigError, needs_extra
@@ -107,7 +108,7 @@ def _pieces(file: TextFile) -> Iterator[str]:
 def _checked(file: TextFile, pieces: Iterable[str]) -> Iterator[str]:
     line = 1
     for piece in pieces:
-        if found := UNDECODED.search(piece) or _CONTROL.search(piece):
+        if found := (not piece.isascii() and UNDECODED.search(piece)) or _CONTROL.search(piece):
             line += piece.count("\n", 0, found.start())
             if found.re is UNDECODED:
                 raise file.fault(line, "not UTF-8", USE_UTF8)
@@ -121,7 +122,7 @@ def _lines(file: TextFile) -> Iterator[str]:
     for text in chain(_checked(file, _pieces(file)), [None]):
         *lines, held = (held + (text if text is not None else "\n" * bool(held))).split("\n")
         # Where files were joined, each may have had a mark.
-        yield from (line.strip("\ufeff") for line in lines)
+        yield from [line.strip("\ufeff") for line in lines]
         number += len(lines)
         try:
             limit.require(len(held))
@@ -139,7 +140,7 @@ def _tidy(line: str, separator: str) -> str:
 
 def _split(file: TextFile, lines: Iterable[str], separator: str, above: int = 0) -> NumberedRows:
     """Every row's cells, without the spaces around them."""
-    tidied = (_tidy(line, separator) for line in lines)
+    tidied = map(_tidy, lines, repeat(separator))
     # If it were not strict, a stray quote would join the rows up to the next one.
     rows = csv.reader(tidied, delimiter=separator, skipinitialspace=True, strict=True)
     line = first = above + 1
@@ -159,7 +160,9 @@ def _csv_rows(file: TextFile, lines: Iterable[str], layout: TableLayout) -> Numb
         for line, cells in rows:
             if not any(cells) or is_comment(cells):
                 continue
-            if folded(cells[-1]) in header[-1:] and list(map(folded, cells)) == header:
+            # The header comes again where tables were joined. One letter rules out most rows.
+            likely = len(cells) == width and header[-1][:1] in cells[-1].casefold()
+            if likely and all(map(eq, map(folded, cells), header)):
                 continue
             files = any(map(is_file, cells)) if files is None else files
             # A total or a note below the table is short too, but names no file.
