@@ -7,30 +7,29 @@ made another way needs another name.
 
 import ast
 import hashlib
-import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.bundle import code_files
 from pipemode.job.saved.rerun import IN_FULL, Fingerprints
+from pipemode.launch.lines import FINGERPRINT_JSON, JobManifest
 from pipemode.launch.staging.sources import asset_files
-from pipemode.listings.manifest import read_batches
-from pipemode.listings.references import BadReference, References, is_reference
-from pipemode.listings.text import TextFile
-from pipemode.listings.tracks import attribute_of
+from pipemode.prepare.manifest.writing import each_encoded
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.prepare.recordings.samples import data_files
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Denied, Location, Missing
+from pipemode.stream.stages.shuffle import groups_of
 
 log = logging.getLogger("pipemode")
 
 _MOST_FILES, _MOST_BYTES = 1024, 64 << 20
 _PIECES = 4
+_LENGTH = 20
 
 
 def of_code_and_assets(job: Job, folder: Location, digests: FileDigests) -> Fingerprints:
@@ -48,20 +47,22 @@ def of_code_and_assets(job: Job, folder: Location, digests: FileDigests) -> Fing
     }
 
 
-def of_channels(job: Job, folder: Location, digests: FileDigests) -> Fingerprints:
-    return {name: _channel(job, name, folder, digests) for name in job.channels}
+def of_channels(
+    job: Job, folder: Location, digests: FileDigests, manifests: Mapping[str, JobManifest]
+) -> Fingerprints:
+    return {n: _channel(job, n, folder, digests, manifests.get(n)) for n in job.channels}
 
 
-def _channel(job: Job, name: str, folder: Location, digests: FileDigests) -> dict[str, str]:
+def _channel(
+    job: Job, name: str, folder: Location, digests: FileDigests, manifest: JobManifest | None
+) -> dict[str, str]:
     """Faulty data gets a digest like any other. It is for the run to say what is wrong."""
-    config, found = job.channels[name], {}
-    files: list[Location] = []
+    found = {}
     try:
-        if config.manifest:
-            lines = _lines(folder.resolve(config.manifest), sorted(job.fields), files)
-            found["manifest's lines"] = _digest(lines)
-        else:
-            files += data_files(job, name, folder)
+        if manifest:
+            manifest.read()
+            found["manifest's lines"] = manifest.digest.hexdigest()[:_LENGTH]
+        files = manifest.files if manifest else data_files(job, name, folder)
         found["files"] = _digest(_sampled(files, digests))
         found |= _in_full("files", files, digests)
     except (Denied, AwsError) as error:  # The job's role may read what its owner may not.
@@ -69,23 +70,6 @@ def _channel(job: Job, name: str, folder: Location, digests: FileDigests) -> dic
     except Missing:
         found["files"] = _digest(["missing"])
     return found
-
-
-def _lines(manifest: Location, attributes: list[str], files: list[Location]) -> Iterator[Any]:
-    """Each line's values. What its references name is added to `files` instead."""
-    references = References(manifest, look=False)
-    named = list(filter(is_reference, attributes))
-    inline = [name for name in attributes if name not in named]
-    for batch in read_batches(TextFile(manifest), lambda *problem: None):
-        absent = [name for name in inline if not all(name in row for row in batch.rows)]
-        for row in batch.rows:
-            tracks = [held for name in absent if (held := attribute_of(name, row)) != name]
-            for name in named + tracks:
-                try:  # `suppress` would slow a long manifest.
-                    files.append(references.locate(row.get(name)))
-                except BadReference:
-                    continue
-            yield [*map(row.get, inline)]
 
 
 def _in_full(name: str, files: Sequence[Location], digests: FileDigests) -> dict[str, str]:
@@ -140,7 +124,7 @@ def _does_nothing(statement: ast.AST) -> bool:
 
 
 def _digest(parts: Iterable[Any]) -> str:
-    digest, encode = hashlib.sha256(), json.JSONEncoder(sort_keys=True).encode
-    for part in parts:
-        digest.update(encode(part).encode())
-    return digest.hexdigest()[:20]
+    digest = hashlib.sha256()
+    for batch in groups_of(parts, 1024):
+        digest.update(each_encoded(FINGERPRINT_JSON, batch, "").encode())
+    return digest.hexdigest()[:_LENGTH]

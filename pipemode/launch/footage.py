@@ -7,7 +7,7 @@ the data. What it cannot read is passed over: it is for the run to say what is w
 import io
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, pairwise
@@ -19,14 +19,13 @@ from pipemode.fields.image.size import picture_size
 from pipemode.fields.image.stamp import Stamp, read_stamp
 from pipemode.fields.video.field import Video
 from pipemode.framing.gzip import MAGIC, inflated
+from pipemode.inference.evaluation.thinned import Thinned
 from pipemode.job.keys.schema import Job
 from pipemode.job.saved.footage import Footage, FrameSize
-from pipemode.listings.manifest import Row, read_batches
+from pipemode.launch.lines import FIRST_FRAMES, MOST_RECORDINGS, JobManifest
 from pipemode.listings.references import References, is_reference
-from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import read_track, track_in
 from pipemode.prepare.channel_files import ChannelFiles
-from pipemode.prepare.manifest.attributes import usual_sequence
 from pipemode.prepare.objects import in_order
 from pipemode.storage.locations import Location
 from pipemode.stream.position import Meter
@@ -34,9 +33,7 @@ from pipemode.stream.sources.seekable.records import RecordSource
 
 T = TypeVar("T")
 
-_RECORDINGS, _RECORD_FILES = 32, 8
-"""This many to twice as many are looked at."""
-_STEPS = 3
+_MOST_RECORD_FILES = 16
 _MOST_BYTES = 4 << 20
 """A longer video is judged by its header."""
 _RECORD_BYTES = 2 << 20
@@ -74,7 +71,9 @@ class _Ranges(io.RawIOBase):
         return len(data)
 
 
-def training_footage(job: Job, folder: Location) -> dict[str, Footage]:
+def training_footage(
+    job: Job, folder: Location, manifests: Mapping[str, JobManifest]
+) -> dict[str, Footage]:
     """For each field of images or videos."""
     found, config = {}, job.channels["train"]
     for name, field in job.stored_fields("train").items():
@@ -82,36 +81,25 @@ def training_footage(job: Job, folder: Location) -> dict[str, Footage]:
             continue
         with suppress(PipeModeError):
             if config.manifest:
-                recordings = list(_in_manifest(job, name, folder.resolve(config.manifest)))
+                recordings = list(_in_manifest(job, name, manifests["train"]))
             else:
                 files = ChannelFiles(config, folder)
                 paths = (files.folder / path for path in files.data())
                 if config.files:
-                    recordings = [_FirstFrames([file]) for file in _spread(paths, _RECORDINGS)]
+                    recordings = [_FirstFrames([file]) for file in _spread(paths, MOST_RECORDINGS)]
                 else:
-                    shards = _spread(paths, _RECORD_FILES)
-                    recordings = _spread(_in_records(job, name, shards), _RECORDINGS)
+                    shards = _spread(paths, _MOST_RECORD_FILES)
+                    recordings = _spread(_in_records(job, name, shards), MOST_RECORDINGS)
             remote = any(getattr(one.start[0], "remote", False) for one in recordings)
             seen = in_order(partial(_measured, field), recordings, remote=remote)
             found[name] = _commonest(list(filter(None, seen)))
     return found
 
 
-def _in_manifest(job: Job, name: str, manifest: Location) -> Iterator[_FirstFrames]:
-    def starts() -> Iterator[list[Row]]:
-        """Each list gains its sequence's next few lines after it has been yielded."""
-        lines: list[Row] = []
-        named = job.window and job.window.sequence
-        for batch in read_batches(TextFile(manifest), lambda *problem: None):
-            for row in batch.rows:
-                key = named or usual_sequence(row)
-                if videos or not (lines and key and row.get(key) == lines[0].get(key)):
-                    yield (lines := [row])
-                elif len(lines) <= _STEPS:
-                    lines.append(row)
-
-    references, videos = References(manifest), job.fields[name].type == "video"
-    for lines in _spread(starts(), _RECORDINGS) if is_reference(name) else ():
+def _in_manifest(job: Job, name: str, manifest: JobManifest) -> Iterator[_FirstFrames]:
+    manifest.read()
+    references = References(manifest.location)
+    for lines in manifest.starts[name].items if is_reference(name) else ():
         with suppress(PipeModeError):
             others = (key for key in job.fields if not is_reference(key))
             track = next(
@@ -131,7 +119,7 @@ def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_Fir
             for sample in chain.from_iterable(groups):
                 if sample.error or not isinstance(raw := sample.values[name], bytes):
                     break
-                if len(start) > _STEPS or not start:
+                if len(start) >= FIRST_FRAMES or not start:
                     track = next(filter(None, map(read_track, sample.values.values())), None)
                     start = start[-1:] if stills else []  # It takes two frames to tell a rate.
                     yield _FirstFrames(start, track.timeline.fps if track else None)
@@ -140,16 +128,11 @@ def _in_records(job: Job, name: str, files: Iterable[Location]) -> Iterator[_Fir
                     break
 
 
-def _spread(items: Iterable[T], least: int) -> list[T]:
-    """Evenly spaced ones, in one pass."""
-    kept: list[T] = []
-    step = 1
-    for number, item in enumerate(items):
-        if number % step == 0:
-            kept.append(item)
-            if len(kept) > 2 * least:
-                kept, step = kept[::2], step * 2
-    return kept
+def _spread(items: Iterable[T], most: int) -> list[T]:
+    kept: Thinned[T] = Thinned()
+    for item in items:
+        kept.add(item, most)
+    return kept.items
 
 
 def _measured(

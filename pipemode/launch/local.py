@@ -37,7 +37,7 @@ class LocalLaunch(JobLaunch):
 
     def stage(self, scratch: Path) -> Placement:
         staging = LocalStaging(self.location, scratch)
-        staging.add_job(self.job, self.weights)
+        staging.add_job(self.job, self.weights, self.manifests)
         image = self._image or Placement.image
         return Placement(image=image, uris=staging.uris, attributes=staging.attributes)
 

@@ -17,6 +17,7 @@ from pipemode.job.saved.footage import Footage
 from pipemode.job.saved.rerun import Recipe
 from pipemode.launch import fingerprints
 from pipemode.launch.footage import training_footage
+from pipemode.launch.lines import JobManifest, job_manifests
 from pipemode.launch.out import (
     DIGESTS,
     begin_run,
@@ -56,6 +57,8 @@ class JobLaunch(ABC):
         self.restart = False
         self.identity = ""
         """Of the last request. It differs whenever the job, its code or its data does."""
+        self.manifests: dict[str, JobManifest] = {}
+        """By channel, while a checked request is being made."""
         self.on_begin: Callable[[], None] = lambda: None
         """Called once nothing stands in the way of the run."""
 
@@ -67,6 +70,7 @@ class JobLaunch(ABC):
         if checked:  # A channel that is only served has just the fields that a script expects.
             self.job = with_clips(self.job, self.location)
             self.check()
+        self.manifests = job_manifests(self.job, self.location) if checked else {}
         job = with_class_names(self.job, self.location)
         self._files = FileDigests(self.out and self.out / DIGESTS)
         with ExitStack() as stack:
@@ -74,13 +78,16 @@ class JobLaunch(ABC):
                 scratch = stack.enter_context(scratch_folder())
                 channel = scratch / weights.CHANNEL
                 self.weights = StartingWeights(job, self.location, channel, earlier)
-                placement = self.stage(scratch)
+                with uncollected():
+                    placement = self.stage(scratch)
             uris = {**s3_prefixes(self.job, self.location), **placement.uris}
             digests: dict[str, Mapping[str, str]] = {}
             if checked:
                 digests |= fingerprints.of_code_and_assets(self.job, self.location, self._files)
                 with uncollected():
-                    digests |= fingerprints.of_channels(self.job, self.location, self._files)
+                    digests |= fingerprints.of_channels(
+                        self.job, self.location, self._files, self.manifests
+                    )
             if self.weights.digests:
                 digests["weights"] = self.weights.digests
             recipe = Recipe(job, digests, self.job.sagemaker.instance_count)
@@ -88,7 +95,8 @@ class JobLaunch(ABC):
             if checked:
                 with uncollected():
                     digests["recordings"] = self._recordings(recipe, earlier, saved)
-            footage = training_footage(self.job, self.location) if checked else {}
+            footage = training_footage(self.job, self.location, self.manifests) if checked else {}
+            self.manifests = {}  # They hold something of every line.
             if job.window:
                 _warn_of_mixed_rates(footage)
             placement = replace(placement, uris=uris)
@@ -111,7 +119,8 @@ class JobLaunch(ABC):
 
         That is refused, except in a run that an earlier release began so.
         """
-        channels, found = ChannelRecordings(self.job, self.location, self._files), {}
+        listed = {name: manifest.samples() for name, manifest in self.manifests.items()}
+        channels, found = ChannelRecordings(self.job, self.location, self._files, listed), {}
         for name, shared in channels.shared():
             refusal = not_held_out(name, shared)
             if saved:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,16 @@ class References:
         """Where the object is."""
         written = self.strict(value)
         return locate(written if is_s3(written) else self._path(written), self._aws)
+
+    def located(self, values: Iterable[Any]) -> dict[str, Location]:
+        """The same for each value that is not at fault."""
+        found = {}
+        for value in values:
+            try:  # `suppress` would slow a long manifest.
+                found[value] = self.locate(value)
+            except BadReference:
+                continue
+        return found
 
     def moved(self, value: Any, manifest: Location) -> str:
         """`value` as another manifest must write it, to name the same object."""

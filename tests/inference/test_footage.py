@@ -17,6 +17,7 @@ from pipemode.job.keys.schema import Job
 from pipemode.job.saved.description import Description
 from pipemode.job.saved.footage import Footage, FrameSize
 from pipemode.launch import footage as launch_footage
+from pipemode.launch.lines import job_manifests
 from pipemode.storage.locations import locate
 from pipemode.stream.source import HostShare
 from tests.inference.exports import write_manifest
@@ -73,9 +74,8 @@ def built(folder, *options, frames=12, **video):
 
 
 def recorded(folder, picture, train=None):
-    return launch_footage.training_footage(job_of(picture, train), locate(folder))[
-        next(iter(picture))
-    ]
+    job = job_of(picture, train), locate(folder)
+    return launch_footage.training_footage(*job, job_manifests(*job))[next(iter(picture))]
 
 
 def encoded(pixels, kind):
@@ -91,7 +91,9 @@ def test_written_frames_tell_their_video_in_a_manifest_a_folder_or_a_pack(tmp_pa
         assert recorded(tmp_path, IMAGE, train) == expected
     keys = {"inputs": "image-ref", "target": "image-ref", "model": "encoder_head"}
     of_files = Job(name="job", channels={"train": {"files": "f/"}}, fields=IMAGE, **keys)
-    assert launch_footage.training_footage(of_files, locate(tmp_path)) == {"image-ref": expected}
+    assert launch_footage.training_footage(of_files, locate(tmp_path), {}) == {
+        "image-ref": expected
+    }
     manifest.write_text("".join(manifest.read_text().splitlines(keepends=True)[::2]))
     assert recorded(tmp_path, IMAGE).rates == [5]
 

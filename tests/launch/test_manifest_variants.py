@@ -13,6 +13,7 @@ from pipemode.job.file.load import load_job
 from pipemode.launch import fingerprints
 from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
+from pipemode.launch.lines import job_manifests
 from pipemode.launch.local import LocalLaunch
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.storage.locations import locate
@@ -176,5 +177,6 @@ def test_saving_a_manifest_another_way_is_no_change_of_data(tmp_path):
     found = []
     for save in SAVED.values():
         put(tmp_path / "notes/m", save(rows_for(tmp_path)))
-        found.append(fingerprints.of_channels(job, locate(tmp_path), FileDigests()))
+        manifests = job_manifests(job, here := locate(tmp_path))
+        found.append(fingerprints.of_channels(job, here, FileDigests(), manifests))
     assert found == [found[0]] * len(SAVED)

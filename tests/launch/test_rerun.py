@@ -15,6 +15,7 @@ from pipemode.job.keys import keras_names
 from pipemode.job.saved import bundle
 from pipemode.job.saved.rerun import METHOD, Recipe
 from pipemode.launch import fingerprints
+from pipemode.launch.lines import job_manifests
 from pipemode.launch.local import LocalLaunch
 from pipemode.launch.out import begin_run, state_to_resume
 from pipemode.prepare.recordings.digests import FileDigests
@@ -30,7 +31,8 @@ def names_in(folder):
 
 def digests(path, *settings):
     job = load_job(path, settings), locate(path.parent), FileDigests()
-    return {**fingerprints.of_code_and_assets(*job), **fingerprints.of_channels(*job)}
+    channels = fingerprints.of_channels(*job, job_manifests(*job[:2]))
+    return {**fingerprints.of_code_and_assets(*job), **channels}
 
 
 def replace(path, old, new):

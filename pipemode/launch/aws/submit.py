@@ -55,7 +55,7 @@ class DryRun(JobLaunch):
     def stage(self, scratch: Path) -> Placement:
         root = f"{self.placement.output}/data/{name_stem(self.job.name)}"
         self.staging = S3Staging(self.location, scratch, root, self.job.sagemaker.kms_key)
-        self.staging.add_job(self.job, self.weights)
+        self.staging.add_job(self.job, self.weights, self.manifests)
         return replace(self.placement, uris=self.staging.uris, attributes=self.staging.attributes)
 
     def planned_uploads(self) -> dict[str, int]:

@@ -30,22 +30,31 @@ class Staging(ABC):
         self.attributes: dict[str, list[str]] = {}
         """What the pipes of those that are manifests are to send."""
 
-    def add_job(self, job: Job, starting: StartingWeights) -> None:
+    def add_job(
+        self, job: Job, starting: StartingWeights, manifests: Mapping[str, ChannelManifest]
+    ) -> None:
+        """`manifests` are those of the channels that the caller will ask about too."""
         for name, channel in job.channels.items():
-            self.add_channel(name, channel, job.attributes(name))
+            self.add_channel(name, channel, job.attributes(name), manifests.get(name))
         if job.assets:
             self._add_folder(ASSETS_CHANNEL, asset_files(job, self._folder))
         if starting.files:
             # By content, as each launch writes the small files and unpacks the model anew.
             self._add_folder(weights.CHANNEL, starting.files, starting.identity)
 
-    def add_channel(self, name: str, config: ChannelConfig, attributes: list[str]) -> None:
+    def add_channel(
+        self,
+        name: str,
+        config: ChannelConfig,
+        attributes: list[str],
+        manifest: ChannelManifest | None = None,
+    ) -> None:
         remote = is_s3(source_uri(name, config, self._folder))
         if not config.manifest:
             if not remote:
                 self._add_data(name, config)
             return
-        manifest = ChannelManifest(self._location.resolve(config.location), attributes)
+        manifest = manifest or ChannelManifest(self._location.resolve(config.location), attributes)
         if config.unpiped_manifest:
             self._add_unpiped(name, config, manifest, lists_objects(config, attributes))
         elif not (remote or self.reads_in_place) or manifest.needs_copy():

@@ -11,7 +11,7 @@ from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import ChannelConfig
-from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.listings.references import BadReference, References, is_reference
 from pipemode.listings.text import TextFile
 from pipemode.listings.tracks import attribute_of
@@ -37,23 +37,36 @@ class ChannelManifest:
         """Those that some line holds behind a reference, as it does a long track."""
         self._spilt: dict[tuple[int, str], Location] = {}
         """The files that hold their inline values, by line and attribute."""
+        self._plain: bool | None = None
+        """Whether a pipe could bring the lines that have been read."""
+        self._was_read = False
+        self._unreachable: ConfigError | None = None
 
     @property
     def sent(self) -> list[str]:
         """The attributes' names in a pipe, once `objects` has read the lines."""
         return [f"{name}-ref" if name in self._behind else name for name in self._attributes]
 
+    def read(self) -> None:
+        """Go through the lines, unless that has been done. It fails only if they cannot be had."""
+        if not self._was_read:
+            self._was_read, odd = True, set()
+            try:
+                for batch in read_batches(self._file, lambda kind, *_: odd.add(kind)):
+                    self._gather(batch)
+            except (Missing, AwsError) as error:
+                self._unreachable = error
+            self._plain = self._plain and odd.issubset(_SERVICE_TAKES)
+        if self._unreachable:
+            raise self._unreachable
+
     def needs_copy(self) -> bool:
         """Whether a pipe could not bring it as it is. If a line is faulty, copying says so."""
-        odd: set[str] = set()
-        rows: list[Row] = []
         try:
-            for _, rows in read_batches(self._file, lambda kind, *_: odd.add(kind)):
-                if odd.difference(_SERVICE_TAKES) or not self._are_plain(rows):
-                    return True
+            self.read()
         except (Missing, AwsError):  # The job's role may read what its owner may not.
             return False
-        return not rows or bool(odd.difference(_SERVICE_TAKES))
+        return not self._plain
 
     def objects(self, mode: str, stage: Callable[[Path, str], str]) -> dict[Location, str]:
         """The URI of each object. `stage` gives that of a local file, and takes its place."""
@@ -91,6 +104,9 @@ class ChannelManifest:
                         del row[name]
                 row |= {name: references[found] for name, found in _files(row).items()}
                 file.write(strict_line(row))
+
+    def _gather(self, batch: NumberedRows) -> None:
+        self._plain = self._plain is not False and self._are_plain(batch.rows)
 
     def _are_plain(self, rows: list[Row]) -> bool:
         if not all(name in row for name in self._attributes for row in rows):

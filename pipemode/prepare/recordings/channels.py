@@ -1,13 +1,13 @@
 """Whether the channels that judge a model are really held out from its training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
 from pipemode.errors import ConfigError
 from pipemode.job.keys.schema import Job
 from pipemode.prepare.recordings.digests import FileDigests
-from pipemode.prepare.recordings.marks import Marks, Recordings
+from pipemode.prepare.recordings.marks import Marks, Recordings, StoredSample
 from pipemode.prepare.recordings.samples import SampleLister, packed_marks
 from pipemode.storage.aws import AwsError
 from pipemode.storage.locations import Location, Missing
@@ -17,7 +17,15 @@ _NAMED, _LISTED = 3, 50
 
 
 class ChannelRecordings:
-    def __init__(self, job: Job, folder: Location, digests: FileDigests) -> None:
+    def __init__(
+        self,
+        job: Job,
+        folder: Location,
+        digests: FileDigests,
+        listed: Mapping[str, Iterable[StoredSample]] | None = None,
+    ) -> None:
+        """`listed` has the samples of any channels that the caller reads anyway."""
+        self._listed = listed or {}
         self._job, self._folder, self._digests = job, folder, digests
 
     @cached_property
@@ -49,7 +57,9 @@ class ChannelRecordings:
 
     def _of(self, channel: str) -> Recordings:
         """The job's role may read what its owner may not. The fingerprints warn of that."""
-        samples = SampleLister(self._job).of_channel(channel, self._folder)
+        samples = self._listed.get(channel) or SampleLister(self._job).of_channel(
+            channel, self._folder
+        )
         with suppress(Missing, AwsError):
             found = Recordings(samples, self._digests, windows=bool(self._job.window))
             if pack := self._job.channels[channel].packed:

@@ -11,14 +11,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, groupby, islice, zip_longest
+from itertools import chain, groupby, zip_longest
 from typing import NamedTuple
 
-from pipemode.fields.image.stamp import read_stamp
+from pipemode.fields.image.stamp import Stamp, read_stamp
 from pipemode.listings.tracks import Track
 from pipemode.prepare.objects import in_order
 from pipemode.prepare.recordings.digests import FileDigests, identity
 from pipemode.storage.locations import Location
+from pipemode.stream.stages.shuffle import groups_of
 
 Frames = tuple[tuple[int, int], ...]
 """Stretches of a video, as (start, stop)."""
@@ -37,11 +38,25 @@ _MOST_CHARACTERS, _MOST_STRETCHES = 50_000, 32
 _BATCH, _HEAD_BYTES = 4096, 512
 
 
-class StoredSample(NamedTuple):
+class InlineInput(NamedTuple):
+    """What is needed of a value that no file holds. The bytes of many would fill the memory."""
+
+    identity: str
+    is_varied: bool
+    stamp: Stamp | None
+
+    @classmethod
+    def of(cls, value: bytes) -> "InlineInput":
+        varied = len(value) >= _LEAST_BYTES and len(set(value[:4096])) >= _LEAST_VARIETY
+        return cls(identity(value), varied, read_stamp(value[:_HEAD_BYTES]))
+
+
+@dataclass(slots=True)
+class StoredSample:
     name: str
     """Its file or its line, for messages."""
     sequence: str | None
-    inputs: Sequence[Location | bytes]
+    inputs: Sequence[Location | InlineInput]
     frames: Frames = ALL
     is_recording: bool = False
     """Whether it is one by itself, as a video or a file of records is."""
@@ -81,7 +96,7 @@ class Recordings:
         copies: Counter[str] = Counter()
         loose = Recording()
         ends: list[tuple[StoredSample, StoredSample]] = []
-        marked = self._marked(iter(samples), digests)
+        marked = self._marked(samples, digests)
         for sequence, run in groupby(marked, lambda each: each[0].sequence):
             own = loose if sequence is None else Recording()
             first = None
@@ -93,7 +108,7 @@ class Recordings:
                     own.names.setdefault(mark, sequence or sample.name)
                     copies[mark] += is_new
             if first and own is not loose and own.names:
-                ends += [(_head(first), _head(sample))] * (len(ends) < _BATCH)
+                ends += [(first, sample)] * (len(ends) < _BATCH)
                 if windows and len(marks := list(own.names)) > 2:
                     # A fade, or a frame that is held across a cut, is no sign of a copy.
                     del own.names[marks[0]], own.names[marks[-1]]
@@ -153,18 +168,18 @@ class Recordings:
         return _short(str(self._sum))
 
     def _marked(
-        self, samples: Iterator[StoredSample], digests: FileDigests
+        self, samples: Iterable[StoredSample], digests: FileDigests
     ) -> Iterator[tuple[StoredSample, str, bool]]:
         """Those that get a mark, each with whether it is more than a repeat of an earlier line."""
-        for batch in _batches(samples):
-            files = [v for sample in batch for v in sample.inputs if not isinstance(v, bytes)]
+        for batch in groups_of(samples, _BATCH + 1):  # Files are best asked about many at a time.
+            files = [v for sample in batch for v in sample.inputs if not isinstance(v, InlineInput)]
             known = zip(digests.identities(files), digests.versions(files), strict=True)
             for sample in batch:
                 parts, paths, is_telling = [], [], False
                 for value in sample.inputs:
-                    if isinstance(value, bytes):
-                        parts.append(identity(value))
-                        is_telling = is_telling or _is_varied(value)
+                    if isinstance(value, InlineInput):
+                        parts.append(value.identity)
+                        is_telling = is_telling or value.is_varied
                     else:
                         digest, version = next(known)
                         parts.append(digest or "")
@@ -210,7 +225,11 @@ def _videos_behind(ends: Sequence[tuple[StoredSample, StoredSample]]) -> Iterato
 
     def stamp(sample: StoredSample) -> tuple[str, int] | None:
         value = sample.inputs[0]
-        found = read_stamp(value if isinstance(value, bytes) else value.piece(0, _HEAD_BYTES))
+        found = (
+            value.stamp
+            if isinstance(value, InlineInput)
+            else read_stamp(value.piece(0, _HEAD_BYTES))
+        )
         return (found.video, found.frame or 0) if found and found.video else None
 
     if not (ends and stamp(ends[0][0])):
@@ -222,22 +241,6 @@ def _videos_behind(ends: Sequence[tuple[StoredSample, StoredSample]]) -> Iterato
             yield Recording(
                 {_short(video): first.sequence or ""}, ((min(numbers), max(numbers) + 1),)
             )
-
-
-def _batches(samples: Iterator[StoredSample]) -> Iterator[list[StoredSample]]:
-    """Files are best asked about many at a time, and bytes best not held."""
-    for first in samples:
-        named = any(isinstance(value, Location) for value in first.inputs)
-        yield [first, *islice(samples, _BATCH if named else 0)]
-
-
-def _head(sample: StoredSample) -> StoredSample:
-    value = sample.inputs[0]
-    return sample._replace(inputs=[value[:_HEAD_BYTES] if isinstance(value, bytes) else value])
-
-
-def _is_varied(value: bytes) -> bool:
-    return len(value) >= _LEAST_BYTES and len(set(value[:4096])) >= _LEAST_VARIETY
 
 
 def _short(text: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipemode.errors import ConfigError, PipeModeError, SampleError
 from pipemode.job.keys.schema import Job
-from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.manifest import NumberedRows, Row, as_sent, read_batches
 from pipemode.listings.pack import SEGMENT, read_index
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.suffixes import HDF5, IMAGES, VIDEOS, suffix
@@ -23,6 +23,7 @@ from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.prepare.recordings.marks import (
     ALL,
     Frames,
+    InlineInput,
     Marks,
     Recordings,
     StoredSample,
@@ -58,7 +59,10 @@ class SampleLister:
     def of_channel(self, name: str, folder: Location) -> Iterator[StoredSample]:
         config = self._job.channels[name]
         if config.manifest:
-            yield from self.of_manifest(TextFile(folder.resolve(config.manifest)))
+            manifest = folder.resolve(config.manifest)
+            references = References(manifest, look=False)
+            for batch in read_batches(TextFile(manifest), lambda *problem: None):
+                yield from self.of_rows(batch, references, {})
             return
         files = data_files(self._job, name, folder)
         for file in files:
@@ -70,29 +74,30 @@ class SampleLister:
             for file in opened:
                 yield from self.of_lines(self._records(name, file), file, budget // len(opened))
 
-    def of_manifest(self, manifest: TextFile) -> Iterator[StoredSample]:
-        references = References(manifest.location, look=False)
-        for lines, rows in read_batches(manifest, lambda *problem: None):
-            naming = self._sequence or usual_sequence(rows[0])
-            for line, row in zip(lines, rows, strict=True):
-                try:
-                    inputs: list[Location | bytes] = []
-                    for name in self._inputs:
-                        value = row[held := attribute_of(name, row)]
-                        inputs.append(
-                            references.locate(value)
-                            if is_reference(held)
-                            else as_sent(value).encode()
-                        )
-                    frames, whole = ALL, self._is_recording(inputs)
-                    if whole:
-                        labels = self._job.target_names
-                        frames = labelled_frames(track_in(row, n, references) for n in labels)
-                except (ConfigError, SampleError, KeyError, UnicodeError):
-                    continue
-                sequence = as_sent(row[naming]) if naming in row else None
-                name = _called(inputs, line)
-                yield StoredSample(name, sequence, _less_tracks(inputs), frames, whole)
+    def of_rows(
+        self, batch: NumberedRows, references: References, files: Mapping[str, Location]
+    ) -> Iterator[StoredSample]:
+        """Of a manifest's lines. `files` has any of their references that are located already."""
+        naming = self._sequence or usual_sequence(batch.rows[0])
+        for line, row in zip(*batch, strict=True):
+            try:
+                inputs: list[Location | bytes] = []
+                for name in self._inputs:
+                    value = row[held := attribute_of(name, row)]
+                    if is_reference(held):
+                        known = isinstance(value, str) and files.get(value)
+                        inputs.append(known or references.locate(value))
+                    else:
+                        inputs.append(as_sent(value).encode())
+                frames, whole = ALL, self._is_recording(inputs)
+                if whole:
+                    labels = self._job.target_names
+                    frames = labelled_frames(track_in(row, n, references) for n in labels)
+            except (ConfigError, SampleError, KeyError, UnicodeError):
+                continue
+            sequence = as_sent(row[naming]) if naming in row else None
+            name = sequence if sequence and not whole else _called(inputs, line)
+            yield StoredSample(name, sequence, _kept(inputs), frames, whole)
 
     def of_lines(
         self, lines: Iterable[Encoded], data: Location, budget: int
@@ -107,7 +112,7 @@ class SampleLister:
             frames = self._frames(values, data) if whole else ALL
             sequence = own.sequence if own else self._sequence_in(values)
             name = own.source if own and own.source else f"{_name(data)}, record {line.record}"
-            yield StoredSample(name, sequence, _less_tracks(inputs), frames, whole)
+            yield StoredSample(name, sequence, _kept(inputs), frames, whole)
             if not any(isinstance(value, Location) for value in inputs):
                 budget -= _RECORD_COST + sum(len(v) for v in inputs if isinstance(v, bytes))
             if budget < 0:
@@ -183,15 +188,15 @@ def _plain(raw: Any) -> bytes:
     return b"".join(raw) if isinstance(raw, list) else bytes(raw)
 
 
-def _less_tracks(inputs: list[Location | bytes]) -> list[Location | bytes]:
+def _kept(inputs: list[Location | bytes]) -> list[Location | InlineInput]:
     """A video is the same whichever of its frames the line's tracks choose."""
-    if len(inputs) == 1:
-        return inputs
-    return [
-        v
-        for v in inputs
-        if not (holds_track(v) or (isinstance(v, Location) and suffix(v.text) == "track"))
-    ]
+    if len(inputs) > 1:
+        inputs = [
+            v
+            for v in inputs
+            if not (holds_track(v) or (isinstance(v, Location) and suffix(v.text) == "track"))
+        ]
+    return [InlineInput.of(value) if isinstance(value, bytes) else value for value in inputs]
 
 
 def _called(inputs: Iterable[Location | bytes], line: int) -> str:

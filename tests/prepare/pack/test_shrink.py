@@ -14,6 +14,7 @@ from pipemode.fields.image.stamp import Stamp
 from pipemode.job.file.load import load_job
 from pipemode.job.saved.footage import FrameSize
 from pipemode.launch.footage import training_footage
+from pipemode.launch.lines import job_manifests
 from pipemode.prepare.pack.shrinking import shrunk
 from pipemode.storage.locations import locate
 from tests.inference.test_footage import read, reader_of
@@ -66,7 +67,8 @@ def counted(windows, *names):
 
 
 def footage(source):
-    return training_footage(load_job(source), locate(source.parent))
+    job = load_job(source), locate(source.parent)
+    return training_footage(*job, job_manifests(*job))
 
 
 @pytest.mark.parametrize(
