@@ -126,7 +126,7 @@ class Array(Field):
         if type(self) is Array and len(self.shape) <= 1 and not self.multi_hot and len(raws) > 1:
             with suppress(SampleError, ValueError, RecursionError):
                 values = _short_lists(raws)
-                if values.shape[1:] == self.shape or (values.ndim, self.shape) == (1, (1,)):
+                if (values.shape[1:] or (1,)) == (self.shape or (1,)):
                     values = cast(values, self.dtype).reshape(len(raws), *self.shape)
                     return [values[row, ...] for row in range(len(raws))]
         return super().decode_together(raws)
@@ -212,15 +212,20 @@ def numbers_in(raw: Raw, *, missing: bool = False) -> NDArray[Any]:
 
 
 def _short_lists(raws: Sequence[Raw]) -> NDArray[Any]:
-    """A row for each value, if all are JSON numbers or all flat lists; else a `ValueError`."""
-    texts = [raw for raw in raws if type(raw) is bytes and len(raw) <= _SHORT_BYTES]
-    # With a list around each value, none can run into the next without changing the shape.
-    values = np.array(json.loads(f"[[{b'],['.join(texts).decode('ascii')}]]"))
-    plain = values.shape[:2] == (len(raws), 1) and len(texts) == len(raws)
+    """A row for each value, if all are numbers or all lists of them; else a `ValueError`."""
+    if type(first := raws[0]) is np.ndarray and first.nbytes <= _SHORT_BYTES:
+        values = np.array(raws)
+    else:
+        texts = [raw for raw in raws if type(raw) is bytes and len(raw) <= _SHORT_BYTES]
+        # With a list around each value, none can run into the next without changing the shape.
+        values = np.array(json.loads(f"[[{b'],['.join(texts).decode('ascii')}]]"))
+        if values.shape[:2] != (len(raws), 1) or len(texts) != len(raws):
+            raise ValueError
+        values = values[:, 0]
     # Beside a float, a larger integer would have been rounded.
-    if not (plain and values.dtype.kind in "iuf") or (np.abs(values) >= 2.0**53).any():
+    if values.dtype.kind not in "iuf" or (np.abs(values) >= 2.0**53).any():
         raise ValueError
-    return values[:, 0]
+    return values
 
 
 def _parse(data: bytes, missing: bool) -> Any:

@@ -57,11 +57,18 @@ def as_text(data: bytes, expected: str) -> str:
 
 def decode_distinct(field: Field, raws: Sequence[Raw]) -> list[Any]:
     """`decode_together` for values that repeat, as a sequence's name does: equal ones share one."""
-    decoded = {}
-    for raw in {raw for raw in raws if type(raw) is bytes}:
+    keys, decoded = [raw if type(raw) is bytes else _integer(raw) for raw in raws], {}
+    for key, raw in dict(zip(keys, raws, strict=True)).items():
         with suppress(SampleError):
-            decoded[raw] = field.decode(raw, Origin())
-    return [decoded.get(raw) if type(raw) is bytes else None for raw in raws]
+            decoded[key] = None if key is None else field.decode(raw, Origin())
+    return list(map(decoded.get, keys))
+
+
+def _integer(raw: Raw) -> int | None:
+    """The one that a `tf.train.Example` list holds."""
+    if isinstance(raw, np.ndarray) and raw.size == 1 and raw.dtype.kind in "iu":
+        return int(raw.item())
+    return None
 
 
 @dataclass(frozen=True)
@@ -72,8 +79,8 @@ class Text(Field):
         return {name: Spec((), "str")}
 
     def decode(self, raw: Raw, origin: Origin) -> str:
-        if isinstance(raw, np.ndarray) and raw.size == 1 and raw.dtype.kind in "iu":
-            return str(raw.item())
+        if (number := _integer(raw)) is not None:
+            return str(number)
         return as_text(as_bytes(raw, "one string"), "text")
 
     def decode_together(self, raws: Sequence[Raw]) -> Sequence[str | None]:

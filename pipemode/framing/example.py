@@ -109,10 +109,11 @@ def _message(message_class: Any, data: bytes) -> Any:
 
 def _value(feature: Any) -> Value:
     kind = feature.WhichOneof("kind")
+    # NumPy reads a list, which a slice is, far sooner than it reads protobuf's own container.
     if kind == "int64_list":
-        return np.array(feature.int64_list.value, np.int64)
+        return np.array(feature.int64_list.value[:], np.int64)
     if kind == "float_list":
-        return np.array(feature.float_list.value, np.float32)
+        return np.array(feature.float_list.value[:], np.float32)
     items = feature.bytes_list.value
     value: Value = items[0] if len(items) == 1 else list(items)
     return value

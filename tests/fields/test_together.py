@@ -15,6 +15,8 @@ from tests.support.needs import require
 NUMBERS = ["0", "-0", "7", "-0.0", "2.5", "300", "1e39", "16777217", "9007199254740993", "true"]
 NUMBERS += ["18446744073709551615", "-9223372036854775808", "NaN", "null", '"3"', "007", "", " 1 "]
 LISTS = ["[1, 2]", "[1.5, 0]", "[3]", "[]", "[[1, 2]]", "[1", "2]", "1],[2", "1,2", "[1,2]],[[3,4]"]
+FEATURES = [np.array(v, "int64") for v in ([], [0], [1], [300], [1, 2], [2**53 + 1], [2**24 + 1])]
+FEATURES += [np.array(v, "float32") for v in ([1], [0.1], [-0.0], [np.nan], [1e38], [1, 0.5])]
 FRAMES = np.random.default_rng(0).integers(0, 256, (6, 32, 48, 3), "uint8")
 
 
@@ -44,6 +46,15 @@ def test_numbers_never_differ(texts):
             together(pm.Array(shape, dtype), [text.encode() for text in texts])
 
 
+@given(st.lists(st.sampled_from([*FEATURES, b"1", [b"1", b"2"]]), min_size=2, max_size=3))
+def test_the_numbers_of_examples_never_differ(raws):
+    for shape in [(), (1,), (2,), (None,)]:
+        for dtype in ["bool", "uint8", "int64", "float16", "float32"]:
+            together(pm.Array(shape, dtype), raws)
+    together(pm.Class(["a", "b"]), raws)
+    together(pm.Text(), raws)
+
+
 @pytest.mark.parametrize(
     ("field", "raws"),
     [
@@ -51,6 +62,8 @@ def test_numbers_never_differ(texts):
         (pm.Array((1,), "int8"), [b"4", b"5", b"4"]),
         (pm.Array((2,), "int64"), [b"[0, 2]", b"[1, 1]", b"[0, 2]"]),
         (pm.Class(["a", "b"]), [b"b", b"0", b"b"]),
+        (pm.Array((), "int8"), list(np.array([[4], [5], [4]]))),
+        (pm.Class(["a", "b"]), list(np.array([[1], [0], [1]]))),
     ],
 )
 def test_plain_labels_are_decoded_together_and_share_no_memory(field, raws):
