@@ -98,9 +98,15 @@ def _content(data: bytes, headers: Any) -> Content:
 
 def _read_local(file: Location, limit: int, span: range | None) -> Content:
     version = version_of(file)
-    with open(file.text, "rb") as opened:  # noqa: PTH123
-        opened.seek(span.start if span else 0)
-        return Content(opened.read(_within(len(span) if span else version.size, limit)), version)
+    start, size = span.start if span else 0, _within(len(span) if span else version.size, limit)
+    # A file object would double the system calls, and each hands the GIL to another thread.
+    descriptor, data = os.open(file.text, os.O_RDONLY), b""
+    try:
+        while size and (more := os.pread(descriptor, size, start + len(data))):
+            data, size = data + more, size - len(more)
+    finally:
+        os.close(descriptor)
+    return Content(data, version)
 
 
 def _within(size: int, limit: int) -> int:

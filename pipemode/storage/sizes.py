@@ -26,7 +26,7 @@ def version_of(file: Location) -> Version:
     if isinstance(file, S3Location):
         tag, size = file.etag_and_size()
         return Version(size, tag)
-    with file.explained(), suppress(FileNotFoundError):
+    with suppress(OSError, ValueError):
         if stat.S_ISREG((details := os.stat(file.text)).st_mode):  # noqa: PTH116
             return Version(details.st_size, str(details.st_mtime_ns))
     return Version(file.size(), "")  # This says what is wrong.

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from pipemode.errors import Stopped
@@ -61,33 +62,35 @@ class Fetcher:
         remote: Callable[[T], bool],
     ) -> Generator[list[R], None, None]:
         """The results, in groups of those that are ready. An error is raised in its turn."""
-        waiting: deque[Future[R]] = deque()
+        waiting: deque[Future[R] | R] = deque()
         started = self._started(read, items, remote)
         group: list[R] = []
         # Sizes are not known beforehand, so the lead grows slowly, and goes by the largest of late.
         ahead, largest, held = 2, 1, 0
         try:
             while True:
-                while len(waiting) < ahead and (future := next(started, None)):
-                    waiting.append(future)
-                ready = waiting and waiting[0].done() and not waiting[0].exception()
+                waiting += islice(started, max(0, ahead - len(waiting)))
+                ready = waiting and _is_ready(waiting[0])
                 if group and (not ready or held >= _GROUP_BYTES or len(group) == _GROUP):
                     self._meter.bytes_read += held
                     yield group
                     group, held = [], 0
                 if not waiting:
                     return
-                group.append(found := self.wait(waiting.popleft()))
+                first = waiting.popleft()
+                group.append(found := self.wait(first) if isinstance(first, Future) else first)
                 held += (last := size(found))
                 largest = max(last, largest - largest // 64, 1)
                 ahead = max(2, min(ahead + 4, _AHEAD, AHEAD_BYTES // largest))
         finally:
-            for future in waiting:
-                future.cancel()
+            for each in waiting:
+                if isinstance(each, Future):
+                    each.cancel()
 
     def _started(
         self, read: Callable[[T], R], items: Iterable[T], remote: Callable[[T], bool]
-    ) -> Iterator["Future[R]"]:
+    ) -> Iterator["Future[R] | R"]:
+        """A local file is read at once, which takes less than a future would."""
         usual = 0.0
         try:
             for item in items:
@@ -96,11 +99,10 @@ class Fetcher:
                 if usual > _SLOW_SECONDS or remote(item):
                     yield self.start(read, item)
                     continue
-                future: Future[R] = Future()
                 began = time.perf_counter()
-                future.set_result(read(item))
+                found = read(item)
                 usual += (time.perf_counter() - began - usual) / 32
-                yield future
+                yield found
         except Exception as error:
             (failed := Future[R]()).set_exception(error)
             yield failed
@@ -123,3 +125,7 @@ class Fetcher:
                 future.set_result(read(item))
             except BaseException as error:
                 future.set_exception(error)
+
+
+def _is_ready(read: object) -> bool:
+    return not isinstance(read, Future) or (read.done() and not read.exception())
