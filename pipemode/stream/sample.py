@@ -127,8 +127,13 @@ class Sample:
         value = self._values[name]
         return value.get() if type(value) is Deferred else value
 
+    def writable(self, name: str) -> Any:
+        """For a user's code. `get` may give a view of the stored bytes, which is read-only."""
+        value = self.get(name)
+        return value.copy() if type(value) is np.ndarray and not value.flags.writeable else value
+
     def values(self) -> dict[str, Any]:
-        return {name: self.get(name) for name in self.names()}
+        return {name: self.writable(name) for name in self.names()}
 
     @classmethod
     def gather(cls, samples: Sequence["Sample"], name: str) -> list[Any]:
@@ -151,9 +156,8 @@ class Window(Sample):
 
     def __init__(self, frames: tuple[Sample, ...], last: Collection[str], labelled: Sample) -> None:
         newest = labelled if labelled.mark > frames[-1].mark else frames[-1]
-        super().__init__({}, newest.mark, newest.segment, newest.place)
-        self.frames = frames
-        self.last = last
+        self.mark, self.segment, self.place = newest.mark, newest.segment, newest.place
+        self.frames, self.last = frames, last
         self.labelled = labelled
         """The frame that gives the fields in `last` their values. It may lie outside the window."""
 

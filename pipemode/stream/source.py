@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from pipemode.framing.crc import crc32c
 from pipemode.listings.tracks import Track, read_track
 from pipemode.listings.window_shape import WindowShape
 from pipemode.storage.large import LargeFile
-from pipemode.stream.position import Meter, Pass
-from pipemode.stream.sample import Provenance
+from pipemode.stream.position import START, Meter, Pass
+from pipemode.stream.sample import Mark, Provenance
 from pipemode.stream.sequences import sequence_id
 
 
@@ -44,6 +45,8 @@ class Encoded:
     """The field that made it a bad sample, once one has."""
     clip: Hashable = None
     """The clip that its line names, whether or not a field reads that."""
+    mark: Mark = START
+    """Is set when a pass reaches it."""
 
 
 class Unread(Mapping[str, Raw]):
@@ -108,6 +111,11 @@ class SourceRequest:
 
 Groups = Generator[list[Encoded], None, None]
 """One epoch's samples in order, in whatever groups they arrive."""
+
+
+def named_rows(names: Iterable[str], columns: Iterable[Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    """Each sample's values, from a column for each name, with no loop in Python."""
+    return map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
 
 
 def by_record(group: Iterable[Encoded]) -> list[list[Encoded]]:

@@ -19,8 +19,8 @@ ALIGNMENT = 64  # TensorFlow takes an array without a copy only at this alignmen
 _SPARE_BLOCKS = 4
 _THREAD_BYTES = 8 << 20
 """The least that is worth starting a thread to copy."""
-_UNCACHED_BYTES = 16 << 20
-"""So much would have left the cache before anything read it."""
+_UNCACHED_BYTES = 2 << 20
+"""Batches wait their turn, so larger ones would only push the frames out of the CPU's cache."""
 _PAGE = 4096
 _MOST_THREADS = 8  # Memory is the limit by then.
 

@@ -10,6 +10,7 @@ import pytest
 import pipemode as pm
 from pipemode import native
 from pipemode.fields.base import Field, Origin, Spec
+from pipemode.prepare.pack.shrinking import shrunk
 from pipemode.stream.source import Encoded, Source
 from pipemode.stream.stacking import stack
 from pipemode.stream.threads import worker_count
@@ -149,3 +150,19 @@ def test_values_that_are_strided_or_of_another_type_are_stacked_by_value():
     assert stack([np.float32(1), np.int32(2)], "x", str).tolist() == [1, 2]
     with pytest.raises(pm.StreamError, match=r"shapes \(1, 4\) and \(2, 2\)"):
         stack([square, square.reshape(1, 4)], "x", str)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_shrunk_frames_are_batched_where_they_lie_and_copied_for_editing(dtype, tmp_path):
+    field, frames = pm.Image((9, 12), dtype), np.arange(216, dtype=dtype).reshape(2, 9, 12)
+    stored = [shrunk(field, encoded(frame, "PNG")) for frame in frames]
+    view, cut = field.decode_together([stored[0], stored[1][:-1]])
+    assert np.shares_memory(view, np.frombuffer(stored[0], "uint8"))
+    assert cut is None
+    with piped(tmp_path, train=[recordio(stored)] * 2):
+        samples = pm.Channel("train", {"x": field}, root=tmp_path)
+        [batch] = samples.batch(2)
+        np.testing.assert_array_equal(batch["x"], frames, strict=True)
+        for sample, frame in zip(samples, frames, strict=True):
+            sample["x"] += 1
+            np.testing.assert_array_equal(sample["x"], frame + 1)

@@ -27,7 +27,7 @@ from pipemode.fields.image.picture import (
 from pipemode.fields.image.png import read_plain_pngs
 from pipemode.fields.image.resizing import nearest, resized
 from pipemode.fields.raw import raw_values
-from pipemode.fields.shrunk.stored import is_shrunk, shrunk_pixels
+from pipemode.fields.shrunk.stored import is_shrunk, shrunk_pixels, shrunk_views
 from pipemode.wording import excerpt, plural
 
 DTYPES = ("uint8", "uint16", "float32")
@@ -185,7 +185,10 @@ class Image(Field):
         stored = [_contents(raw) if isinstance(raw, Path) else raw for raw in raws]
         found: list[NDArray[Any] | None] = []
         for recipe, run in runs_by_recipe(stored, self._most_pixels, self._wanted):
-            found += self._jpegs(recipe, run) if recipe else self._plain_pngs(run)
+            if recipe:
+                found += self._jpegs(recipe, run)
+            else:
+                found += shrunk_views(run, self) if is_shrunk(run[0]) else self._plain_pngs(run)
         return found
 
     def _jpegs(self, recipe: JpegRecipe, files: list[bytes]) -> Iterator[NDArray[Any] | None]:

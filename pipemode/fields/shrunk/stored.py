@@ -6,7 +6,7 @@ A pipe brings no index, so each value says for itself which field made it, and f
 import json
 import math
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeGuard
 
 import numpy as np
@@ -122,6 +122,15 @@ def read_shrunk(data: bytes, field: Field) -> tuple[Header, NDArray[Any]]:
 def shrunk_pixels(data: bytes, field: Field) -> NDArray[Any]:
     header, pixels = read_shrunk(data, field)
     return pixels.astype(header.dtype)
+
+
+def shrunk_views(values: Iterable[object], field: Field) -> Iterator[NDArray[Any] | None]:
+    """Each one's pixels with no copy, or None where `read_shrunk` has something to say."""
+    for stored in values:
+        try:
+            yield read_shrunk(stored, field)[1] if is_shrunk(stored) else None
+        except SampleError:
+            yield None
 
 
 def damaged(cause: str) -> SampleError:

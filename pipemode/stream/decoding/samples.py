@@ -9,7 +9,7 @@ from pipemode.errors import SampleError
 from pipemode.listings.tracks import Timeline
 from pipemode.stream.decoding.mixing import mixed
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
-from pipemode.stream.decoding.values import Decoded, SampleDecoder, Task
+from pipemode.stream.decoding.values import Decoded, SampleDecoder
 from pipemode.stream.drops import Dropped
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Mark, Place, Sample
@@ -47,7 +47,7 @@ class _Numbering:
 
     def samples(self, decoded: Iterable[Decoded]) -> Generator[Sample, None, None]:
         expanding, meter, words = self._decoder.expanding, self._this.meter, self._words
-        for encoded, mark, values in decoded:
+        for encoded, values in decoded:
             if encoded.frame == 0 or encoded.starts_segment:
                 self._segment += self._gap
             serial = self._serial
@@ -56,35 +56,35 @@ class _Numbering:
             number = serial - self._first
             place = Place(words, encoded.record, encoded.file, encoded.frame, serial, number, named)
             if isinstance(values, SampleError):
-                self._skip(values, encoded, mark, place)
+                self._skip(values, encoded, place)
             elif expanding:
-                yield from self._expanded(encoded, mark, values, place)
+                yield from self._expanded(encoded, values, place)
             else:
                 meter.samples_read += 1
                 self._serial = serial + 1
-                yield Sample(values, mark, self._segment, place)
+                yield Sample(values, encoded.mark, self._segment, place)
 
     def _expanded(
-        self, encoded: Encoded, mark: Mark, values: dict[str, Any], place: Place
+        self, encoded: Encoded, values: dict[str, Any], place: Place
     ) -> Generator[Sample, None, None]:
-        with closing(self._rows(encoded, mark, values, place)) as rows:
+        with closing(self._rows(encoded, values, place)) as rows:
             for row, at, segment in rows:
                 if isinstance(row, SampleError):
-                    self._skip(row, encoded, mark, at)
+                    self._skip(row, encoded, at)
                 else:
                     self._this.meter.samples_read += 1
                     self._serial += 1
-                    yield Sample(row, mark, segment, at)
+                    yield Sample(row, encoded.mark, segment, at)
 
     def _rows(
-        self, encoded: Encoded, mark: Mark, values: dict[str, Any], place: Place
+        self, encoded: Encoded, values: dict[str, Any], place: Place
     ) -> Generator[tuple[dict[str, Any] | SampleError, Place, int], None, None]:
-        decoder = self._decoder
+        decoder, mark = self._decoder, encoded.mark
         try:
             if line := decoder.line_frames(encoded, values):
                 place.apart = True
                 self._begin(line.timeline, mark)
-                with closing(decoder.frames(encoded, mark, line, values)) as frames:
+                with closing(decoder.frames(encoded, line, values)) as frames:
                     for row, moment in zip(frames, line.moments(), strict=True):
                         place.source_frame, place.time, place.rate, starts, context = moment
                         self._segment += self._gap * starts
@@ -116,8 +116,8 @@ class _Numbering:
                 timeline.part.recording,
             )
 
-    def _skip(self, error: SampleError, encoded: Encoded, mark: Mark, place: Place) -> None:
-        _count_bad(error, mark, self._this, self._source.max_bad)
+    def _skip(self, error: SampleError, encoded: Encoded, place: Place) -> None:
+        _count_bad(error, encoded.mark, self._this, self._source.max_bad)
         if self._this.drops:
             self._this.drops.add(Dropped(place, error, encoded))
         self._segment += self._gap
@@ -133,11 +133,10 @@ def _at_frame(error: SampleError, place: Place) -> SampleError:
     return error.but(place=f"{error.place}, frame {place.source_frame}")
 
 
-def _marked(groups: Groups, this: Pass, resumable: bool) -> Generator[Task, None, None]:
+def _marked(groups: Groups, this: Pass, resumable: bool) -> Groups:
     number = digest = 0
     with closing(groups):
         for group in groups:
-            marked = []
             for encoded in group:
                 if this.unchanged and number <= this.replayed:
                     digest = this.replayed_digest
@@ -145,9 +144,9 @@ def _marked(groups: Groups, this: Pass, resumable: bool) -> Generator[Task, None
                     digest = checksum(encoded.values, digest)
                     if number == 0:
                         this.starts_with(digest)
-                marked.append((encoded, Mark(number, digest)))
+                encoded.mark = Mark(number, digest)
                 number += 1
-            yield marked
+            yield group
 
 
 def _count_bad(error: SampleError, mark: Mark, this: Pass, limit: int) -> None:

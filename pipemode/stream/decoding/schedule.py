@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Sized
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,8 +12,9 @@ import numpy as np
 
 from pipemode.fields.base import OBJECT_DTYPES, Raw
 from pipemode.fields.image.field import Image
+from pipemode.fields.shrunk.stored import is_shrunk
 from pipemode.stream.decoding.values import Decoded, SampleDecoder, Task
-from pipemode.stream.source import Encoded, Unread, scratch_bytes
+from pipemode.stream.source import Encoded, Groups, Unread, scratch_bytes
 from pipemode.stream.threads import Ahead, Stop, result, worker_count
 
 _TASK_BYTES = 8 << 20
@@ -45,15 +46,13 @@ class _GrowingTask:
             self._samples += taken
         return len(taken)
 
-    def run(self, decode: Callable[[Task], list[Decoded]]) -> list[Decoded]:
+    def run(self, decode: Callable[[Task], Iterable[Decoded]]) -> Iterable[Decoded]:
         with self._lock:
             samples, self._samples, self._room = self._samples, [], 0
         return decode(samples)
 
 
-def in_turn(
-    decoder: SampleDecoder, groups: Generator[Task, None, None]
-) -> Generator[Decoded, None, None]:
+def in_turn(decoder: SampleDecoder, groups: Groups) -> Generator[Decoded, None, None]:
     with closing(groups):
         for group in groups:
             for item in group:
@@ -61,7 +60,7 @@ def in_turn(
 
 
 def in_parallel(
-    decoder: SampleDecoder, groups: Generator[Task, None, None], reading: Stop
+    decoder: SampleDecoder, groups: Groups, reading: Stop
 ) -> Generator[Decoded, None, None]:
     """`reading` is the stop flag that `groups` was opened with."""
     this, workers = decoder.this, worker_count()
@@ -82,11 +81,11 @@ def in_parallel(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _spaced(groups: Generator[Task, None, None], depth: int) -> Generator[Task | None, None, None]:
+def _spaced(groups: Groups, depth: int) -> Generator[Task | None, None, None]:
     """A temporary file takes up places in the queue, each a None, by its size."""
     with closing(groups):
         for group in groups:
-            places = sum(scratch_bytes(encoded) for encoded, _ in group) * depth // _SCRATCH_AHEAD
+            places = sum(map(scratch_bytes, group)) * depth // _SCRATCH_AHEAD
             yield group
             yield from [None] * min(places, depth)
 
@@ -96,17 +95,17 @@ def _started(
     groups: Generator[Task | None, None, None],
     pool: ThreadPoolExecutor,
     workers: int,
-) -> Generator["list[Decoded] | Future[list[Decoded]]", None, None]:
-    decoded_bytes = sum(
-        math.prod(size or 1 for size in spec.shape) * np.dtype(spec.dtype).itemsize
-        for spec in decoder.source.specs.values()
+) -> Generator["Iterable[Decoded] | Future[Iterable[Decoded]]", None, None]:
+    decoded_bytes = {
+        name: math.prod(size or 1 for size in spec.shape) * np.dtype(spec.dtype).itemsize
+        for name, spec in decoder.source.specs.items()
         if spec.dtype not in OBJECT_DTYPES
-    )
+    }
     fields = decoder.source.fields.items()
     stills = {name for name, field in fields if isinstance(field, Image) and not field.expands}
     newest, most = None, _MOST_SAMPLES
 
-    def timed(task: Task) -> list[Decoded]:
+    def timed(task: Task) -> Iterable[Decoded]:
         nonlocal most
         started = time.thread_time()
         decoded = decoder.decode(task)
@@ -120,20 +119,19 @@ def _started(
                 yield []
             if not group:
                 continue
-            ends = (_stored_bytes(encoded, stills) for encoded, _ in (group[0], group[-1]))
-            weight = max(*ends, decoded_bytes, 1)
+            weight = max(_weight(end, decoded_bytes, stills) for end in (group[0], group[-1]))
             small, start = weight < _SMALL_BYTES, 0
             while start < len(group):
                 size = min(max(1, _TASK_BYTES // weight), most)
                 if not small:
                     # An epoch starts with small tasks, so that its first samples come at once.
-                    size = min(size, 1 + group[start][1].number // workers)
+                    size = min(size, 1 + group[start].mark.number // workers)
                 task = group[start : start + size]
                 if newest and (taken := newest.extend(task, size)):
                     start += taken
                     continue
                 start += len(task)
-                if small or decoder.defers(task[-1][1]):
+                if small or decoder.defers(task[-1]):
                     newest = None
                     yield decoder.decode(task)
                 else:
@@ -141,10 +139,12 @@ def _started(
                     yield pool.submit(newest.run, timed)
 
 
-def _stored_bytes(encoded: Encoded, stills: Collection[str]) -> int:
-    if isinstance(encoded.values, Unread):
-        return 0
-    return sum(_size(raw, name in stills) for name, raw in encoded.values.items())
+def _weight(encoded: Encoded, decoded_bytes: Mapping[str, int], stills: Collection[str]) -> int:
+    """The bytes that decoding reads or writes. A shrunk picture's are used where they lie."""
+    values = {} if isinstance(encoded.values, Unread) else encoded.values
+    ready = [name for name in stills if is_shrunk(values.get(name))]
+    read = sum(_size(raw, name in stills) for name, raw in values.items() if name not in ready)
+    return max(read, sum(size for name, size in decoded_bytes.items() if name not in ready), 1)
 
 
 def _size(raw: Raw, still: bool) -> int:

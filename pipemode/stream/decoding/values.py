@@ -12,14 +12,12 @@ from pipemode.fields.base import OpenVideo, Origin, Raw, Rows
 from pipemode.listings.tracks import Track, holds_track
 from pipemode.stream.decoding.videos import LineFrames
 from pipemode.stream.position import Pass
-from pipemode.stream.sample import Deferred, Mark, own_copy
-from pipemode.stream.source import Encoded, Source, stored_track
+from pipemode.stream.sample import Deferred, own_copy
+from pipemode.stream.source import Encoded, Source, named_rows, stored_track
 
-Task = list[tuple[Encoded, Mark]]
+Task = list[Encoded]
 """Consecutive samples that are decoded together."""
-
-
-Decoded = tuple[Encoded, Mark, dict[str, Any] | SampleError]
+Decoded = tuple[Encoded, dict[str, Any] | SampleError]
 
 _NEEDS_VIDEO = SampleError(
     "this is a track, which has a value for each frame of its line's video",
@@ -38,34 +36,29 @@ class SampleDecoder:
         self._fields = {**self.source.fields, **self.source.stand_ins}
         self.expanding = [name for name, field in self.source.fields.items() if field.expands]
 
-    def defers(self, mark: Mark) -> bool:
+    def defers(self, encoded: Encoded) -> bool:
         # How many samples an expanding field holds is known only by decoding it.
-        return mark.number <= self.this.replayed and not self.expanding
+        return encoded.mark.number <= self.this.replayed and not self.expanding
 
-    def decode(self, task: Task) -> list[Decoded]:
+    def decode(self, task: Task) -> Iterator[Decoded]:
         names, columns = list(self.source.fields), self._together(task)
-        decoded: list[Decoded] = [
-            (encoded, mark, dict(zip(names, row, strict=True)))
-            for (encoded, mark), row in zip(task, zip(*columns, strict=True), strict=True)
-        ]
+        rows: list[dict[str, Any] | SampleError] = list(named_rows(names, columns))
         unfinished = {at for column in columns for at, value in enumerate(column) if value is None}
-        skipped = set(self.this.history.skipped) if self.defers(task[0][1]) else ()
+        skipped = set(self.this.history.skipped) if self.defers(task[0]) else ()
         for at in sorted(unfinished):
-            encoded, mark = task[at]
+            encoded, number = task[at], task[at].mark.number
             done = (column[at] for column in columns)
-            decode = partial(self._value, encoded, Origin(self.this.epoch, mark.number))
-            values: dict[str, Any] | SampleError
+            decode = partial(self._value, encoded, Origin(self.this.epoch, number))
             try:
                 if encoded.error is not None:
                     raise self._located(encoded.error, encoded)
-                if self.defers(mark) and mark.number not in skipped:
-                    values = {name: Deferred(partial(decode, name)) for name in names}
+                if self.defers(encoded) and number not in skipped:
+                    rows[at] = {name: Deferred(partial(decode, name)) for name in names}
                 else:
-                    values = self._completed(encoded, zip(names, done, strict=True), decode)
+                    rows[at] = self._completed(encoded, zip(names, done, strict=True), decode)
             except SampleError as error:
-                values = error
-            decoded[at] = encoded, mark, values
-        return decoded
+                rows[at] = error
+        return zip(task, rows, strict=True)
 
     def line_frames(self, encoded: Encoded, values: dict[str, Any]) -> LineFrames | None:
         """Takes out the videos and their tracks."""
@@ -85,20 +78,20 @@ class SampleDecoder:
             raise self._located(error, encoded) from None
 
     def frames(
-        self, encoded: Encoded, mark: Mark, line: LineFrames, values: dict[str, Any]
+        self, encoded: Encoded, line: LineFrames, values: dict[str, Any]
     ) -> Generator[dict[str, Any] | SampleError, None, None]:
         """Each frame's values. A bad value in a track spoils only its own frames."""
-        this, origin = self.this, Origin(self.this.epoch, mark.number)
+        this, number = self.this, encoded.mark.number
         # A fault in a video shows only when it is decoded, and must show again in the same place.
-        sound = mark.number not in this.history.skipped
+        sound = number not in this.history.skipped
         columns = self.columns(values)
         with ExitStack() as stack:
             for name in line.videos:
-                pixels = line.pixels(name, this, lambda: sound and mark.number <= this.replayed)
+                pixels = line.pixels(name, this, lambda: sound and number <= this.replayed)
                 columns[name] = Rows(_named(name, stack.enter_context(closing(pixels))))
             labels = [name for name in line.tracks if name in self.source.fields]
             for name in labels:
-                decode = partial(self._decoded, encoded, origin, name)
+                decode = partial(self._decoded, encoded, Origin(this.epoch, number), name)
                 columns[name] = Rows(_named(name, line.labels(name, decode)))
             for row in self.rows(encoded, columns, values):
                 bad = [name for name in labels if isinstance(row[name], SampleError)]
@@ -123,17 +116,17 @@ class SampleDecoder:
     def _together(self, task: Task) -> list[Sequence[Any]]:
         """For each field, a value or None for each sample."""
         fields = self._fields
-        if self.defers(task[0][1]) or any(encoded.error for encoded, _ in task):
+        if self.defers(task[0]) or any(encoded.error for encoded in task):
             return [[None] * len(task)] * len(fields)
         return [
             [None] * len(task)
             if name in self.source.optional or self._has_tracks(task, name)
-            else field.decode_together([encoded.values[name] for encoded, _ in task])
+            else field.decode_together([encoded.values[name] for encoded in task])
             for name, field in fields.items()
         ]
 
     def _has_tracks(self, task: Task, name: str) -> bool:
-        return bool(self.expanding) and any(holds_track(one.values[name]) for one, _ in task)
+        return bool(self.expanding) and any(holds_track(one.values[name]) for one in task)
 
     def _completed(
         self, encoded: Encoded, done: Iterable[tuple[str, Any]], decode: Callable[[str], Any]

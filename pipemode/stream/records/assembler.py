@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 
 from pipemode.errors import StreamError
 from pipemode.fields.base import Field, as_bytes
@@ -16,7 +16,7 @@ from pipemode.stream.records.arrivals import Arrival, Samples, arrivals, dtype_o
 from pipemode.stream.records.examples import ExampleReader
 from pipemode.stream.records.image_records import ImageRecordReader, wants_parts
 from pipemode.stream.records.lines import line_samples
-from pipemode.stream.source import Encoded
+from pipemode.stream.source import Encoded, named_rows
 
 _MAX_BLANK_RECORDS = 1000
 """How many empty records to look past for one that shows what the channel holds."""
@@ -81,11 +81,9 @@ class Assembler:
         for arrival in source:
             held += [record or b"" for record in arrival.records]
             whole = len(held) - len(held) % width
-            rows = zip(*(held[at:whole:width] for at in range(width)), strict=True)
-            samples = [
-                Encoded(dict(zip(names, row, strict=True)), record, arrival.file)
-                for record, row in zip(range(number, number + whole, width), rows, strict=True)
-            ]
+            columns = [held[at:whole:width] for at in range(width)]
+            records = range(number, number + whole, width)
+            samples = list(map(Encoded, named_rows(names, columns), records, repeat(arrival.file)))
             del held[:whole]
             number += whole
             if samples and self.first_by_position is None:

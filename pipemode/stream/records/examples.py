@@ -10,6 +10,7 @@ from pipemode.fields.raw import raw_size
 from pipemode.fields.text import Bytes
 from pipemode.framing import example
 from pipemode.stream.records.arrivals import Clip, is_numbers, missing, width_of
+from pipemode.stream.source import named_rows
 
 
 class ExampleReader:
@@ -46,7 +47,7 @@ class ExampleReader:
             steps.get(name) or _for_each_frame(name, field, values[name], count)
             for name, field in self._fields.items()
         ]
-        return [dict(zip(self._names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return list(named_rows(self._names, columns))
 
 
 def _are_frames(field: Field, items: list[bytes]) -> bool:

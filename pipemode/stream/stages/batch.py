@@ -1,7 +1,9 @@
 """Batches, dense or with each frame held once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, count
 from operator import attrgetter
 from typing import Any, cast
@@ -11,7 +13,7 @@ import numpy as np
 from pipemode.errors import ConfigError
 from pipemode.fields.base import Spec
 from pipemode.stream.position import Pass
-from pipemode.stream.sample import WINDOW_MASK, WINDOW_ORDER, Run, Sample, Window
+from pipemode.stream.sample import WINDOW_MASK, WINDOW_ORDER, Numbers, Run, Sample, Window
 from pipemode.stream.stacking import Buffers, concatenated, stack
 from pipemode.stream.stages.runs import RunCutting
 from pipemode.stream.stages.shuffle import groups_of
@@ -59,8 +61,6 @@ class Batch(Sample):
 class SharedBatch(Batch):
     """Windows as their distinct frames, and an index of each window's frames."""
 
-    __slots__ = ()
-
     def names(self) -> Iterator[str]:
         yield from super().names()
         yield WINDOW_INDEX
@@ -68,12 +68,14 @@ class SharedBatch(Batch):
     def get(self, name: str) -> Any:
         if name in cast(Window, self.members[0]).last:
             return super().get(name)
-        frames = self._frames()
-        distinct = list(dict.fromkeys(frames))
-        if name != WINDOW_INDEX:
-            return self._stack(distinct, name)
-        rows = map(dict(zip(distinct, count())).__getitem__, frames)
-        return np.fromiter(rows, np.int32, len(frames)).reshape(len(self.members), -1)
+        distinct, index = self._shared
+        return index if name == WINDOW_INDEX else self._stack(distinct, name)
+
+    @cached_property
+    def _shared(self) -> tuple[list[Sample], Numbers]:
+        rows: defaultdict[Sample, int] = defaultdict(count().__next__)
+        index = np.fromiter(map(rows.__getitem__, self._frames()), np.int32)
+        return list(rows), index.reshape(len(self.members), -1)
 
 
 class RunBatch(Batch):

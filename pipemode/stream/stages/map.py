@@ -40,8 +40,8 @@ def _at(sample: Sample) -> Iterator[None]:
 def _editable(sample: Sample) -> dict[str, Any]:
     values = sample.values()
     for name, value in values.items():
-        # OpenCV refuses to draw on an array that is read-only or strided.
-        if isinstance(value, np.ndarray) and not (value.flags.writeable and value.flags.contiguous):
+        # OpenCV refuses to draw on a strided array.
+        if isinstance(value, np.ndarray) and not value.flags.contiguous:
             values[name] = value.copy()
     return values
 
@@ -160,7 +160,7 @@ class _OnDemand(dict[str, Any]):
     """A replayed sample as a filter sees it: a dict that decodes only what is looked at."""
 
     def __init__(self, sample: Sample) -> None:
-        super().__init__({name: Deferred(partial(sample.get, name)) for name in sample.names()})
+        super().__init__({n: Deferred(partial(sample.writable, n)) for n in sample.names()})
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
