@@ -16,7 +16,6 @@ from pipemode.errors import StreamError
 from pipemode.stream.threads import worker_count
 
 ALIGNMENT = 64  # TensorFlow takes an array without a copy only at this alignment.
-_SPARE_BLOCKS = 4
 _THREAD_BYTES = 8 << 20
 """The least that is worth starting a thread to copy."""
 _UNCACHED_BYTES = 2 << 20
@@ -32,9 +31,10 @@ class Buffers:
     """
 
     least_bytes = 1 << 20
+    most_spare = 4
 
     def __init__(self) -> None:
-        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=_SPARE_BLOCKS)
+        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=self.most_spare)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         size = math.prod(shape) * dtype.itemsize
@@ -51,11 +51,12 @@ class Buffers:
         return lease
 
     def _take(self, size: int) -> NDArray[np.uint8]:
-        for _ in range(len(self._spare)):
-            block = self._spare.popleft()
-            if size <= block.size <= 4 * size:
-                return block
-            self._spare.append(block)
+        with suppress(IndexError):  # Another thread has taken the last.
+            for _ in range(len(self._spare)):
+                block = self._spare.popleft()
+                if size <= block.size <= 4 * size:
+                    return block
+                self._spare.append(block)
         # Shared-frame batches vary in size, and pages that are never touched cost nothing.
         return np.empty(size + size // 2, np.uint8)
 
