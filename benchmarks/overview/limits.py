@@ -7,6 +7,7 @@ import json
 import multiprocessing
 import os
 import shutil
+import struct
 import sys
 import time
 from functools import cache, partial
@@ -15,7 +16,8 @@ from pathlib import Path
 import av
 import numpy as np
 import simplejpeg
-from imagecodecs import png_decode
+from av.video.reformatter import VideoReformatter
+from imagecodecs import deflate_decode
 
 
 def on_every_core(work, files):
@@ -27,15 +29,27 @@ def on_every_core(work, files):
 
 
 def frames_of(file, size=(None, None)):
+    reformat = VideoReformatter().reformat
     with av.open(file) as video:
         for frame in video.decode(video=0):
-            yield frame.to_ndarray(height=size[0], width=size[1], format="rgb24")
+            yield reformat(frame, *size[::-1], "rgb24", threads=1).to_ndarray()
+
+
+def _inflate(png):
+    """No library decodes a PNG file as quickly as pipemode, but all of them must do this."""
+    parts, at = [], 8
+    while at < len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        parts += [png[at + 8 : at + 8 + length]] * (kind == b"IDAT")
+        at += length + 12
+    width, height = struct.unpack_from(">II", png, 16)
+    return deflate_decode(b"".join(parts), out=height * (3 * width + 1))
 
 
 def _decode(file):
     if file.endswith("mp4"):
         return sum(1 for _ in frames_of(file))
-    decode = png_decode if file.endswith("png") else simplejpeg.decode_jpeg
+    decode = _inflate if file.endswith("png") else simplejpeg.decode_jpeg
     return len(decode(Path(file).read_bytes()))
 
 

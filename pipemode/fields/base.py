@@ -63,8 +63,12 @@ class OpenVideo(NamedTuple):
     """Whether no rate is applied, not even a track's, as its reader does that itself."""
     tiny: bool = False
     """Whether a frame decodes in less time than it takes to hand it to another thread."""
+    short: bool = False
+    """Whether all of it decodes in a moment, and into little memory."""
     use_one_thread: Callable[[], None] = lambda: None
     """Says that other videos keep the cores busy, so that more threads would only add work."""
+    close: Callable[[], None] = lambda: None
+    """Says that no frame is needed soon. It is opened again if one is."""
 
 
 class Field:

@@ -2,11 +2,13 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pipemode.errors import ConfigError
 from pipemode.stream.drops import Drops
 from pipemode.stream.sample import Mark, Sample
+from pipemode.stream.threads import worker_count
 
 
 @dataclass
@@ -114,6 +116,11 @@ class Pass:
     """How many of them hold a recording now."""
     parted: bool = False
     """Whether a chapter has come without the one before it."""
+
+    @cached_property
+    def cores(self) -> threading.Semaphore:
+        """Lanes take turns at these, so that a video's decoder stays in its core's cache."""
+        return threading.Semaphore(worker_count())
 
     def lane_of(self, sample: Sample) -> int:
         return abs(sample.segment) % self.lanes

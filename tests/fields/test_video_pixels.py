@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import pipemode as pm
+from pipemode import native
 from pipemode.fields.base import Origin
+from pipemode.fields.image.picture import Picture
 from pipemode.fields.image.stamp import read_stamp
 from pipemode.job.keys.fields import VideoConfig
 from pipemode.listings.footage.counting import NameCount
@@ -77,15 +79,84 @@ def test_a_crop_of_a_large_frame_has_the_whole_frames_pixels(
         frames(path, dtype=dtype, crop=(bottom - 47, 0, 48, 48))
 
 
+def write_waves(path, stored, count=1, prepare=None):
+    """Colours that change gently across the picture, and differently along its two sides."""
+    rows, columns = np.mgrid[:91, :122]
+    with av.open(str(path), "w") as container:
+        codec = "mjpeg" if "yuvj" in stored else "ffv1"
+        stream = container.add_stream(codec, rate=25, height=91, width=122, pix_fmt=stored)
+        if prepare:
+            prepare(stream)
+        for number in range(count):
+            waves = [np.sin(columns / 9 + number), np.sin(rows / 7), np.sin((rows + columns) / 23)]
+            pixels = (128 + 80 * np.stack(waves, axis=2)).astype(np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode(None))
+    return path
+
+
+@pytest.mark.parametrize("stored", ["yuv420p", "yuvj420p", "yuv422p", "yuv444p", "yuv420p10le"])
+@pytest.mark.parametrize(
+    ("degrees", "mirrored", "aspect"),
+    [(0, False, 1), (90, False, 1), (270, True, 1), (180, True, 2)],
+)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"size": (45, 61)},
+        {"size": (128, 160), "dtype": "float32"},
+        {"size": (24, 21), "crop": (7, 13, 60, 51)},
+        {"size": (24, 20), "crop": (7, 13, 60, 51), "channels": 1},
+    ],
+)
+def test_a_scaled_frame_is_close_to_the_scaled_picture(
+    tmp_path, stored, degrees, mirrored, aspect, settings
+):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        stream.set_display_rotation(degrees, hflip=mirrored)
+
+    path = write_waves(tmp_path / "a.mkv", stored, prepare=prepare)
+    field = pm.Video(None, **settings)
+    expected = field.frame_field.convert(Picture(frames(path, dtype=field.dtype)[0]))
+    [found] = field.decode(path, Origin())
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    # FFmpeg's two ways of converting colours are a level apart. A pixel's shift spreads it by 3.
+    assert (found - expected.astype(float)).std() < 2.2
+    assert abs(found.mean() - expected.mean()) < 2
+
+
+@pytest.mark.parametrize("size", [(16, 20), (15, 21)])
+@pytest.mark.parametrize("crop", [None, (7, 13, 60, 51)])
+def test_a_scaled_frame_is_the_same_whichever_others_are_read(tmp_path, monkeypatch, crop, size):
+    reader = pm.Video(None, size, crop=crop).reader(write_waves(tmp_path / "a.mkv", "yuv420p", 40))
+    every = np.stack(list(reader.frames(range(40))))
+    assert len(np.unique(every, axis=0)) == 40
+    monkeypatch.setattr(native, "core", None)
+    for numbers in ([0], [31], [1, 32, 39]):
+        np.testing.assert_array_equal(list(reader.frames(numbers)), every[numbers])
+
+
+def test_frames_that_are_read_as_stored_are_scaled_by_ffmpeg(tmp_path):
+    path = write_waves(tmp_path / "a.mkv", "yuv420p")
+    with av.open(str(path)) as container:
+        expected = next(container.decode(video=0)).to_ndarray(height=16, width=20, format="rgb24")
+    np.testing.assert_array_equal(frames(path, size=(16, 20), as_stored=True)[0], expected)
+
+
+def test_a_crop_outside_a_frame_is_refused_before_scaling(tmp_path):
+    with pytest.raises(pm.SampleError, match="reaches outside an image 91 high and 122 wide"):
+        frames(write_waves(tmp_path / "a.mkv", "yuv420p"), crop=(50, 0, 42, 42), size=(8, 8))
+
+
 @pytest.mark.parametrize("stored", ["yuv420p", "yuv420p10le"])
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("size", [None, (16, 20)])
-@pytest.mark.parametrize("crop", [None, (4, 6, 30, 41)])
+@pytest.mark.parametrize(("crop", "size"), [(None, None), (None, (16, 20)), ((4, 6, 30, 41), None)])
 def test_written_frames_give_the_fields_very_pixels(tmp_path, crop, size, channels, stored):
     path = write_video(tmp_path / "a.mkv", 6, "ffv1", prepare=setting(pix_fmt=stored))
     field = VideoConfig(type="video", crop=crop, size=size, channels=channels, fps=10).build()
-    image = pm.Image((*(size or (None, None)), channels), crop=crop, resize=bool(crop and size))
-    files = extracted(path, None if crop else size, fps=10)
+    image = pm.Image((*(size or (None, None)), channels), crop=crop)
+    files = extracted(path, size, fps=10)
     expected = np.stack([image.decode(file, Origin()) for file in files])
     np.testing.assert_array_equal(field.decode(path, Origin()), expected, strict=True)
     declared = field.specs("")[""].shape
@@ -127,6 +198,7 @@ def test_untagged_colour_is_read_by_the_pictures_size(tmp_path, height, width, m
         stream.codec_context.colorspace = frame.colorspace = tag
         container.mux([*stream.encode(frame), *stream.encode(None)])
     np.testing.assert_allclose(frames(path)[0, 9, 9], ORANGE, atol=3)
+    np.testing.assert_allclose(frames(path, size=(16, 16))[0, 9, 9], ORANGE, atol=3)
     np.testing.assert_array_equal(frames(path, as_stored=True), list(sequential(path)))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import threading
 from collections import Counter
 from itertools import islice
 
@@ -27,10 +28,13 @@ from tests.support.videos import number_in, write_numbered
 FIELDS = {"video-ref": pm.Video(None), "n": pm.Array((), "int64")}
 
 
-@pytest.fixture(autouse=True)
-def on_threads(monkeypatch):
-    """As videos of a usual size are read. These would count as tiny."""
-    monkeypatch.setattr("pipemode.fields.video.file._TINY_PIXELS", 0)
+@pytest.fixture(autouse=True, params=["short", "long"])
+def length(request, monkeypatch):
+    """These videos count as short and tiny. They are read as those of a usual size are, too."""
+    if request.param == "long":
+        monkeypatch.setattr("pipemode.fields.video.file._TINY_PIXELS", 0)
+        monkeypatch.setattr("pipemode.fields.video.reader._SHORT_PIXELS", 0)
+    return request.param
 
 
 @pytest.fixture
@@ -75,7 +79,12 @@ def all_large(monkeypatch, tmp_path):
 def converted(monkeypatch):
     """Grows by one for each frame whose pixels are made."""
     calls, convert = [], Converter.__call__
-    monkeypatch.setattr(Converter, "__call__", lambda *given: calls.append(1) or convert(*given))
+
+    def counted(converter, frames):
+        calls.extend([1] * len(frames))
+        return convert(converter, frames)
+
+    monkeypatch.setattr(Converter, "__call__", counted)
     return calls
 
 
@@ -324,7 +333,7 @@ def test_a_view_is_drawn_once_for_each_mixed_recording(line, manifest):
 
 @pytest.mark.parametrize(("videos", "threads"), [(3, 3), (4, 1)])
 def test_videos_that_fill_the_cores_are_opened_once_and_take_one_thread_each(
-    line, tmp_path, monkeypatch, videos, threads
+    line, tmp_path, monkeypatch, length, videos, threads
 ):
     data = sent(tmp_path, *(line(100 * n) for n in range(videos)))
     counts, opened, pick, open_ = [], [], PacketIndex.picked, av.open
@@ -343,4 +352,16 @@ def test_videos_that_fill_the_cores_are_opened_once_and_take_one_thread_each(
             len(read(pm.Channel("train", FIELDS, root=tmp_path).window(3).shuffle(8)))
             == 18 * videos
         )
-    assert (counts, len(opened)) == ([threads] * videos, videos)
+    assert (counts, len(opened)) == ([threads if length == "long" else 1] * videos, videos)
+
+
+def test_only_short_videos_are_decoded_before_their_turn(line, manifest, monkeypatch, length):
+    threads, convert = set(), Converter.__call__
+
+    def noting(*given):
+        threads.add(threading.current_thread().name.split("_")[0])
+        return convert(*given)
+
+    monkeypatch.setattr(Converter, "__call__", noting)
+    assert read(pm.Manifest(manifest(line(0), line(100)), FIELDS)) == [*range(20), *range(100, 120)]
+    assert threads == {"pipemode-decode" if length == "short" else "pipemode-video"}

@@ -53,17 +53,23 @@ def resized(pixels: NDArray[Any], height: int, width: int) -> NDArray[Any]:
 
 def resized_box(pixels: native.Bytes, box: Box, height: int, width: int) -> native.Bytes:
     """As `resized`, with coarser weights, for a part of an image."""
-    blends = box.blends(height, width)
+    target = np.empty((height, width, pixels.shape[2]), np.uint8)
+    blend(pixels, box.blends(height, width), target)
+    return target
+
+
+def blend(
+    pixels: native.Bytes, blends: tuple[native.Blends, native.Blends], target: native.Bytes
+) -> None:
     if native.core:
-        target = np.empty((height, width, pixels.shape[2]), np.uint8)
         native.core.resize(pixels, blends, target)
-        return target
+        return
     for side in blends:
         sums = np.full((len(side), *pixels.shape[1:]), _WHOLE // 2, np.uint16)
         for tap, weights in enumerate(side.T[1:].astype(np.uint16)):
             sums += pixels[side[:, 0] + tap] * weights[:, None, None]
         pixels = (sums // _WHOLE).swapaxes(0, 1).astype(np.uint8, order="C")
-    return pixels
+    target[:] = pixels
 
 
 @lru_cache(32)

@@ -1,5 +1,6 @@
 """Cutting a decoded frame down before its colours are converted, with no change to the pixels."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -21,9 +22,10 @@ _LEAST_SAVED = 2**16
 class EarlyCrop:
     """Gives a part of each frame, in which the wanted rows and columns lie at `inner`."""
 
+    at_once = 1
+
     def __init__(self, frame: Any, rows: range, columns: range) -> None:
         down, across = _around(rows, frame.height), _around(columns, frame.width)
-        self.height, self.width = len(down), len(across)
         self.inner = (
             slice(rows.start - down.start, rows.stop - down.start),
             slice(columns.start - across.start, columns.stop - across.start),
@@ -33,14 +35,12 @@ class EarlyCrop:
         source = graph.add_buffer(
             width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
         )
-        crop = graph.add("crop", f"{self.width}:{self.height}:{across.start}:{down.start}")
+        crop = graph.add("crop", f"{len(across)}:{len(down)}:{across.start}:{down.start}")
         graph.link_nodes(source, crop, graph.add("buffersink")).configure()
 
     @staticmethod
     def suits(frame: Any, rows: range, columns: range) -> bool:
         height, width = frame.height, frame.width
-        if min(rows.start, columns.start) < 0 or rows.stop > height or columns.stop > width:
-            return False
         if frame.format.name not in _FORMATS or frame.interlaced_frame:
             return False
         if height % 2 or width % 2:  # Its colours are stretched unevenly over it.
@@ -48,8 +48,8 @@ class EarlyCrop:
         kept = len(_around(rows, height)) * len(_around(columns, width))
         return bool(height * width - kept >= _LEAST_SAVED)
 
-    def __call__(self, frame: Any) -> Any:
-        self._graph.vpush(frame)
+    def __call__(self, frames: Sequence[Any]) -> Any:
+        self._graph.vpush(*frames)
         return self._graph.vpull()
 
 

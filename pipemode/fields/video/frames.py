@@ -1,7 +1,9 @@
 """Turning a video's decoded frames into arrays, as a player shows them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -10,91 +12,121 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from pipemode.errors import SampleError
+from pipemode.fields.image.field import Image
 from pipemode.fields.image.picture import Picture
+from pipemode.fields.image.resizing import Box
 from pipemode.fields.video.cropping import EarlyCrop
 from pipemode.fields.video.field import Video
 from pipemode.fields.video.file import check_pixels
+from pipemode.fields.video.lists import in_lists
+from pipemode.fields.video.scaling import PlaneScaler
 
 _BT709, _UNTAGGED = 1, 2
 
 
-class Converter:
-    """Turns one video's frames into upright arrays of the field's crop, size and dtype."""
+def converted(frames: Iterator[Any], field: Video, stream: Any) -> Iterator[NDArray[Any]]:
+    """One video's frames as upright arrays of the field's crop, size and dtype.
 
-    def __init__(self, field: Video, stream: Any) -> None:
-        self._field, self._aspect = field, 1 if field.as_stored else _pixel_aspect(stream)
+    Each is a view, which may be strided.
+    """
+    turn = None
+    for _, alike in groupby(frames, _layout):
+        first = next(alike)
+        turn = turn or _orientation(first)
+        convert = Converter(field, stream, first, turn)
+        for some in in_lists(chain([first], alike), convert.at_once):
+            yield from convert(some)
+
+
+def _layout(frame: Any) -> tuple[Any, ...]:
+    stored = frame.height, frame.width, frame.planes[0].line_size, frame.format.name
+    return stored, frame.interlaced_frame, frame.colorspace, frame.color_range
+
+
+class Converter:
+    """Converts the frames that have one frame's layout, `at_once` or fewer in a call."""
+
+    def __init__(self, field: Video, stream: Any, frame: Any, turn: tuple[bool, int, int]) -> None:
+        self._turn = turn
         self._dtype = None if field.dtype is None else str(field.dtype)
         self._reformatter = VideoReformatter()  # Setting one up costs more than using it.
-        self._turn: tuple[bool, int, int] | None = None
-        self._layout: tuple[Any, ...] = ()
+        height, width = frame.height, _shown_width(frame, stream, field.as_stored)
+        check_pixels(height, max(width, frame.width), field.max_pixels)
+        # This is what mpv takes for HD.
+        is_hd = (frame.width >= 1280 or frame.height > 576) and not field.as_stored
+        self._colours = _BT709 if is_hd and frame.colorspace == _UNTAGGED else frame.colorspace
 
-    def __call__(self, frame: Any) -> NDArray[Any]:
-        """A view, which may be strided."""
-        self._turn = transposed, down, across = self._turn or _orientation(frame)
-        layout = frame.height, frame.width, frame.format.name, frame.interlaced_frame
-        if layout != self._layout:
-            self._prepare(frame, *self._turn)
-            self._layout = layout
-        if self._is_hd and frame.colorspace == _UNTAGGED:
-            frame.colorspace = _BT709
-        frame = self._crop(frame) if self._crop else frame
-        pixels: NDArray[Any] = self._reformatter.reformat(frame, *self._to, threads=1).to_ndarray()
-        pixels = pixels[self._crop.inner] if self._crop else pixels
+        rows, columns = _as_stored(field.crop, height, width, *turn)
+        inside = min(rows.start, columns.start, height - rows.stop, width - columns.stop) >= 0
+        size = field.size[:: -1 if turn[0] else 1] if field.size else (len(rows), len(columns))
+        scaled = size != (len(rows), len(columns))
+        self._early: PlaneScaler | EarlyCrop | None = None
+        self._finish = field.frame_field if field.crop or field.channels == 1 else None
+        if inside and scaled and PlaneScaler.suits(frame) and not field.as_stored:
+            left, right = columns.start / width, columns.stop / width
+            part = Box(left, rows.start / height, right, rows.stop / height)
+            self._early = PlaneScaler(frame, part, *size)
+            grey = field.channels == 1
+            self._finish = Image((None, None, 1), self._dtype or "uint8") if grey else None
+        elif not field.crop:
+            height, width = size
+        elif inside and width == frame.width and EarlyCrop.suits(frame, rows, columns):
+            self._early = EarlyCrop(frame, rows, columns)
+            self._finish = replace(field.frame_field, crop=None)
+        self.at_once = self._early.at_once if self._early else 1
+        wanted, self._gain = _pixel_format(frame.format.name, self._dtype, field.as_stored)
+        self._to: tuple[Any, Any, str] = (
+            (None, None, wanted) if self._early else (width, height, wanted)
+        )
+
+    def __call__(self, frames: Sequence[Any]) -> NDArray[Any]:
+        early, (transposed, down, across) = self._early, self._turn
+        frame = early(frames) if early else frames[0]
+        frame.colorspace = self._colours
+        frame = self._reformatter.reformat(frame, *self._to, threads=1)
+        pixels: NDArray[Any] = np.atleast_3d(frame.to_ndarray())
+        pixels = pixels.reshape(self.at_once, -1, *pixels.shape[1:])
+        pixels = pixels[(slice(len(frames)), *early.inner)] if early else pixels
         if self._gain != 1:
             pixels = pixels * np.float32(self._gain)
             pixels = np.rint(pixels) if self._dtype == "uint16" else pixels
-        pixels = np.atleast_3d(pixels.astype(self._dtype or "uint8", copy=False))
-        pixels = (pixels.transpose(1, 0, 2) if transposed else pixels)[::down, ::across]
+        pixels = pixels.astype(self._dtype or "uint8", copy=False)
+        pixels = (pixels.swapaxes(1, 2) if transposed else pixels)[:, ::down, ::across]
         if self._finish:
-            return self._finish.convert(Picture(pixels))
-        return pixels if pixels.shape[2] == 3 else np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-
-    def _prepare(self, frame: Any, transposed: bool, down: int, across: int) -> None:
-        """Settles all that is the same for every frame of this one's size and format."""
-        field = self._field
-        height, width = frame.height, _shown_width(frame, self._aspect)
-        check_pixels(height, max(width, frame.width), field.max_pixels)
-        # This is what mpv takes for HD.
-        self._is_hd = (frame.width >= 1280 or frame.height > 576) and not field.as_stored
-        self._finish = field.frame_field if field.crop or field.channels == 1 else None
-        self._crop: EarlyCrop | None = None
-        if field.size and not field.crop:
-            height, width = field.size[:: -1 if transposed else 1]
-        elif field.crop and width == frame.width:
-            stored = _as_stored(field.crop, frame, transposed, down, across)
-            if EarlyCrop.suits(frame, *stored):
-                self._crop = EarlyCrop(frame, *stored)
-                self._finish = replace(field.frame_field, crop=None)
-                height, width = self._crop.height, self._crop.width
-        wanted, self._gain = _pixel_format(frame.format.name, self._dtype, field.as_stored)
-        self._to = width, height, wanted
+            tall = self._finish.convert(Picture(pixels.reshape(-1, *pixels.shape[2:])))
+            return tall.reshape(len(frames), -1, *tall.shape[1:])
+        return pixels if pixels.shape[3] == 3 else np.broadcast_to(pixels, (*pixels.shape[:3], 3))
 
 
 def _as_stored(
-    crop: tuple[int, int, int, int], frame: Any, transposed: bool, down: int, across: int
+    crop: tuple[int, int, int, int] | None,
+    height: int,
+    width: int,
+    transposed: bool,
+    down: int,
+    across: int,
 ) -> tuple[range, range]:
-    """The rows and columns of a stored frame that a crop of the upright picture takes."""
+    """The rows and columns of a frame that a crop of the upright picture takes."""
 
     def taken(start: int, count: int, side: int, direction: int) -> range:
         start = start if direction > 0 else side - start - count
         return range(start, start + count)
 
-    top, left, height, width = crop
+    if crop is None:
+        return range(height), range(width)
+    top, left, tall, wide = crop
     if transposed:
-        return taken(left, width, frame.height, across), taken(top, height, frame.width, down)
-    return taken(top, height, frame.height, down), taken(left, width, frame.width, across)
+        return taken(left, wide, height, across), taken(top, tall, width, down)
+    return taken(top, tall, height, down), taken(left, wide, width, across)
 
 
 def shown_size(stream: Any, frame: Any, *, as_stored: bool) -> tuple[int, int]:
-    height, width = frame.height, _shown_width(frame, 1 if as_stored else _pixel_aspect(stream))
+    height, width = frame.height, _shown_width(frame, stream, as_stored)
     return (width, height) if _orientation(frame)[0] else (height, width)
 
 
-def _pixel_aspect(stream: Any) -> float:
-    return float(stream.sample_aspect_ratio or 1)
-
-
-def _shown_width(frame: Any, aspect: float) -> int:
+def _shown_width(frame: Any, stream: Any, as_stored: bool) -> int:
+    aspect = 1 if as_stored else float(stream.sample_aspect_ratio or 1)
     return max(1, round(int(frame.width) * aspect))
 
 

@@ -40,6 +40,8 @@ class PacketIndex:
         self, stream: Any, table: Table, reopen: Callable[[], AbstractContextManager[Any]]
     ) -> None:
         self._table, self.tiny = table, is_tiny(stream)
+        self.pixels = int(stream.height * stream.width)
+        """A frame's, by the header."""
         self._skips = can_skip_unreferenced(stream)
         self._keys = np.flatnonzero(table["key"])
         order = display_order(stream, table) if len(table) else None

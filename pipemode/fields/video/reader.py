@@ -1,5 +1,6 @@
 """Reading one video: its clock, and the pixels of any of its frames."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -15,7 +16,7 @@ from pipemode.fields.base import OpenVideo
 from pipemode.fields.video.clock import Clock, Numbers
 from pipemode.fields.video.field import SizeChange, Video
 from pipemode.fields.video.file import Stored, check_whole, damaged, open_video
-from pipemode.fields.video.frames import Converter, shown_size
+from pipemode.fields.video.frames import converted, shown_size
 from pipemode.fields.video.index import Misled, PacketIndex, stated_rate
 from pipemode.fields.video.packets import packets, tabled
 
@@ -26,6 +27,8 @@ Choice = Callable[[Clock], Sequence[int] | Numbers]
 
 KEPT_BYTES = 16 * 2**20
 """A longer video is read a second time, so that its packets need not be held in memory."""
+_SHORT_PIXELS = 2**23
+"""In all of a video's frames. They decode in about 20 ms, to 25 MB of RGB."""
 
 
 class _Opening(NamedTuple):
@@ -46,26 +49,35 @@ class VideoReader:
         self._threaded = True
 
     def for_stream(self) -> OpenVideo:
-        """A video in memory stays open for its frames, since FFmpeg decodes one at each opening.
+        """It stays open for its frames, since FFmpeg decodes one at each opening.
 
-        Files and tiny videos do not, because a stream may hold thousands of them.
+        A long file does not, because a stream may hold all of a recording's chapters.
         """
-        if isinstance(self._stored, bytes):
-            opening = self._opening()
-            if self.index.tiny:
-                opening.closing.close()
-            else:
-                self._waiting.append(opening)
+        self._waiting.append(self._opening())
+        index, field = self.index, self._field
+        # A video whose header gives no size is not taken for a short one.
+        pixels = max(index.pixels or _SHORT_PIXELS, math.prod(field.size or ()))
+        short = (
+            pixels * len(index.clock) * np.dtype(field.dtype or "uint8").itemsize <= _SHORT_PIXELS
+        )
+        if not (short or isinstance(self._stored, bytes)):
+            self._close()
         return OpenVideo(
-            self.clock,
+            index.clock,
             self.frames,
             self._field.fps,
-            tiny=self.index.tiny,
+            tiny=index.tiny,
+            short=short,
             use_one_thread=self._use_one_thread,
+            close=self._close,
         )
 
     def _use_one_thread(self) -> None:
         self._threaded = False
+
+    def _close(self) -> None:
+        with suppress(IndexError):
+            self._waiting.pop().closing.close()
 
     @property
     def index(self) -> PacketIndex:
@@ -120,9 +132,8 @@ class VideoReader:
             numbers, repeats = np.unique(choose(self.clock), return_counts=True)
             if not (count := int(repeats.sum())):
                 return
-            convert, shape = Converter(self._field, stream), None
-            frames = self._decoded(self.index, stream, source, numbers)
-            for at, pixels in enumerate(map(convert, frames)):
+            frames, shape = self._decoded(self.index, stream, source, numbers), None
+            for at, pixels in enumerate(converted(frames, self._field, stream)):
                 shape = shape or pixels.shape
                 if (found := pixels.shape) != shape:
                     raise SizeChange(

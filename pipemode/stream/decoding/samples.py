@@ -9,7 +9,7 @@ from pipemode.errors import SampleError
 from pipemode.listings.tracks import Timeline
 from pipemode.stream.decoding.mixing import mixed
 from pipemode.stream.decoding.schedule import in_parallel, in_turn
-from pipemode.stream.decoding.values import Decoded, SampleDecoder
+from pipemode.stream.decoding.values import Decoded, SampleDecoder, Values, VideoLine
 from pipemode.stream.drops import Dropped
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Mark, Place, Sample
@@ -57,7 +57,7 @@ class _Numbering:
             place = Place(words, encoded.record, encoded.file, encoded.frame, serial, number, named)
             if isinstance(values, SampleError):
                 self._skip(values, encoded, place)
-            elif expanding:
+            elif expanding or isinstance(values, VideoLine):
                 yield from self._expanded(encoded, values, place)
             else:
                 meter.samples_read += 1
@@ -65,7 +65,7 @@ class _Numbering:
                 yield Sample(values, encoded.mark, self._segment, place)
 
     def _expanded(
-        self, encoded: Encoded, values: dict[str, Any], place: Place
+        self, encoded: Encoded, values: Values, place: Place
     ) -> Generator[Sample, None, None]:
         with closing(self._rows(encoded, values, place)) as rows:
             for row, at, segment in rows:
@@ -77,14 +77,14 @@ class _Numbering:
                     yield Sample(row, encoded.mark, segment, at)
 
     def _rows(
-        self, encoded: Encoded, values: dict[str, Any], place: Place
+        self, encoded: Encoded, values: Values, place: Place
     ) -> Generator[tuple[dict[str, Any] | SampleError, Place, int], None, None]:
         decoder, mark = self._decoder, encoded.mark
         try:
-            if line := decoder.line_frames(encoded, values):
-                place.apart = True
+            if isinstance(values, VideoLine):
+                line, place.apart = values.frames, True
                 self._begin(line.timeline, mark)
-                with closing(decoder.frames(encoded, line, values)) as frames:
+                with closing(decoder.frames(encoded, *values)) as frames:
                     for row, moment in zip(frames, line.moments(), strict=True):
                         place.source_frame, place.time, place.rate, starts, context = moment
                         self._segment += self._gap * starts

@@ -103,7 +103,7 @@ def _started(
     }
     fields = decoder.source.fields.items()
     stills = {name for name, field in fields if isinstance(field, Image) and not field.expands}
-    newest, most = None, _MOST_SAMPLES
+    newest, most, videos = None, _MOST_SAMPLES, decoder.source.videos
 
     def timed(task: Task) -> Iterable[Decoded]:
         nonlocal most
@@ -120,6 +120,7 @@ def _started(
             if not group:
                 continue
             weight = max(_weight(end, decoded_bytes, stills) for end in (group[0], group[-1]))
+            weight = _TASK_BYTES if videos else weight  # A short one is decoded whole.
             small, start = weight < _SMALL_BYTES, 0
             while start < len(group):
                 size = min(max(1, _TASK_BYTES // weight), most)

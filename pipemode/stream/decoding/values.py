@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipemode.errors import MissingExtraError, PipeModeError, SampleError
 from pipemode.fields.base import OpenVideo, Origin, Raw, Rows
@@ -17,7 +17,16 @@ from pipemode.stream.source import Encoded, Source, named_rows, stored_track
 
 Task = list[Encoded]
 """Consecutive samples that are decoded together."""
-Decoded = tuple[Encoded, dict[str, Any] | SampleError]
+
+
+class VideoLine(NamedTuple):
+    frames: LineFrames
+    others: dict[str, Any]
+    """The values that are neither videos nor tracks."""
+
+
+Values = dict[str, Any] | VideoLine
+Decoded = tuple[Encoded, Values | SampleError]
 
 _NEEDS_VIDEO = SampleError(
     "this is a track, which has a value for each frame of its line's video",
@@ -42,7 +51,7 @@ class SampleDecoder:
 
     def decode(self, task: Task) -> Iterator[Decoded]:
         names, columns = list(self.source.fields), self._together(task)
-        rows: list[dict[str, Any] | SampleError] = list(named_rows(names, columns))
+        rows: list[Values | SampleError] = list(named_rows(names, columns))
         unfinished = {at for column in columns for at, value in enumerate(column) if value is None}
         skipped = set(self.this.history.skipped) if self.defers(task[0]) else ()
         for at in sorted(unfinished):
@@ -55,12 +64,17 @@ class SampleDecoder:
                 if self.defers(encoded) and number not in skipped:
                     rows[at] = {name: Deferred(partial(decode, name)) for name in names}
                 else:
-                    rows[at] = self._completed(encoded, zip(names, done, strict=True), decode)
+                    values = self._completed(encoded, zip(names, done, strict=True), decode)
+                    line = self.expanding and self._line_frames(encoded, values)
+                    if line:
+                        new = number > self.this.replayed and not self.this.peeking
+                        line.decode_short(now=new and self.this.threads and len(task) == 1)
+                    rows[at] = VideoLine(line, values) if line else values
             except SampleError as error:
                 rows[at] = error
         return zip(task, rows, strict=True)
 
-    def line_frames(self, encoded: Encoded, values: dict[str, Any]) -> LineFrames | None:
+    def _line_frames(self, encoded: Encoded, values: dict[str, Any]) -> LineFrames | None:
         """Takes out the videos and their tracks."""
         videos = {n: values.pop(n) for n in self.expanding if isinstance(values.get(n), OpenVideo)}
         tracks = {n: values.pop(n) for n in list(values) if isinstance(values[n], Track)}
@@ -94,9 +108,14 @@ class SampleDecoder:
                 decode = partial(self._decoded, encoded, Origin(this.epoch, number), name)
                 columns[name] = Rows(_named(name, line.labels(name, decode)))
             for row in self.rows(encoded, columns, values):
-                bad = [name for name in labels if isinstance(row[name], SampleError)]
-                faults = [(name, row.pop(name)) for name in bad]
-                yield next((e for name, e in faults if name not in self.source.expendable), row)
+                for name in labels:
+                    if isinstance(row[name], SampleError):
+                        fault = row.pop(name)
+                        if name not in self.source.expendable:
+                            yield fault
+                            break
+                else:
+                    yield row
 
     def columns(self, values: dict[str, Any]) -> dict[str, Rows]:
         """Takes out the values that hold samples. A field that expands may give a plain one too."""
@@ -107,11 +126,15 @@ class SampleDecoder:
     ) -> Iterator[dict[str, Any]]:
         """The columns' rows side by side, each with the sample's other values."""
         for parts in zip_longest(*(self._column(encoded, *column) for column in columns.items())):
-            if any(part is None for part in parts):
-                uneven = SampleError(f"{list(columns)} hold different numbers of samples.")
-                raise self._located(uneven, encoded)
-            row = {name: value for part in parts for name, value in part.items()}
-            yield row | {name: own_copy(value) for name, value in values.items()}
+            row: dict[str, Any] = {}
+            for part in parts:
+                if part is None:
+                    uneven = SampleError(f"{list(columns)} hold different numbers of samples.")
+                    raise self._located(uneven, encoded)
+                row.update(part)
+            for name, value in values.items():
+                row[name] = own_copy(value)
+            yield row
 
     def _together(self, task: Task) -> list[Sequence[Any]]:
         """For each field, a value or None for each sample."""

@@ -1,25 +1,26 @@
 """A line's videos as a sample for each frame, with that frame's value from each track."""
 
-import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
+from threading import Lock, Semaphore
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from pipemode.errors import SampleError
+from pipemode.errors import PipeModeError, SampleError
 from pipemode.fields.base import OpenVideo
 from pipemode.fields.video.clock import Numbers
+from pipemode.fields.video.lists import in_lists
 from pipemode.listings.manifest import as_sent
 from pipemode.listings.tracks import BUILD_AGAIN, Part, Timeline, Track
 from pipemode.stream.position import Pass
 from pipemode.stream.sample import Deferred, own_copy
 from pipemode.stream.threads import Ahead, Stop, worker_count
 
-_HANDED_OVER = 8
+_HANDED_OVER = 16
 """How many frames a decoding thread hands over at once."""
 _SEEK_BEYOND = 256
 """Across a longer gap it is quicker to start again from a key frame."""
@@ -61,12 +62,13 @@ class LineFrames:
         self._starts = set(np.searchsorted(self._source, [s.start for s in stretches if s.start]))
         self.ends_open = any(stretch.stop == timeline.frames for stretch in stretches)
         """Whether it is read to its last frame, so that another part may follow on."""
+        self._decoded: dict[str, list[Any]] = {}
 
     def moments(self) -> Iterator[FramePlace]:
         part, clock = self._part, self._clock
         own = range(part.context[0], len(self._source) - part.context[1])
         for at, number in enumerate(map(int, self._source)):
-            time = part.time + float(clock.times[number]) if clock.timed else None
+            time = part.time + clock.times.item(number) if clock.timed else None
             yield FramePlace(
                 part.first + number, time, self._rate, at in self._starts, at not in own
             )
@@ -83,10 +85,29 @@ class LineFrames:
                     value = error
                 yield from (own_copy(value) for _ in range(count))
 
+    def decode_short(self, *, now: bool) -> None:
+        """Decoding a short video whole costs less than a thread of its own.
+
+        If that is not for `now`, it is closed, since a stream may hold thousands of them.
+        """
+        for name, video in self.videos.items():
+            if not video.short:
+                continue
+            video.use_one_thread()
+            numbers = self._numbers[name]
+            # Repeated frames may be any number, and a lane takes all its chapters at once.
+            if now and len(numbers) <= len(video.clock) and not self._part.follows:
+                with suppress(PipeModeError):  # The fault shows again in its turn.
+                    self._decoded[name] = list(video.frames(numbers))
+            video.close()
+
     def pixels(
         self, name: str, this: Pass, replays: Callable[[], bool]
     ) -> Generator[Any, None, None]:
         """A video's frames: put off while `replays`, and from then on decoded ahead."""
+        if name in self._decoded:
+            yield from self._decoded.pop(name)
+            return
         video, numbers, done = self.videos[name], self._numbers[name], 0
         ahead = this.threads and not video.tiny
         # Settled before any replay, since the threads change the frame at which damage shows.
@@ -100,24 +121,20 @@ class LineFrames:
         if not ahead:
             yield from frames
             return
-        with closing(Ahead(_in_lists(frames), 2, Stop(this.stop), "pipemode-video")) as lists:
+        lists = Ahead(_taking_turns(frames, this.cores), 2, Stop(this.stop), "pipemode-video")
+        with closing(lists):
             for some in lists:
                 yield from some
 
 
-def _in_lists(frames: Iterator[Any]) -> Generator[list[Any], None, None]:
-    """The frames before a fault come out first, as they would one at a time."""
-    some: list[Any] = []
-    try:
-        for frame in frames:
-            some.append(frame)
-            if len(some) == _HANDED_OVER:
-                yield some
-                some = []
-    except SampleError:
+def _taking_turns(frames: Iterator[Any], cores: Semaphore) -> Generator[list[Any], None, None]:
+    lists = in_lists(frames, _HANDED_OVER)
+    while True:
+        with cores:
+            some = next(lists, None)
+        if some is None:
+            return
         yield some
-        raise
-    yield some
 
 
 def _fps(video: OpenVideo, timeline: Timeline) -> float | None:
@@ -160,7 +177,7 @@ class _PassedFrames:
         self._onward: Iterator[Any] | None = None
         """For a step that looks at each frame as it passes: the frames from `_reached` on."""
         self._reached = 0
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def next(self) -> Deferred:
         with self._lock:
