@@ -1,7 +1,7 @@
 """The changes that a user asked for, and one draw of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -13,6 +13,7 @@ from pipemode.stream.augment.flip import Flip
 from pipemode.stream.functions.call import UserFunction
 from pipemode.stream.functions.outputs import conform, spec_of
 from pipemode.stream.sample import own_copy
+from pipemode.stream.stacking import Buffers
 from pipemode.wording import excerpt, suggest
 
 if TYPE_CHECKING:
@@ -31,6 +32,12 @@ _RANGES = {
 }
 _LEAST_SIDE = 8
 """A smaller array is taken for a table of numbers."""
+
+
+class _FrameBuffers(Buffers):
+    """A batch frees so many changed frames at once that malloc would give their pages back."""
+
+    least_bytes, most_spare = 32 << 10, 1024
 
 
 def require_in_range(key: str, value: Any) -> None:
@@ -53,6 +60,7 @@ class Augmentation:
     """What the user said of some fields."""
     usual_roles: Mapping[str, Role]
     """What their types say. A `map` may have made something else of such a field."""
+    buffers: Buffers = field(default_factory=_FrameBuffers)
 
     def __post_init__(self) -> None:
         for key, amount in vars(self).items():
@@ -159,22 +167,42 @@ class Change:
         """The same for several frames, each with a `get` of its own."""
         flip = self.augmentation.flip if self.movement.flipped else None
         values = [flip.mirrored(name, get) if flip else get(name) for get in frames]
-        role = self.augmentation.role(name, getattr(values[0], "ndim", 0))
-        if role == "image":
-            return list(map(self.lighting.apply, self.movement.apply_each(values, blend=True)))
-        return self.movement.apply_each(values, blend=False) if role == "mask" else values
+        if not (role := self._changed_as(name, getattr(values[0], "ndim", 0))):
+            return values
+        changed = [self.augmentation.buffers.empty(one.shape, one.dtype) for one in values]
+        self._fill(changed, values, role)
+        return changed
 
     def built_in_together(self, name: str, get: Callable[[str], Any]) -> Any:
         """The same for many frames, whose values `get` gives as one array."""
+        from pipemode.stream.augment.pixels import are_small
+
         flip, values = self.augmentation.flip, get(self.source_of(name))
         if flip and self.movement.flipped:
             values = flip.mirrored_together(name, values)
-        if (role := self.augmentation.role(name, values.ndim - 1)) not in ("image", "mask"):
+        if not (role := self._changed_as(name, values.ndim - 1)):
             return values
-        pictures = values if values.ndim > 3 else values[..., None]
-        moved = self.movement.apply_together(pictures, blend=role == "image")
-        lit = self.lighting.apply_together(moved) if role == "image" else moved
-        return lit.reshape(values.shape)
+        if are_small(pictures := values if values.ndim > 3 else values[..., None]):
+            moved = self.movement.apply_together(pictures, blend=role == "image")
+            lit = self.lighting.apply_together(moved) if self._is_lit(role) else moved
+            return lit.reshape(values.shape)
+        changed = self.augmentation.buffers.empty(values.shape, values.dtype)
+        self._fill(changed, values, role)
+        return changed
+
+    def _changed_as(self, name: str, axes: int) -> Role | None:
+        """The field's role, unless this draw leaves its pixels as they are."""
+        role = self.augmentation.role(name, axes)
+        return role if role != "fixed" and (self.movement.changes or self._is_lit(role)) else None
+
+    def _is_lit(self, role: Role | None) -> bool:
+        return role == "image" and self.lighting.changes
+
+    def _fill(self, changed: Any, frames: Any, role: Role) -> None:
+        """A few at a time, so that what OpenCV allocates is used again, and stays in the cache."""
+        moved = self.movement.apply_each(frames, blend=role == "image")
+        for room, frame in zip(changed, moved, strict=True):
+            room[...] = self.lighting.apply(frame) if self._is_lit(role) else frame
 
     def source_of(self, name: str) -> str:
         """The field from whose value this one's is made."""

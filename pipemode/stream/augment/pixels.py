@@ -1,7 +1,7 @@
 """What a change does to pixels: one warp for all that moves them, one matrix for all light."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,31 +33,31 @@ class Movement:
     """Where the crop lies, from -1 at one edge to 1 at the other."""
     degrees: float
 
+    @property
+    def changes(self) -> bool:
+        return self.flipped or self.kept != 1 or self.degrees != 0
+
     def apply(self, pixels: Pixels, *, blend: bool) -> Pixels:
         """Without `blend`, no value appears that was not there before."""
         if self.kept != 1 or self.degrees:
             return _each_frame(partial(self._warp, blend=blend), pixels)
         return _each_frame(partial(cv2.flip, flipCode=1), pixels) if self.flipped else pixels
 
-    def apply_each(self, frames: Sequence[Pixels], *, blend: bool) -> list[Pixels]:
+    def apply_each(self, frames: Sequence[Pixels], *, blend: bool) -> Iterator[Pixels]:
         """Grey frames are warped as the channels of one picture, in under half the time."""
-        moved: list[Pixels] = []
         for at in range(0, len(frames), _OPENCV_CHANNELS):
             some = list(frames[at : at + _OPENCV_CHANNELS])
             if len(some) > 1 and _are_grey(some) and (self.kept != 1 or self.degrees):
                 # Always as many, since OpenCV is slow with two channels, and rounds otherwise.
                 warped = self._warp(cv2.merge((some * 2)[:_OPENCV_CHANNELS]), blend)
-                moved += [one.reshape(some[0].shape) for one in cv2.split(warped)[: len(some)]]
+                yield from (one.reshape(some[0].shape) for one in cv2.split(warped)[: len(some)])
             else:
-                moved += [self.apply(frame, blend=blend) for frame in some]
-        return moved
+                yield from (self.apply(frame, blend=blend) for frame in some)
 
     def apply_together(self, frames: Pixels, *, blend: bool) -> Pixels:
-        """For many frames. Small ones are moved as the channels of a few pictures."""
-        if not frames.size or not (self.flipped or self.kept != 1 or self.degrees):
+        """Small frames are moved as the channels of a few pictures."""
+        if not self.changes:
             return frames
-        if not _are_small(frames):
-            return np.stack(self.apply_each(list(frames), blend=blend))
         moved = []
         for some in np.array_split(frames, -(-len(frames) // (_MOST_CHANNELS // frames.shape[3]))):
             picture = np.ascontiguousarray(some.transpose(1, 2, 0, 3))
@@ -89,16 +89,16 @@ class Lighting:
     contrast: float
     colour: float
 
+    @property
+    def changes(self) -> bool:
+        return not self.brightness == self.contrast == self.colour == 1
+
     def apply(self, pixels: Pixels) -> Pixels:
-        if self.brightness == self.contrast == self.colour == 1:
-            return pixels
         rgb = pixels.ndim > 2 and pixels.shape[-1] == 3
         return _each_frame(partial(self._relight, rgb=rgb), pixels)
 
     def apply_together(self, frames: Pixels) -> Pixels:
-        """For many frames. Small ones are lit as one picture, with a row for each."""
-        if not _are_small(frames) or self.brightness == self.contrast == self.colour == 1:
-            return self.apply(frames)
+        """Small frames are lit as one picture, with a row for each."""
         rows = frames.reshape(len(frames), -1, channels := frames.shape[3])
         floats = rows.astype(np.float32)
         means = np.full(rows.shape[1], 1 / rows.shape[1], np.float32) @ floats
@@ -137,7 +137,7 @@ def _are_grey(frames: Sequence[Pixels]) -> bool:
     return alike and first.shape[2:] in ((), (1,)) and first.size > 0 and first.dtype == np.uint8
 
 
-def _are_small(frames: Pixels) -> bool:
+def are_small(frames: Pixels) -> bool:
     usual = frames.ndim == 4 and frames.shape[3] <= _OPENCV_CHANNELS
     return usual and frames.dtype in _OPENCV_DTYPES and 0 < frames[0].size <= _SMALL_FRAME
 

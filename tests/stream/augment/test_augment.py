@@ -248,3 +248,13 @@ def test_orders_of_steps_that_would_garble_frames_are_refused():
 def test_a_function_that_changes_a_shape_is_reported_with_its_place():
     with pytest.raises(pm.TransformError, match=r"record 0: field 'x' from <lambda>\(\) is uint8"):
         list(frames().augment(function=lambda frame: frame | {"x": frame["x"][1:]}))
+
+
+def test_a_large_changed_frame_stays_as_it_was_while_it_is_held():
+    def changed():
+        return frames(x=image(np.tile(PICTURE, (10, 10, 1)))).augment(**ALL)
+
+    each = [sample["x"].tobytes() for sample in changed()]
+    held = [sample["x"] for number, sample in enumerate(changed()) if number % 2]
+    assert [pixels.tobytes() for pixels in held] == each[1::2]
+    assert len(set(each)) == len(each)
