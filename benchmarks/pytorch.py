@@ -1,9 +1,13 @@
-"""Windows of 16 PNG frames into PyTorch: `to_torch` against `to_tf`, webdataset and SPDL."""
+"""Windows of 16 PNG frames into PyTorch: `to_torch` against `to_tf`, webdataset and SPDL.
+
+Each side reads two epochs in a new process. By the second, all have started their workers and
+touched their memory. The rivals do that before their first too, so only ours shows the cost.
+"""
 
 import io
 import tarfile
 import tempfile
-from contextlib import ExitStack
+from collections import defaultdict
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +18,7 @@ from benchmarks.fifos import ENVS, TUNED_MALLOC, Reader, served
 from benchmarks.footage import BATCH, FOOTAGE, LENGTH
 
 REPEAT, CHECKED_REPEAT = 36, 3
+PHOTOGRAPHS = FOOTAGE["photographs"]
 TORCH = [ENVS / "torch/bin/python", "-m", "benchmarks.pytorch_sides"]
 
 
@@ -33,35 +38,55 @@ def write_shards(folder, samples):
     return paths
 
 
+def to_tf(repeats, **arguments):
+    with Reader() as reader:
+        for repeat in repeats:
+            with served(PHOTOGRAPHS.stream, repeat=repeat) as root:
+                yield reader.call("our_windows", root=root, shared=True, **arguments)
+
+
+def to_torch(repeats, **arguments):
+    pipes = served(PHOTOGRAPHS.stream, repeat=repeats[0], epochs=len(repeats))
+    with pipes as root, Reader(command=TORCH) as reader:
+        for _ in repeats:
+            yield reader.call("our_windows", root=root, **arguments)
+
+
+def rival(function, shards, repeats, **arguments):
+    with Reader(command=TORCH, env=TUNED_MALLOC) as reader:
+        for repeat in repeats:
+            yield reader.call(function, shards=shards[repeat], **arguments)
+
+
 def main():
-    with Report("pytorch") as report, ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        tf, torch = stack.enter_context(Reader()), stack.enter_context(Reader(command=TORCH))
-        rivals = stack.enter_context(Reader(command=TORCH, env=TUNED_MALLOC))
-        footage = FOOTAGE["photographs"]
-        shards = {n: write_shards(folder, footage.samples * n) for n in (REPEAT, CHECKED_REPEAT)}
-
-        def ours(reader, repeat=REPEAT, **arguments):
-            with served(footage.stream, repeat=repeat) as root:
-                return reader.call("our_windows", root=root, **arguments)
-
-        def rival(function, repeat=REPEAT, **arguments):
-            return rivals.call(function, shards=shards[repeat], **arguments)
-
+    with Report("pytorch") as report, tempfile.TemporaryDirectory() as folder:
+        shards = {
+            n: write_shards(folder, PHOTOGRAPHS.samples * n) for n in (REPEAT, CHECKED_REPEAT)
+        }
         sides = {
-            "to_tf, shared": partial(ours, tf, shared=True),
-            "to_torch, shared": partial(ours, torch, shared=True),
-            "to_torch, shared, 2 workers": partial(ours, torch, shared=True, workers=2),
-            "to_torch, dense": partial(ours, torch, shared=False),
+            "to_tf, shared": to_tf,
+            "to_torch, shared": partial(to_torch, shared=True),
+            "to_torch, shared, 2 workers": partial(to_torch, shared=True, workers=2),
+            "to_torch, dense": partial(to_torch, shared=False),
         }
         for kind, shared in (("dense", False), ("shared by hand", True)):
-            sides[f"webdataset, {kind}"] = partial(rival, "webdataset_windows", shared=shared)
-            sides[f"SPDL, {kind}"] = partial(rival, "spdl_windows", shared=shared)
-        checked = {name: partial(side, repeat=CHECKED_REPEAT) for name, side in sides.items()}
-        require_same(checked, f"{folder}/windows.npz")
+            for name in ("webdataset", "SPDL"):
+                function = f"{name.lower()}_windows"
+                sides[f"{name}, {kind}"] = partial(rival, function, shards, shared=shared)
+        firsts = defaultdict(list)
+
+        def checked(name, check):
+            list(sides[name]([CHECKED_REPEAT], check=check))
+
+        def second_epoch(name):
+            first, second = sides[name]([REPEAT, REPEAT])
+            firsts[name].append(first)
+            return second
+
+        require_same({name: partial(checked, name) for name in sides}, f"{folder}/windows.npz")
         report.compare(
             f"Windows of {LENGTH} into PyTorch, batches of {BATCH}",
-            sides,
+            {name: partial(second_epoch, name) for name in sides},
             unit="windows/s",
             ratios=[
                 Ratio("to_torch, shared", "to_tf, shared", at_least=0.95),
@@ -70,8 +95,11 @@ def main():
                 Ratio("to_torch, shared", "SPDL, dense", at_least=3),
                 Ratio("to_torch, shared", "webdataset, shared by hand"),
                 Ratio("to_torch, shared", "SPDL, shared by hand"),
+                Ratio("to_torch, dense", "SPDL, dense", at_least=1),
             ],
         )
+        ours = {name: rates for name, rates in firsts.items() if name.startswith("to_")}
+        report.record("Our first epoch", ours, unit="windows/s")
 
 
 if __name__ == "__main__":

@@ -33,9 +33,15 @@ SLOTS = 8 * CORES
 """More than either rival ever has in flight."""
 
 
-def our_windows(root, shared, footage="photographs", workers=0, check=False):
-    dataset = FOOTAGE[footage].batches(root, shared).to_torch("image-ref", "label")
-    return measure_windows(DataLoader(dataset, batch_size=None, num_workers=workers), check)
+@cache
+def _our_loader(root, shared, workers):
+    dataset = FOOTAGE["photographs"].batches(root, shared).to_torch("image-ref", "label")
+    return DataLoader(dataset, batch_size=None, num_workers=workers, persistent_workers=workers > 0)
+
+
+def our_windows(root, shared, workers=0, check=False):
+    """The next epoch of the channel under `root`."""
+    return measure_windows(_our_loader(root, shared, workers), check)
 
 
 @cache
