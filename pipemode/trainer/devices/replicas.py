@@ -65,18 +65,20 @@ class Replicas:
 
     def vote(self, numbers: Sequence[float]) -> NDArray[np.float32]:
         """Every host's numbers, a row for each. All hosts must call this together."""
-        table = np.zeros((self.cluster.size, len(numbers)), np.float32)
-        table[self.cluster.index] = numbers
-        return table if self.cluster.size == 1 else np.asarray(self._sum(table))
+        if self.cluster.size == 1:
+            return np.array([numbers], np.float32)
+        # Each width is traced once, and TensorFlow warns if there are more than a few.
+        count = len(numbers)
+        table = np.zeros((self.cluster.size, max(1024, 1 << count.bit_length())), np.float32)
+        table[self.cluster.index, :count] = numbers
+        return np.asarray(self._sum(table))[:, :count]
 
     def gather(self, value: Any) -> list[Any]:
         """Every host's value, which JSON must be able to hold."""
         text = json.dumps(value).encode()
         if self.cluster.size == 1:
             return [json.loads(text)]
-        # Each size is traced once, so there must be few.
-        size = max(1024, 1 << int(self.vote([len(text)]).max()).bit_length())
-        rows = self.vote(list(text.ljust(size)))
+        rows = self.vote(list(text.ljust(int(self.vote([len(text)]).max()))))
         return [json.loads(row.astype(np.uint8).tobytes()) for row in rows]
 
     @cached_property
