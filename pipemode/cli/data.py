@@ -184,7 +184,8 @@ def _describe_pack(index: "Index", out: str, channel: str) -> None:
         padded = index.window and index.window.pad and not index.frames
         remedy = "padded ones cannot be cut" if padded else "--even cuts them to fit"
         lines.append(f"warning: whole sequences leave the shards uneven; {remedy}")
-    where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * (index.hosts > 1)
+    sharded = index.hosts > 1 and channel != "test"  # The first host scores all of that.
+    where, more = json.dumps(out, ensure_ascii=False), ", distribution: sharded" * sharded
     lines += ["In the job file, with the path taken from its folder:"]
     lines += [f"  {channel}: {{packed: {where}, shuffle: true{more}}}"]
     typer.echo("\n".join(lines))

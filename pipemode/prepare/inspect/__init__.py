@@ -15,6 +15,7 @@ from pipemode.framing.records import RecordReader
 from pipemode.listings.classes import CLASS, read_numberings
 from pipemode.listings.clips import SEQUENCE_NAMES
 from pipemode.listings.manifest import Row, as_sent, read_batches
+from pipemode.listings.pack import SHARDS
 from pipemode.listings.references import References, is_reference
 from pipemode.listings.suffixes import VIDEOS, suffix
 from pipemode.listings.text import TextFile
@@ -24,7 +25,7 @@ from pipemode.prepare.inspect.values import SuggestedField, is_hdf5, suggest_fie
 from pipemode.prepare.manifest import attributes
 from pipemode.prepare.manifest.videos import by_field, track_names, tracks_of
 from pipemode.progress import progress
-from pipemode.storage.locations import Location
+from pipemode.storage.locations import Location, Missing
 from pipemode.wording import plural
 
 _SAMPLED_BYTES = 1 << 26
@@ -56,7 +57,13 @@ def flow(value: object) -> str:
 
 
 def inspect_file(location: Location) -> Inspection:
-    head = next(location.chunks(), b"")
+    try:
+        head = next(location.chunks(), b"")
+    except Missing:
+        if not location.is_folder():
+            raise
+        remedy = f"name one of its files, such as a shard in a pack's {SHARDS}/"
+        raise ConfigError(f"{location} is a folder", remedy) from None
     if not head:
         raise ConfigError(f"{location} is empty")
     found = detect_inflated(head)

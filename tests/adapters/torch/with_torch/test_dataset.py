@@ -17,6 +17,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 import pipemode as pm
 from tests.adapters.torch.with_torch import numbered
 from tests.adapters.torch.with_torch.numbered import batches, epoch, fifos_opened, labels, served
+from tests.support.data import FIELDS, job, succeeds
 from tests.support.pipes import piped, recordio
 from tests.support.streams import Listed, clips
 
@@ -330,3 +331,16 @@ def test_runs_come_with_a_label_for_each_frame_and_a_mask(tmp_path, workers):
             assert x.unfold(1, numbered.LENGTH, 1)[mask][:, -1].tolist() == y[mask].tolist()
             found += y[mask].tolist()
     assert sorted(found) == list(range(41))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_shrunk_packs_frames_are_the_files_and_may_be_edited(tmp_path, workers):
+    pictures(tmp_path, 6)
+    picture = {"type": "image", "shape": [4, 4, 1], "resize": True}
+    rows = [{"image-ref": f"{n}.png", "label": [n, 0, 0], "clip": "a"} for n in range(6)]
+    source = job(tmp_path, rows, fields=FIELDS | {"image-ref": picture}, window=None)
+    succeeds("pack", source, "--out", tmp_path / "pack", "--shrink")
+    frames = pm.Records(tmp_path / "pack", {"image-ref": pm.Image((4, 4, 1), resize=True)})
+    loader = DataLoader(frames.to_torch("image-ref"), batch_size=None, num_workers=workers)
+    for _ in range(2):
+        assert [x.add_(1).unique().item() for x in loader] == [1, 2, 3, 4, 5, 6]
