@@ -33,7 +33,6 @@ class Videos:
     size: tuple[int, int]
     frames: int
     count: int
-    rounds: int = 3
 
     @property
     def path(self):
@@ -68,9 +67,9 @@ class Videos:
 
 
 VIDEOS = {
-    "h264": Videos("720p H.264", "libx264", (720, 1280), (224, 224), 500, 8),
-    "hevc": Videos("1080p HEVC", "libx265", (1080, 1920), (224, 224), 250, 2),
-    "clips": Videos("320×240 H.264", "libx264", (240, 320), (112, 112), 75, 1000, rounds=1),
+    "h264": Videos("720p H.264", "libx264", (720, 1280), (224, 224), 500, 16),
+    "hevc": Videos("1080p HEVC", "libx265", (1080, 1920), (224, 224), 250, 8),
+    "clips": Videos("320×240 H.264", "libx264", (240, 320), (112, 112), 75, 1000),
 }
 
 
@@ -115,7 +114,7 @@ def main(names):
                 f"{videos.count:,} videos of {videos.frames} frames, {videos.title}, "
                 f"to {videos.size[0]}×{videos.size[1]}"
             )
-            report.compare(title, sides, unit="frames/s", ratios=ratios, rounds=videos.rounds)
+            report.compare(title, sides, unit="frames/s", ratios=ratios, rounds=3)
 
 
 if __name__ == "__main__":

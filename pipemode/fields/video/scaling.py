@@ -17,7 +17,7 @@ from pipemode.fields.image.resizing import Box, blend
 
 _FORMATS = frozenset(f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 440, 444))
 _WHOLE = Box(0, 0, 1, 1)
-_PIXELS_AT_ONCE, _MOST_AT_ONCE = 2**19, 32
+_PIXELS_AT_ONCE, _MOST_AT_ONCE = 2**19, 16
 """A call costs more than a small frame does, so several share one."""
 
 
