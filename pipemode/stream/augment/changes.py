@@ -60,7 +60,7 @@ class Augmentation:
     """What the user said of some fields."""
     usual_roles: Mapping[str, Role]
     """What their types say. A `map` may have made something else of such a field."""
-    buffers: Buffers = field(default_factory=_FrameBuffers)
+    buffers: Buffers = field(default_factory=_FrameBuffers, init=False)
 
     def __post_init__(self) -> None:
         for key, amount in vars(self).items():

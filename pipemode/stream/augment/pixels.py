@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import cv2
@@ -105,7 +105,7 @@ class Lighting:
         if not math.isfinite(means.sum()):
             return self.apply(frames)
         rgb = channels == 3
-        lit: Pixels = cv2.transform(floats, self._gains(channels, rgb)).reshape(rows.shape)
+        lit: Pixels = cv2.transform(floats, _gains(self, channels, rgb)).reshape(rows.shape)
         lit += self._offsets(means, rgb).astype(np.float32)[:, None]
         if frames.dtype.kind != "f":
             limits = np.iinfo(frames.dtype)
@@ -118,17 +118,19 @@ class Lighting:
         if not math.isfinite(means.sum()):  # One NaN would spread over the whole frame.
             means = np.ma.masked_invalid(frame).mean((0, 1)).filled(0)
         matrix = np.empty((channels, channels + 1))
-        matrix[:, :-1], matrix[:, -1] = self._gains(channels, rgb), self._offsets(means, rgb)
+        matrix[:, :-1], matrix[:, -1] = _gains(self, channels, rgb), self._offsets(means, rgb)
         return cv2.transform(frame, matrix)
-
-    def _gains(self, channels: int, rgb: bool) -> Pixels:
-        matrix = np.eye(channels)
-        mixed = self.colour * matrix + (1 - self.colour) * _LUMA if rgb else matrix
-        return mixed * (self.brightness * self.contrast)
 
     def _offsets(self, means: Pixels, rgb: bool) -> Pixels:
         """Contrast is about each frame's own mean."""
         return self.brightness * (1 - self.contrast) * (means @ _LUMA[:, None] if rgb else means)
+
+
+@lru_cache
+def _gains(light: Lighting, channels: int, rgb: bool) -> Pixels:
+    matrix = np.eye(channels)
+    mixed = light.colour * matrix + (1 - light.colour) * _LUMA if rgb else matrix
+    return mixed * (light.brightness * light.contrast)
 
 
 def _are_grey(frames: Sequence[Pixels]) -> bool:

@@ -21,6 +21,8 @@ from pipemode.stream.threads import worker_count
 
 _THREAD_BYTES = 1 << 19
 """The least that is worth starting a thread to change."""
+_SMALL_BYTES = 1 << 16
+"""A smaller frame is mostly Python's work, which more threads would only slow down."""
 _AT_ONCE = 4
 """How many frames a thread takes: as many as are warped as one picture, if they are grey."""
 _APART_FROM_MAPS = (1,)
@@ -82,10 +84,11 @@ class ChangedFrame(Sample):
             frame._values[name] = value
 
     def _work(self, name: str) -> int:
-        """The bytes to change in order to get `name`."""
-        change = self.change
-        names = self.names() if change.augmentation.function else [change.source_of(name)]
-        return sum(getattr(self.original.get(each), "nbytes", 0) for each in names)
+        """The bytes to change in order to get `name`, if threads could share them."""
+        if self.change.augmentation.function:
+            return sum(getattr(self.original.get(each), "nbytes", 0) for each in self.names())
+        size = getattr(self.original.get(self.change.source_of(name)), "nbytes", 0)
+        return size if size >= _SMALL_BYTES else 0
 
 
 class ChangedFrames(ChangedFrame):
@@ -103,7 +106,8 @@ class ChangedFrames(ChangedFrame):
         return self._values[name]
 
     def _work(self, name: str) -> int:
-        return int(self._given(self.change.source_of(name)).nbytes)
+        frames = self._given(self.change.source_of(name))
+        return int(frames.nbytes) if frames[:1].nbytes >= _SMALL_BYTES else 0
 
 
 def _changed(original: Sample, change: Change) -> Sample:
