@@ -116,7 +116,7 @@ def copy_threads(size: int, cores: int) -> int:
 
 def _in_parts(out: NDArray[Any], copy: Callable[[slice], object]) -> None:
     """Dense windows copy each frame many times, which is more than one thread can keep up with."""
-    threads = copy_threads(out.nbytes, worker_count()) if out.nbytes > _THREAD_BYTES else 1
+    threads = copy_threads(out.nbytes, worker_count()) if out.nbytes >= 2 * _THREAD_BYTES else 1
     if threads == 1:
         copy(slice(None))
         return
