@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby
 from typing import ClassVar
 
 from pipemode.errors import StreamError
@@ -113,13 +113,13 @@ class _Unbroken:
 
     def windows(self, frames: Iterator[Sample]) -> Iterator[Window]:
         shape, recent, last, whole = self._shape, self._recent, self._last, self._whole
-        steps, span = (whole.frames[0], whole.frames[-1] + 1, shape.stride), shape.span
+        part, span = slice(whole.frames[0], whole.frames[-1] + 1, shape.stride), shape.span
         seen, made, needed = self._seen, self._made, shape.needs(self._made)
         for seen, frame in enumerate(frames, self._seen + 1):
             recent.append(frame)
             if seen == needed:
                 if seen >= span:
-                    yield Window(tuple(islice(recent, *steps)), last, recent[whole.labelled])
+                    yield Window(tuple(recent)[part], last, recent[whole.labelled])
                 else:
                     yield self._window(made, seen)
                 made, needed = made + 1, needed + shape.shift
