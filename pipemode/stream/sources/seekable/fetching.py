@@ -20,7 +20,8 @@ R = TypeVar("R")
 
 AHEAD_BYTES = 64 << 20
 _AHEAD = 2 * READERS
-_GROUP_BYTES, _GROUP = 2 << 20, 256
+_GROUP_BYTES, _GROUP = 2 << 20, 128
+"""Larger groups bring on Python's full collections, which are slow once TensorFlow is loaded."""
 _SLOW_SECONDS = 0.005
 """Local files that take so long on average are on a network, and are read as S3's objects are."""
 

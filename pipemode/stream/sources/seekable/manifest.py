@@ -101,7 +101,7 @@ class ManifestSource(ReferringSource, LocatedSource):
         extent = Extent(self.location, version, 0, version.size)
         with closing(read_extents(self.reader, [extent], _TEXT_BYTES, fetcher)) as chunks:
             for numbers, rows in read_batches(TextFile(self.location), chunks=chunks):
-                yield list(map(self._line, numbers, rows))
+                yield from groups_of(map(self._line, numbers, rows), _GROUP)
 
     def _line(self, number: int, row: Row) -> Encoded:
         line = line_of(number, row, self._held, self._references)
