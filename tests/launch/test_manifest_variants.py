@@ -15,6 +15,7 @@ from pipemode.launch.aws.account import Account
 from pipemode.launch.aws.submit import Upload
 from pipemode.launch.lines import job_manifests
 from pipemode.launch.local import LocalLaunch
+from pipemode.listings.manifest import ManifestReader
 from pipemode.prepare.recordings.digests import FileDigests
 from pipemode.storage.locations import locate
 from tests.support.data import put, rows_of
@@ -170,6 +171,21 @@ def test_a_strict_manifest_goes_into_a_pipe_as_it_is(tmp_path):
     with LocalLaunch(job, tmp_path).request(checked=False) as request:
         source = request["InputDataConfig"][0]["DataSource"]["S3DataSource"]
     assert source["S3Uri"] == f"file://{tmp_path}/notes/m"
+
+
+def test_a_launch_goes_through_a_long_manifest_once(tmp_path, monkeypatch):
+    rows, parsed, batches = rows_for(tmp_path) * 10_000, [], ManifestReader.batches
+    put(tmp_path / "notes/m", text(rows).encode())
+
+    def counted(reader):
+        for batch in batches(reader):
+            parsed.extend(batch.lines)
+            yield batch
+
+    monkeypatch.setattr(ManifestReader, "batches", counted)
+    job = load_job(write_job(tmp_path, channels={"train": {"manifest": "notes/m"}}, **KEYS))
+    with LocalLaunch(job, tmp_path).request():
+        assert parsed.count(len(rows)) == 1
 
 
 def test_saving_a_manifest_another_way_is_no_change_of_data(tmp_path):

@@ -202,6 +202,22 @@ def test_a_blank_cell_is_kept_only_on_request(build):
     assert "missing: true" in build.said
 
 
+def test_a_blank_cell_counts_once_however_many_sequences_its_row_labels(build):
+    frames = ["a/x/0.png", "a/y/0.png", "b/0.png"]
+    labels = build(frames, "clip,x,y\na,1,\nb,2,3\n", "--keep-missing")
+    assert labels == [[1, "NaN"], [1, "NaN"], [2, 3]]
+    assert '1 blank cell kept as "NaN"' in build.said
+
+
+def test_a_long_table_in_any_order_gives_each_frame_its_row_and_a_fault_its_line(build):
+    frames = [f"take{n // 700}/{n % 700}.png" for n in range(2100)]
+    rows = [f"{frames[n]},{n}\n" for n in (n * 11 % 2100 for n in range(2100))]
+    assert build(frames, "file,label\n" + "".join(rows)) == list(range(2100))
+    Path("m").unlink()
+    rows[1500] = rows[1500].replace("\n", "%\n")
+    assert "line 1502: " in build([], "file,label\n" + "".join(rows), expect=fails)
+
+
 def test_catalogs_give_several_attributes_and_a_clock(build):
     names = [f"images/{n}_cam_image_array_.jpg" for n in range(4)]
     rows = [
