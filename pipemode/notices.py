@@ -50,6 +50,17 @@ def uncollected() -> Iterator[None]:
 
 
 @contextmanager
+def seldom_collected() -> Iterator[None]:
+    """A batch's objects outlive Python's young collections, which then walk them for nothing."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
 def importing_tensorflow(what: str) -> Iterator[None]:
     with without_notices(), needs_extra("cpu", what), uncollected():
         yield

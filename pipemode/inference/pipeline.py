@@ -3,13 +3,13 @@
 import os
 from collections import deque
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby, tee
+from itertools import chain, groupby, tee
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,8 +31,11 @@ from pipemode.stream.drops import place_of
 from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing
 from pipemode.stream.sources.seekable.base import located
+from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
+
+T = TypeVar("T")
 
 Named = str | os.PathLike[str]
 _Answered = tuple[NumberedFrame, list[tuple[Prediction, Prediction | None]]]
@@ -99,8 +102,12 @@ class Pipeline:
         self, data: Named, share: HostShare, max_bad: int | None
     ) -> Generator[tuple[NumberedFrame, Row], None, None]:
         listed = listing.of_path(data, self.attributes)
-        with self._read(listed, self.reader, max_bad, share) as frames:
-            yield from self._rows(frames)
+        # The model has a thread of its own, so that it need not wait while rows are written.
+        with (
+            self._read(listed, self.reader, max_bad, share, stop := Stop()) as frames,
+            self._ahead(self._rows(frames), stop, "pipemode-model") as rows,
+        ):
+            yield from rows
 
     def sequence_rows(
         self, samples: Iterable[Mapping[str, Any]], name: str = "0", fps: float | None = None
@@ -132,7 +139,7 @@ class Pipeline:
             max_bad = source.max_bad if max_bad is None else max_bad
         else:
             listed = listing.of_path(data, reader.attributes)
-        with self._read(listed, reader, max_bad or 0, ALONE) as frames:
+        with self._read(listed, reader, max_bad or 0, ALONE, Stop()) as frames:
             if each_row is None:
                 yield from map(self._scored, runner.over(_kept(frames, skipped), self.shape))
                 return
@@ -190,18 +197,32 @@ class Pipeline:
         reader = FrameReader(self.description, self.model.code, labelled=True)
         return reader, ModelRunner(self.model, reader, self._cache)
 
-    @contextmanager
     def _read(
-        self, data: DataListing, reader: FrameReader, max_bad: int | None, share: HostShare
-    ) -> Iterator[Iterator[NumberedFrame]]:
+        self,
+        data: DataListing,
+        reader: FrameReader,
+        max_bad: int | None,
+        share: HostShare,
+        stop: Stop,
+    ) -> AbstractContextManager[Iterator[NumberedFrame]]:
         """Frames are prepared on other threads, a batch ahead of the model."""
         if max_bad is None:
             max_bad = max(channel.max_bad for channel in self.job.channels.values())
         classes = self._classes(data, reader.attributes.required)
         of_labels = self._label_classes(data, reader)
-        frames = reader.frames(data, max_bad, share, stop := Stop(), classes, of_labels)
-        with closing(Ahead(frames, self.runner.at_once, stop, "pipemode-predict")) as ahead:
-            yield ahead
+        frames = reader.frames(data, max_bad, share, stop, classes, of_labels)
+        return self._ahead(frames, stop, "pipemode-predict")
+
+    @contextmanager
+    def _ahead(
+        self, items: Generator[T, None, None], stop: Stop, name: str
+    ) -> Iterator[Iterator[T]]:
+        def batches() -> Generator[list[T], None, None]:
+            with closing(items):
+                yield from groups_of(items, self.runner.at_once)
+
+        with closing(Ahead(batches(), 1, stop, name)) as ahead:
+            yield chain.from_iterable(ahead)
 
     def _label_classes(self, data: DataListing, reader: FrameReader) -> Numberings | None:
         """Of labels that are only shown. None if they are not the model's, which stops nothing."""
@@ -228,7 +249,9 @@ class Pipeline:
         with closing(self.reader.frames(data)) as frames:
             yield from (row for _, row in self._rows(frames))
 
-    def _rows(self, frames: Iterable[NumberedFrame]) -> Iterator[tuple[NumberedFrame, Row]]:
+    def _rows(
+        self, frames: Iterable[NumberedFrame]
+    ) -> Generator[tuple[NumberedFrame, Row], None, None]:
         answered = (
             (frame, cells)
             for frame, answers in self._with_answers(frames, self.runner)

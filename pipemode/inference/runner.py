@@ -13,18 +13,21 @@ from pipemode.fields.raw import raw_size
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.known_features import remembering_encoder
 from pipemode.inference.model import Arrays, Model
+from pipemode.inference.runtimes.base import FEATURES
 from pipemode.job.saved.description import SLIDE, STATE
 from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.cache.lasting import LastingCache
 from pipemode.stream.drops import place_of
 from pipemode.stream.sample import Sample, Window
-from pipemode.stream.stacking import stack
+from pipemode.stream.stacking import Buffers, stack
 from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import applied
 
 _BATCH_BYTES = 8 << 20
 _MOST_ROWS = 32
+_SMALL_BATCH_BYTES, _MOST_SMALL_ROWS = 1 << 20, 128
+"""For so little input, a call costs more than the model's work."""
 _MOST_FEEDS = 256
 """Each call copies a sliding head's state, which may be as large as so many frames."""
 
@@ -55,6 +58,7 @@ class ModelRunner:
 
     def __init__(self, model: Model, reader: FrameReader, kept: LastingCache | None = None) -> None:
         self._model, self._reader, self._job = model, reader, model.job
+        self._buffers = Buffers()
         self._features_of = remembering_encoder(model, kept)
         specs, names = model.description.specs, model.job.input_names
         # A map after the window gives each window frames of its own.
@@ -86,7 +90,8 @@ class ModelRunner:
                 shape.length, shape.shift, shape.stride, None, frozenset(), shape.offset, shape.pad
             )
             cut = cast(Iterator[Window], applied([step], frames))
-            samples = (Window(each.frames, self._job.last_names, each.labelled) for each in cut)
+            last = self._job.last_names
+            samples = (Window(each.frames, last, each.labelled) for each in cut)
         for batch in groups_of(samples, self.at_once):
             yield from self.to(batch)
 
@@ -98,7 +103,7 @@ class ModelRunner:
         if self._encoded:
             windows = [cast(Any, sample).frames for sample, _ in cases]
             self._encode(frame for window in windows for frame in window)
-            features = np.array([[frame.features for frame in window] for window in windows])
+            features = self._features(windows)
             outputs = self._model.head(features, inputs)
         else:
             outputs = self._model.dense(inputs)
@@ -112,7 +117,7 @@ class ModelRunner:
         stride, after, outputs = len(states), list(states), []
         for turn, state in enumerate(states[: len(feeds)]):
             own = feeds[turn::stride]
-            features = np.array([[feed.frame.features for feed in own]])
+            features = self._features([[feed.frame for feed in own]])
             others = _stacked([feed.labelled or feed.frame for feed in own], self._others)
             others = {name: values[None] for name, values in others.items()}
             outputs.append(self._model.run(SLIDE, features, state, others=others))
@@ -124,6 +129,12 @@ class ModelRunner:
                 answers.append(Prediction(frame, last, frame, row))
         turn = len(feeds) % stride
         return answers, (*after[turn:], *after[:turn])
+
+    def _features(self, runs: Sequence[Sequence[NumberedFrame]]) -> Any:
+        """By run and frame, in memory that a runtime can take without a copy."""
+        features = [frame.features for run in runs for frame in run]
+        stacked = stack(features, FEATURES, runs[0][0].place, self._buffers)
+        return stacked.reshape(len(runs), -1, *stacked.shape[1:])
 
     def _encode(self, frames: Iterable[NumberedFrame]) -> None:
         """Give features to those that have none yet."""
@@ -182,4 +193,5 @@ def _rows_at_once(specs: Sequence[Spec], most: int = _MOST_ROWS) -> int:
     if any(None in spec.shape for spec in specs):
         return 1
     size = sum(raw_size(shape, dtype) for shape, dtype in specs if dtype not in OBJECT_DTYPES)
-    return max(1, min(most, _BATCH_BYTES // max(size, 1)))
+    small = min(_MOST_SMALL_ROWS, _SMALL_BATCH_BYTES // size) if size else 0
+    return max(1, small, min(most, _BATCH_BYTES // max(size, 1)))

@@ -13,6 +13,7 @@ from pipemode.inference.output.table import check_table, write_rows
 from pipemode.inference.targets import SKIPPED, Row
 from pipemode.listings.inputs import protect_inputs
 from pipemode.listings.suffixes import suffix
+from pipemode.notices import seldom_collected
 from pipemode.progress import progress
 from pipemode.stream.source import ALONE
 from pipemode.stream.sources.seekable.base import located
@@ -34,6 +35,7 @@ def check_outputs(data: str, out: str, video: str | None, events: EventFiles) ->
     protect_inputs([*written, *events.places], data=[located(data, None)])
 
 
+@seldom_collected()
 def write_predictions(
     pipeline: "Pipeline",
     data: str,

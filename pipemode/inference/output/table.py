@@ -16,11 +16,14 @@ import orjson
 from pipemode.errors import ConfigError, needs_extra
 from pipemode.inference.targets import SKIPPED
 from pipemode.listings.suffixes import stem, suffix
+from pipemode.prepare.manifest.writing import each_encoded
 from pipemode.storage.locations import Location
 from pipemode.storage.scratch import scratch_folder
+from pipemode.stream.stages.shuffle import groups_of
 
 Row = Mapping[str, Any]
 
+_FINITE_JSON, _LINES_AT_ONCE = json.JSONEncoder(allow_nan=False, check_circular=False), 32
 _OPTIONAL = {(SKIPPED,), ("time",), ("frame_time",)}
 _QUOTED = re.compile(r'[,"\r\n]')
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -75,12 +78,12 @@ def for_csv(value: Any) -> Any:
 
 
 def _write_json_lines(rows: Iterable[Row], file: IO[bytes]) -> None:
-    for row in rows:
+    for batch in groups_of(rows, _LINES_AT_ONCE):
         try:
-            line = json.dumps(row, allow_nan=False)
+            text = each_encoded(_FINITE_JSON, batch, "\n")
         except ValueError:  # Looking for the rare NaN first would take longer than writing.
-            line = json.dumps(for_json(row))
-        file.write(line.encode() + b"\n")
+            text = each_encoded(_FINITE_JSON, for_json(batch), "\n")
+        file.write(text.encode())
 
 
 def _write_csv(rows: Iterator[Row], file: IO[bytes]) -> None:

@@ -1,6 +1,7 @@
 """Checking what a user's function returns, so that shapes and dtypes stay static."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,17 @@ def _normalised(value: Any) -> Any:
     return value if array.dtype == object else array
 
 
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to work it out."""
+    return dtype.name
+
+
 def spec_of(value: Any) -> Spec:
     shape = value.shape if isinstance(value, np.ndarray) else ()
     if isinstance(value, np.ndarray):
         if value.dtype != object:
-            return Spec(shape, value.dtype.name)
+            return Spec(shape, _name_of(value.dtype))
         value = value.flat[0] if value.size else ""
     kinds = (dtype for dtype, kind in _OBJECT_TYPES.items() if isinstance(value, kind))
     return Spec(shape, next(kinds, "json"))
