@@ -45,7 +45,7 @@ class SegmentScores(Measure):
         fits = overlaps(truth, predicted)
         found = {name: true[fits >= least] for name, least in OVERLAPS.items()}
         for name, labels in (found | {"events": true, "segments": given}).items():
-            self._sums.add(group, **{name: np.bincount(labels, minlength=len(self._names))})
+            self._sums.count(name, group, labels, len(self._names))
         self._sums.add(group, edit=edit_score(truth, predicted), recordings=1)
         return float(f1(len(found[HEADLINE]), len(true), len(given))) if truth or predicted else 1
 

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from pipemode.inference.evaluation.mistakes import Mistakes
 from pipemode.inference.evaluation.ranking import Ranking
 from pipemode.inference.evaluation.reading import Reading
 from pipemode.inference.evaluation.resampling import GROUPS, Array, Measure, Metrics
-from pipemode.inference.evaluation.scores import Miss
+from pipemode.inference.evaluation.scores import Miss, Traces
 from pipemode.inference.evaluation.thinned import Thinned
 from pipemode.inference.frames import NumberedFrame
 from pipemode.inference.pipeline import Scored
@@ -24,13 +23,13 @@ from pipemode.job.targets import TargetSpec, Verdict, verdict
 _WORST = 12
 _TIMELINE_POINTS = 1000
 _ALL_POINTS = 100_000
-_AT_ONCE, _VALUES_AT_ONCE = 32, 1 << 16
-"""The most windows, and values of their outputs, that are scored together."""
+_VALUES_AT_ONCE = 1 << 16
+"""The most values of outputs that are scored together."""
 
 
 class Point(NamedTuple):
     frame: int
-    traces: Mapping[str, tuple[float, float]]
+    traces: Traces
     loss: float
 
 
@@ -64,13 +63,15 @@ class _Unscored(NamedTuple):
     @property
     def kind(self) -> tuple[Any, ...]:
         """Windows that are alike in this can be scored together."""
-        return self.sequence, self.truth.shape, self.truth.dtype, self.output.shape
+        return self.truth.shape, self.truth.dtype, self.output.shape
 
 
 class Findings:
     """Windows that overlap look alike, so the worst are kept `apart` by so many frames."""
 
-    def __init__(self, reading: Reading, apart: int) -> None:
+    def __init__(self, reading: Reading, apart: int, at_once: int) -> None:
+        """Up to `at_once` windows wait to be scored together, and hold their pictures."""
+        self._at_once = at_once
         self.reading, self.constant = reading, reading.target.constant()
         self.model, self.baseline = reading.scores(), reading.scores()
         self.events: Events | None = None
@@ -103,33 +104,31 @@ class Findings:
             self._score()
         self._group(window.sequence)
         waiting.append(new)
-        if len(waiting) == _AT_ONCE or len(waiting) * new.output.size >= _VALUES_AT_ONCE:
+        if len(waiting) == self._at_once or len(waiting) * new.output.size >= _VALUES_AT_ONCE:
             self._score()
 
     def _score(self) -> None:
-        windows, group = self._unscored, self._group(self._unscored[0].sequence)
+        windows, constant = self._unscored, self.constant
+        groups = np.array([self._groups[window.sequence] for window in windows])
         truth, output = np.array([w.truth for w in windows]), np.array([w.output for w in windows])
-        misses = self.model.add(truth, output, group)
+        misses = self.model.add(truth, output, groups)
         if any(miss.known for miss in misses):
-            constant = np.broadcast_to(self.constant, output.shape)
-            for ranking, chances in zip(self._rankings, (output, constant), strict=False):
-                ranking.add(truth, chances, group)
-            for each in zip(
-                windows, misses, self.baseline.add(truth, constant, group), strict=True
-            ):
+            for ranking, chances in zip(self._rankings, (output, constant[None]), strict=False):
+                ranking.add(truth, chances, groups)
+            fixed = self.baseline.add(truth, np.broadcast_to(constant, output.shape), groups)
+            for each in zip(windows, misses, fixed, self.model.traces(truth, output), strict=True):
                 if each[1].known:
                     self._keep(*each)
         windows.clear()
 
-    def _keep(self, window: _Unscored, miss: Miss, fixed: Miss) -> None:
+    def _keep(self, window: _Unscored, miss: Miss, fixed: Miss, traces: Traces) -> None:
         """`fixed` is how the constant did."""
         name, frame, truth, output = window
         sequence, self._known = self.sequences[name], self._known + miss.known
         sequence.windows, sequence.known = sequence.windows + 1, sequence.known + miss.known
         sequence.model += miss.headline
         sequence.baseline += fixed.headline
-        point = Point(frame.number, self.model.traces(truth, output), miss.loss)
-        sequence.timeline.add(point, self._room())
+        sequence.timeline.add(Point(frame.number, traces, miss.loss), self._room())
         if not self.reading.has_classes:
             at = self._known // miss.known * 7919 % truth.size  # A prime, to visit them all.
             self.sample.add((float(truth.flat[at]), float(output.flat[at])), 3000)
@@ -198,6 +197,7 @@ class Findings:
         """Of the model's scores, likewise."""
         return self._intervals
 
+    @cached_property
     def parts(self) -> dict[str, Metrics]:
         parts: defaultdict[str, Metrics] = defaultdict(dict)
         for measure in self._measures[0]:
@@ -231,9 +231,9 @@ class Findings:
         if self.folds:
             found |= {"folds": self.folds, "spread": self.spread()}
         if confusion := self.model.confusion():
-            found["classes"] = self.parts()
+            found["classes"] = self.parts
             found["confusion"] = {"labels": list(confusion[0]), "counts": confusion[1].tolist()}
-        elif parts := self.parts():
+        elif parts := self.parts:
             found["columns"] = parts
         found["sequences"] = {name: self._of_sequence(name) for name in self.sequences}
         return found

@@ -56,11 +56,19 @@ class Measure(ABC):
 class Sums(dict[str, Array]):
     """Running sums by name, with a row for each group."""
 
-    def add(self, group: int, **values: ArrayLike) -> None:
-        for name, value in values.items():
-            if name not in self:
-                self[name] = np.zeros((GROUPS, *np.shape(value)))
-            self[name][group] += value
+    def add(self, groups: ArrayLike, **values: ArrayLike) -> None:
+        """Each of the values goes to its group."""
+        for name, each in values.items():
+            np.add.at(self._own(name), np.asarray(groups), np.asarray(each, float))
+
+    def count(self, name: str, groups: ArrayLike, classes: Array, among: int) -> None:
+        """The same, with a column for each class."""
+        np.add.at(self._own(name, among).reshape(-1), np.multiply(groups, among) + classes, 1.0)
+
+    def _own(self, name: str, *shape: int) -> Array:
+        if name not in self:
+            self[name] = np.zeros((GROUPS, *shape))
+        return self[name]
 
     def weighted(self, weights: Array) -> dict[str, Array]:
         with np.errstate(invalid="ignore"):  # An infinite error, in a group that was not drawn.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pipemode.inference.evaluation.resampling import (
     Array,
@@ -21,6 +22,9 @@ from pipemode.job.targets import LEAST_PROBABILITY
 
 _MAX_COLUMNS = 64
 _MAX_TRACES, _MAX_NAMED_TRACES = 4, 12
+
+Traces = dict[str, tuple[float, float]]
+"""A window's truth and answer as pairs of numbers to draw, by title."""
 
 
 class Miss(NamedTuple):
@@ -44,17 +48,14 @@ class Scores(Measure):
         self._sums = Sums()
 
     @abstractmethod
-    def add(self, truth: Array, output: Array, group: int = 0) -> list[Miss]:
-        """For windows of one group, which lie along the first axis."""
+    def add(self, truth: Array, output: Array, groups: ArrayLike = 0) -> list[Miss]:
+        """For windows along the first axis, with a group for each or for all."""
 
-    def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        """The truth and the answer as pairs of numbers to draw, by title; none if too many."""
-        if truth.size > _MAX_TRACES:
-            return {}
-        return {
-            f"column {number}" if truth.size > 1 else "": (float(true), float(answer))
-            for number, (true, answer) in enumerate(zip(truth.flat, output.flat, strict=True))
-        }
+    def traces(self, truth: Array, output: Array) -> list[Traces]:
+        """For each of the windows that lie along the first axis. It is empty if it has too many."""
+        count = truth[0].size
+        titles = [f"column {n}" if count > 1 else "" for n in range(count * (count <= _MAX_TRACES))]
+        return _traces(titles, truth, output)
 
     def confusion(self) -> tuple[Sequence[str], Array] | None:
         """Labels, and counts with a row for each truth and a column for each answer."""
@@ -65,13 +66,13 @@ class Scores(Measure):
         known = sums.pop("known")
         return {name: share(total, known) for name, total in sums.items()}
 
-    def _count(self, group: int, known: Array, loss: str, **values: Array) -> list[Miss]:
+    def _count(self, groups: ArrayLike, known: Array, loss: str, **values: Array) -> list[Miss]:
         """Add each metric's value at every known place."""
         known = known.reshape(len(known), -1)
         counts = known.sum(1)
         sums = {n: np.where(known, v.reshape(known.shape), 0).sum(1) for n, v in values.items()}
-        self.known += (count := int(counts.sum()))
-        self._sums.add(group, known=count, **{name: each.sum() for name, each in sums.items()})
+        self.known += int(counts.sum())
+        self._sums.add(np.broadcast_to(groups, counts.shape), known=counts, **sums)
         each = zip(counts.tolist(), sums[self.headline].tolist(), sums[loss].tolist(), strict=True)
         return [Miss(count, headline, _share(total, count)) for count, headline, total in each]
 
@@ -83,7 +84,7 @@ class NumberScores(Scores):
         super().__init__()
         self._columns: Array | None = None
 
-    def add(self, truth: Array, output: Array, group: int = 0) -> list[Miss]:
+    def add(self, truth: Array, output: Array, groups: ArrayLike = 0) -> list[Miss]:
         known = ~np.isnan(truth)
         error = np.where(known, output - truth.astype(np.float64), 0)
         if truth.ndim > 1 and 1 < (width := truth.shape[-1]) <= _MAX_COLUMNS:
@@ -91,7 +92,7 @@ class NumberScores(Scores):
             if self._columns is None or self._columns.shape == sums.shape:
                 self._columns = sums if self._columns is None else self._columns + sums
         whole = {"accuracy": abs(error) < 0.5} if truth.dtype.kind in "iub" else {}
-        return self._count(group, known, "mse", mse=error**2, mae=abs(error), **whole)
+        return self._count(groups, known, "mse", mse=error**2, mae=abs(error), **whole)
 
     def weighted(self, weights: Array) -> dict[str, Array]:
         means = super().weighted(weights)
@@ -133,10 +134,11 @@ class _Decisions(Scores):
             for at, name in enumerate(self._names)
         }
 
-    def _note(self, group: int, **classes: Array) -> None:
-        """The numbers of those that were `true`, were `answered`, and were `both`."""
-        counts = {n: np.bincount(each, minlength=len(self._names)) for n, each in classes.items()}
-        self._outcomes.add(group, **counts)
+    def _note(self, groups: ArrayLike, known: Array, **outcomes: tuple[Array, Any]) -> None:
+        """Of the `known` values: the classes, and which were `true`, `answered` and `both`."""
+        each = np.repeat(np.broadcast_to(groups, len(known)), known.reshape(len(known), -1).sum(1))
+        for name, (classes, which) in outcomes.items():
+            self._outcomes.count(name, each[which], classes[which], len(self._names))
 
 
 class ClassScores(_Decisions):
@@ -146,7 +148,7 @@ class ClassScores(_Decisions):
         super().__init__(names)
         self._counts = np.zeros((len(names), len(names)), np.int64)
 
-    def add(self, truth: Array, output: Array, group: int = 0) -> list[Miss]:
+    def add(self, truth: Array, output: Array, groups: ArrayLike = 0) -> list[Miss]:
         known = truth >= 0
         classes = np.where(known, truth, 0).astype(np.int64).ravel()
         chances = output.reshape(-1, len(self._names))
@@ -154,8 +156,9 @@ class ClassScores(_Decisions):
         right, losses = answers == classes, log_loss(given.astype(np.float64))
         classes, answers = classes[known.ravel()], answers[known.ravel()]
         np.add.at(self._counts, (classes, answers), 1)
-        self._note(group, true=classes, answered=answers, both=classes[answers == classes])
-        return self._count(group, known, "log_loss", accuracy=right, log_loss=losses)
+        both = classes, answers == classes
+        self._note(groups, known, true=(classes, ...), answered=(answers, ...), both=both)
+        return self._count(groups, known, "log_loss", accuracy=right, log_loss=losses)
 
     def weighted(self, weights: Array) -> dict[str, Array]:
         outcomes = self._outcomes.weighted(weights)
@@ -165,7 +168,7 @@ class ClassScores(_Decisions):
     def confusion(self) -> tuple[Sequence[str], Array]:
         return self._names, self._counts
 
-    def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
+    def traces(self, truth: Array, output: Array) -> list[Traces]:
         return super().traces(np.where(truth >= 0, truth, np.nan), output.argmax(axis=-1))
 
 
@@ -176,25 +179,33 @@ class FlagScores(_Decisions):
         super().__init__(names)
         self._counts, self._named = np.zeros((2, 2), np.int64), named
 
-    def add(self, truth: Array, output: Array, group: int = 0) -> list[Miss]:
+    def add(self, truth: Array, output: Array, groups: ArrayLike = 0) -> list[Miss]:
         truth = truth.reshape(len(truth), -1, len(self._names))
         known, chances = truth >= 0, output.reshape(truth.shape).astype(np.float64)
         true, answers = truth > 0.5, chances > 0.5
         right, losses = answers == true, log_loss(np.where(true, chances, 1 - chances))
         true, answers, flags = true[known], answers[known], known.nonzero()[2]
         np.add.at(self._counts, (true.astype(int), answers.astype(int)), 1)
-        self._note(group, true=flags[true], answered=flags[answers], both=flags[true & answers])
-        return self._count(group, known, "log_loss", accuracy=right, log_loss=losses)
+        both = flags, true & answers
+        self._note(groups, known, true=(flags, true), answered=(flags, answers), both=both)
+        return self._count(groups, known, "log_loss", accuracy=right, log_loss=losses)
 
     def confusion(self) -> tuple[Sequence[str], Array]:
         return ("no", "yes"), self._counts
 
-    def traces(self, truth: Array, output: Array) -> dict[str, tuple[float, float]]:
-        truth = np.where(truth >= 0, truth, np.nan)
-        if not self._named or truth.size != len(self._names) or truth.size > _MAX_NAMED_TRACES:
+    def traces(self, truth: Array, output: Array) -> list[Traces]:
+        truth, count = np.where(truth >= 0, truth, np.nan), truth[0].size
+        if not self._named or count != len(self._names) or count > _MAX_NAMED_TRACES:
             return super().traces(truth, output)
-        pairs = zip(map(float, truth.flat), map(float, output.flat), strict=True)
-        return dict(zip(self._names, pairs, strict=True))
+        return _traces(self._names, truth, output)
+
+
+def _traces(titles: Sequence[str], *sides: Array) -> list[Traces]:
+    true, answers = (a.reshape(len(a), -1)[:, : len(titles)].astype(float).tolist() for a in sides)
+    return [
+        dict(zip(titles, zip(*pair, strict=True), strict=True))
+        for pair in zip(true, answers, strict=True)
+    ]
 
 
 def _of_classes(true: Array, answered: Array, both: Array) -> dict[str, Array]:

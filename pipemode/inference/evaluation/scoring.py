@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,9 +27,11 @@ from pipemode.inference.pipeline import Named, Pipeline, Scored
 from pipemode.inference.targets import MOST_VALUES, Row, TargetColumns
 from pipemode.job.file.load import load_job
 from pipemode.job.targets import TargetSpec
+from pipemode.notices import seldom_collected
 from pipemode.progress import progress
 from pipemode.storage.locations import Location, locate
 from pipemode.storage.scratch import needing_scratch_space, scratch_folder
+from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.stream import Stream
 from pipemode.wording import plural
 
@@ -83,6 +85,7 @@ class _Evaluation:
         self._recordings: dict[str, str] = {}
         """The first fold to have each name."""
 
+    @seldom_collected()
     def of(self, folds: Iterable[Fold], out: Location) -> list[str]:
         rows = (row for fold in folds for row in self._rows(fold))
         with needing_scratch_space(), scratch_folder() as scratch, closing(rows):
@@ -122,9 +125,10 @@ class _Evaluation:
         if not isinstance(fold.data, Stream):
             caveats.add_trained_on(recordings_trained_on(pipeline, fold.data))
         specs = [spec for spec in _with_baselines(pipeline, self._job) if spec.baseline]
+        at_once = pipeline.runner.at_once
         for spec in specs:
-            self._found.setdefault(spec.name, Findings(Reading(spec), apart)).use(spec)
-        own = [Findings(Reading(spec), apart) for spec in specs if fold.name]
+            self._found.setdefault(spec.name, Findings(Reading(spec), apart, at_once)).use(spec)
+        own = [Findings(Reading(spec), apart, at_once) for spec in specs if fold.name]
         found = [*(self._found[spec.name] for spec in specs), *own]
 
         def each_row(row: Scored | None) -> None:
@@ -133,18 +137,19 @@ class _Evaluation:
             for findings in found:
                 findings.add_frame(self._named_apart(row, fold) if row and follows else None)
 
+        named = {"fold": fold.name} if fold.name else {}
         told = each_row if any(findings.reading.one_label for findings in found) else None
         with (
             closing(pipeline.scored(fold.data, self._max_bad, caveats.count, told)) as windows,
             progress(f"scoring {fold.name}".strip(), self._unit) as advance,
         ):
-            for window in (self._named_apart(each, fold) for each in windows):
-                self._count += 1
-                for findings in found:
+            # One kind of work at a time keeps its code in the processor's caches.
+            for batch in groups_of((self._named_apart(each, fold) for each in windows), at_once):
+                for findings, window in product(found, batch):
                     findings.add(window)
-                advance(1)
-                row = _row(pipeline, window)
-                yield {"fold": fold.name} | row if fold.name else row
+                self._count += len(batch)
+                advance(len(batch))
+                yield from [named | _row(pipeline, window) for window in batch]
         if self._count == before:
             needed = f"give labelled data with a sequence of {plural(apart, 'frame')} or more"
             cause, why = f"there are no {self._unit} to score", " ".join(caveats.sentences())

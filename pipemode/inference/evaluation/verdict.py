@@ -36,7 +36,7 @@ def _of_frames(findings: Findings) -> str:
 
 
 def _of_events(findings: Findings) -> str:
-    parts = findings.parts()
+    parts = findings.parts
     events, found, segments = (
         int(sum(part[key] for part in parts.values())) for key in ("events", "found", "segments")
     )

@@ -66,6 +66,17 @@ def test_weights_are_recordings_left_out_or_repeated():
         assert scores["f1"][at] == pytest.approx(metrics.f1_score(*pair, average="macro"))
 
 
+@pytest.mark.parametrize("make", [ClassScores, lambda names: Ranking(names, 0)])
+def test_frames_of_several_recordings_may_be_added_together(make):
+    (truth, chances), groups = frames(600), np.arange(600) // 100
+    truth[::7] = -1
+    (together := make("abcd")).add(truth, chances, groups)
+    apart = added(make("abcd"), truth, chances, groups)
+    weights = np.random.default_rng(0).integers(3, size=(2, 100))
+    for name, scores in together.weighted(weights).items():
+        assert scores == pytest.approx(apart.weighted(weights)[name])
+
+
 def test_an_interval_is_as_wide_as_its_recordings_differ_however_long_they_are():
     errors = np.random.default_rng(2).uniform(1, 2, 40)
     groups = np.repeat(np.arange(40), 30)

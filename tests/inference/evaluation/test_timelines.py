@@ -35,7 +35,7 @@ def classes(truth, answers, numbers=None, times=None, **where):
 
 
 def found(rows, target=CLASS):
-    findings = Findings(Reading(target), 1)
+    findings = Findings(Reading(target), 1, 32)
     for each in rows:
         findings.add_frame(each)
         if each:
@@ -80,7 +80,7 @@ def test_each_flag_has_its_events_and_is_not_judged_where_it_is_unknown():
         [row(at, *pair) for at, pair in enumerate(zip(truth, answers, strict=True))], FLAGS
     )
     assert findings.scores == pytest.approx((2 * 2 / (3 + 2), 0))
-    assert [(part["found"], part["events"]) for part in findings.parts().values()] == [
+    assert [(part["found"], part["events"]) for part in findings.parts.values()] == [
         (1, 2),
         (1, 1),
     ]

@@ -85,7 +85,7 @@ def _section(findings: Findings, job: Job) -> dict[str, Any]:
         "intervals": findings.intervals(),
         "folds": findings.folds,
         "spread": findings.spread(),
-        "parts": findings.parts(),
+        "parts": findings.parts,
         "matrix": _matrix(findings),
         "errors": None if findings.model.rises else _error_plot(findings),
         "has_events": bool(timelines),
