@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipemode.stream.stacking import stack
+from pipemode.stream.stacking import Buffers, stack
 
 Numbers = NDArray[Any]
 
@@ -176,11 +176,11 @@ class Window(Sample):
 class Frames(Sample):
     """Several frames, whose values come as one array for each field."""
 
-    __slots__ = ("_frames",)
+    __slots__ = ("_buffers", "_frames")
 
-    def __init__(self, frames: Sequence[Sample]) -> None:
+    def __init__(self, frames: Sequence[Sample], buffers: Buffers | None = None) -> None:
         super().__init__({}, frames[-1].mark, frames[-1].segment, frames[-1].place)
-        self._frames = frames
+        self._frames, self._buffers = frames, buffers
 
     def each(self) -> Sequence[Sample]:
         return self._frames
@@ -189,7 +189,7 @@ class Frames(Sample):
         return self._frames[-1].names()
 
     def get(self, name: str) -> Any:
-        return stack(self._frames[0].gather(self._frames, name), name, self.place)
+        return stack(self._frames[0].gather(self._frames, name), name, self.place, self._buffers)
 
 
 class RunLayout(NamedTuple):

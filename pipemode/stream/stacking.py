@@ -91,12 +91,19 @@ def stack(
 
 
 def concatenated(
-    stacks: Sequence[NDArray[Any]], name: str, place: Callable[[], str], buffers: Buffers
+    stacks: Sequence[NDArray[Any]],
+    rows: Sequence[NDArray[Any]],
+    name: str,
+    place: Callable[[], str],
+    buffers: Buffers,
 ) -> NDArray[Any]:
-    """Several results of `stack` as one."""
+    """Some rows of each of several results of `stack`, as one."""
     _require_one_shape({values.shape[1:] for values in stacks}, name, place)
-    out = buffers.empty((sum(map(len, stacks)), *stacks[0].shape[1:]), stacks[0].dtype)
-    return np.concatenate(stacks, out=out)
+    ends = np.cumsum([len(own) for own in rows])
+    out = buffers.empty((ends[-1], *stacks[0].shape[1:]), stacks[0].dtype)
+    for values, own, room in zip(stacks, rows, np.split(out, ends[:-1]), strict=True):
+        values.take(own, 0, room, "clip")  # The default mode would copy twice.
+    return out
 
 
 def _require_one_shape(shapes: set[tuple[int, ...]], name: str, place: Callable[[], str]) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from operator import attrgetter
 from typing import Any, cast
 
@@ -97,12 +97,13 @@ class RunBatch(Batch):
         if runs[0].unchanged:  # Neighbouring runs overlap.
             known_as = np.concatenate([run.numbers for run in runs])[held]
         _, first, index = np.unique(known_as, return_index=True, return_inverse=True)
-        order = np.argsort(distinct := held.ravel()[first])  # So that a run's frames lie together.
+        # In their own order, so that a run's frames lie together.
+        kept, order = np.unique(held.ravel()[first], return_inverse=True)
         if name == WINDOW_INDEX:
-            return np.argsort(order).astype(np.int32)[index].reshape(held.shape)
+            return order.astype(np.int32)[index].reshape(held.shape)
         values = runs[0].frames.gather([run.frames for run in runs], name)
-        joined = concatenated(values, name, self.place, self._buffers)
-        return joined if len(distinct) == len(joined) else joined[distinct[order]]
+        rows = [kept[(start <= kept) & (kept < stop)] - start for start, stop in pairwise(starts)]
+        return concatenated(values, rows, name, self.place, self._buffers)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pipemode.fields.base import Spec
 from pipemode.listings.window_shape import WindowShape
 from pipemode.stream.position import Meter, Pass
 from pipemode.stream.sample import WINDOW_MASK, Frames, Numbers, Run, RunLayout, Sample
+from pipemode.stream.stacking import Buffers
 from pipemode.stream.stages.window import Windowing
 from pipemode.stream.step import Specs, Step
 
@@ -117,7 +118,7 @@ class RunCutting(Windowing):
 
     def apply(self, elements: Iterator[Sample], this: Pass) -> Iterator[Run]:  # type: ignore[override]
         name_of, firsts = self.namer(this), self.first_blocks(this.epoch)
-        begin = partial(_UncutFrames, self, this.meter)
+        begin = partial(_UncutFrames, self, this.meter, Buffers())
         lanes: dict[int, _UncutFrames] = {}
         for number, frame in enumerate(elements):
             name = name_of(frame)
@@ -149,8 +150,10 @@ def with_moving_cuts(steps: Sequence[Step], seed: int) -> tuple[Step, ...]:
 class _UncutFrames:
     """What is left of one unbroken sequence, whose frames may arrive in several turns."""
 
-    def __init__(self, step: RunCutting, meter: Meter, name: Hashable, first: int) -> None:
-        self.name, self._step, self._meter = name, step, meter
+    def __init__(
+        self, step: RunCutting, meter: Meter, buffers: Buffers, name: Hashable, first: int
+    ) -> None:
+        self.name, self._step, self._meter, self._buffers = name, step, meter, buffers
         self._frames: list[Sample] = []
         self._numbers: list[int] = []
         self._dropped = self._seen = 0
@@ -191,7 +194,7 @@ class _UncutFrames:
                 self._meter.windows_padded += cut.padded
                 held = (cut.frames - self._dropped).tolist()
                 numbers = np.array([self._numbers[at] for at in held])
-                frames = Frames([self._frames[at] for at in held])
+                frames = Frames([self._frames[at] for at in held], self._buffers)
                 yield Run(frames, numbers, cut.layout, self._step.last)
 
 
