@@ -55,14 +55,15 @@ class Converter:
         # This is what mpv takes for HD.
         is_hd = (frame.width >= 1280 or frame.height > 576) and not field.as_stored
         self._colours = _BT709 if is_hd and frame.colorspace == _UNTAGGED else frame.colorspace
+        wanted, self._gain = _pixel_format(frame.format.name, self._dtype, field.as_stored)
 
         rows, columns = _as_stored(field.crop, height, width, *turn)
         inside = min(rows.start, columns.start, height - rows.stop, width - columns.stop) >= 0
         size = field.size[:: -1 if turn[0] else 1] if field.size else (len(rows), len(columns))
-        scaled = size != (len(rows), len(columns))
+        scaled = size != (len(rows), len(columns)) and wanted == "rgb24" and not field.as_stored
         self._early: PlaneScaler | EarlyCrop | None = None
         self._finish = field.frame_field if field.crop or field.channels == 1 else None
-        if inside and scaled and PlaneScaler.suits(frame) and not field.as_stored:
+        if inside and scaled and PlaneScaler.suits(frame):
             left, right = columns.start / width, columns.stop / width
             part = Box(left, rows.start / height, right, rows.stop / height)
             self._early = PlaneScaler(frame, part, *size)
@@ -74,7 +75,6 @@ class Converter:
             self._early = EarlyCrop(frame, rows, columns)
             self._finish = replace(field.frame_field, crop=None)
         self.at_once = self._early.at_once if self._early else 1
-        wanted, self._gain = _pixel_format(frame.format.name, self._dtype, field.as_stored)
         self._to: tuple[Any, Any, str] = (
             (None, None, wanted) if self._early else (width, height, wanted)
         )

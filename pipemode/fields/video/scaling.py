@@ -4,6 +4,7 @@ The filter is the image field's. It takes a quarter of the time of FFmpeg's, whi
 across before it drops any.
 """
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,14 +16,14 @@ from pipemode import native
 from pipemode.fields.image.picture import warn_of_no_extension
 from pipemode.fields.image.resizing import Box, blend
 
-_FORMATS = frozenset(f"yuv{full}{chroma}p" for full in ("", "j") for chroma in (420, 422, 440, 444))
+_FORMAT = re.compile(r"(yuvj?)4(?:20|22|40|44)p(10le)?")
 _WHOLE = Box(0, 0, 1, 1)
 _PIXELS_AT_ONCE, _MOST_AT_ONCE = 2**19, 16
 """A call costs more than a small frame does, so several share one."""
 
 
 class PlaneScaler:
-    """Gives a part of some frames at another size, as one tall frame, which it uses again.
+    """Gives a part of some frames at another size, as one tall 8-bit frame, which it uses again.
 
     That has `at_once` equal shares, each with a frame's pixels at `inner`.
     """
@@ -37,7 +38,8 @@ class PlaneScaler:
         self.at_once = min(max(1, _PIXELS_AT_ONCE // pixels), _MOST_AT_ONCE)
         # Where FFmpeg's own scaling has two neighbours share a colour, which is quicker to convert.
         paired = part == _WHOLE and width % 2 == 0 and frame.planes[1].width < frame.width
-        name = frame.format.name[:-4] + ("422p" if paired else "444p")
+        [(family, deep)] = _FORMAT.findall(frame.format.name)
+        name, self._deep = family + ("422p" if paired else "444p"), bool(deep)
         self._tall = av.VideoFrame(width, self.at_once * self._height, name)
         self._tall.color_range = frame.color_range
         self._planes = []
@@ -48,14 +50,15 @@ class PlaneScaler:
     @staticmethod
     def suits(frame: Any) -> bool:
         upright = all(plane.line_size > 0 for plane in frame.planes)
-        return frame.format.name in _FORMATS and upright and not frame.interlaced_frame
+        return bool(_FORMAT.fullmatch(frame.format.name)) and upright and not frame.interlaced_frame
 
     def __call__(self, frames: Sequence[Any]) -> Any:
         used = len(frames) * self._height
         planes = zip(*(frame.planes for frame in frames), strict=True)
         for olds, (down, across, new) in zip(planes, self._planes, strict=True):
             joined = b"".join(olds) if len(olds) > 1 else olds[0]
-            blend(_rows(joined, olds[0].line_size), (down[:used], across), new[:used])
+            rows = _rows(joined, olds[0].line_size)
+            blend(_top_bits(rows) if self._deep else rows, (down[:used], across), new[:used])
         return self._tall
 
 
@@ -76,3 +79,10 @@ def _blends(
 
 def _rows(plane: Any, line_size: int) -> native.Bytes:
     return np.frombuffer(plane, np.uint8).reshape(-1, line_size, 1)
+
+
+def _top_bits(rows: native.Bytes) -> native.Bytes:
+    """The highest eight of ten."""
+    deep = rows[..., 0].view("<u2")[..., None]
+    np.right_shift(deep, 2, out=(top := np.empty(deep.shape, np.uint8)), casting="unsafe")
+    return top
