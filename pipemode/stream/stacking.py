@@ -18,8 +18,10 @@ from pipemode.stream.threads import worker_count
 ALIGNMENT = 64  # TensorFlow takes an array without a copy only at this alignment.
 _THREAD_BYTES = 8 << 20
 """The least that is worth starting a thread to copy."""
-_UNCACHED_BYTES = 2 << 20
-"""Batches wait their turn, so larger ones would only push the frames out of the CPU's cache."""
+_UNCACHED_BYTES = 16 << 20
+"""So much would have left the cache before anything read it."""
+_UNCACHED_BATCH_BYTES = 2 << 20
+"""A batch waits its turn, so a larger one would only push the next frames out of the cache."""
 _PAGE = 4096
 _MOST_THREADS = 8  # Memory is the limit by then.
 
@@ -66,6 +68,8 @@ def stack(
     name: str,
     place: Callable[[], str],
     buffers: Buffers | None = None,
+    *,
+    batch: bool = False,
 ) -> NDArray[Any]:
     """Stack arrays of one shape; anything else, such as text, becomes an object array."""
     if isinstance(values, np.ndarray):  # A cache reads them straight into their places.
@@ -78,7 +82,8 @@ def stack(
     if core := native.core:
         # It refuses values that are strided, or that differ in shape or dtype.
         with suppress(ValueError, TypeError, BufferError):
-            uncached = out.nbytes >= _UNCACHED_BYTES and first.nbytes >= _PAGE
+            least = _UNCACHED_BATCH_BYTES if batch else _UNCACHED_BYTES
+            uncached = out.nbytes >= least and first.nbytes >= _PAGE
             _in_parts(out, lambda part: core.stack([*values[part]], out[part], uncached))
             return out
     _require_one_shape({value.shape for value in values}, name, place)

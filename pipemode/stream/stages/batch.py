@@ -55,7 +55,7 @@ class Batch(Sample):
         return list(chain.from_iterable(map(attrgetter("frames"), self.members)))
 
     def _stack(self, samples: Sequence[Sample], name: str) -> Any:
-        return stack(samples[0].gather(samples, name), name, self.place, self._buffers)
+        return stack(samples[0].gather(samples, name), name, self.place, self._buffers, batch=True)
 
 
 class SharedBatch(Batch):
