@@ -15,6 +15,7 @@ import numpy as np
 
 from pipemode.errors import ConfigError, SampleError
 from pipemode.fields.renumbering import Numberings
+from pipemode.fields.video.lists import in_lists
 from pipemode.inference import listing
 from pipemode.inference.frames import FrameReader, NumberedFrame
 from pipemode.inference.model import Arrays, Model
@@ -31,7 +32,6 @@ from pipemode.stream.drops import place_of
 from pipemode.stream.source import ALONE, HostShare
 from pipemode.stream.sources.listed import DataListing
 from pipemode.stream.sources.seekable.base import located
-from pipemode.stream.stages.shuffle import groups_of
 from pipemode.stream.stream import Stream, plan_of
 from pipemode.stream.threads import Ahead, Stop
 
@@ -219,7 +219,7 @@ class Pipeline:
     ) -> Iterator[Iterator[T]]:
         def batches() -> Generator[list[T], None, None]:
             with closing(items):
-                yield from groups_of(items, self.runner.at_once)
+                yield from in_lists(items, self.runner.at_once)
 
         with closing(Ahead(batches(), 1, stop, name)) as ahead:
             yield chain.from_iterable(ahead)

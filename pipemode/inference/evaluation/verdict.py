@@ -12,6 +12,7 @@ from pipemode.wording import plural
 _RARE_CLASSES = 3
 _FEW_RECORDINGS = 5
 """Resampling fewer than this gives an interval that is far too narrow."""
+_FEW_SAMPLES = 30
 
 
 def verdict(findings: Findings) -> str:
@@ -69,6 +70,8 @@ def _doubts(findings: Findings) -> list[str]:
         count = findings.recordings
         few = ", which are too few to trust it" if count < _FEW_RECORDINGS else ""
         said.append(f"The 95% interval is {low} to {high}, from {count:,} recordings{few}.")
+    elif (count := sum(each.windows for each in findings.sequences.values())) < _FEW_SAMPLES:
+        said.append(f"That is from {plural(count, 'sample')}, which is too few to trust it.")
     if spread := findings.spread().get(name):
         low, high = (score(spread[key], name) for key in ("min", "max"))
         said.append(f"The {len(findings.folds)} folds score from {low} to {high}.")

@@ -105,6 +105,13 @@ def test_one_label_for_each_whole_recording_is_judged_by_accuracy(model, tmp_pat
     assert read(tmp_path)[0]["targets"]["y"]["model"]["f1@50"] == pytest.approx(2 / 5)
 
 
+@pytest.mark.parametrize(("frames", "doubted"), [(12, True), (40, False)])
+def test_a_verdict_with_no_interval_says_when_its_samples_are_few(model, tmp_path, frames, doubted):
+    data = write_manifest(tmp_path / "data.manifest", [{"x": 1, "y": "walk", "clip": "a"}] * frames)
+    said = evaluate(model.folder, data, "--out", tmp_path).stdout
+    assert ("samples, which is too few to trust it" in " ".join(said.split())) == doubted
+
+
 def test_folds_are_pooled_with_their_own_constants_and_their_recordings_apart(model, tmp_path):
     walking = with_baseline(model.variant(tmp_path / "walking"), {"y": {"counts": [1, 8, 1]}})
     parts = {"one": (model.folder, noisy("ab", 1)), "two": (walking, noisy("bc", 2))}
