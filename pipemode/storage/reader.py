@@ -98,14 +98,13 @@ def _content(data: bytes, headers: Any) -> Content:
 
 def _read_local(file: Location, limit: int, span: range | None) -> Content:
     version = version_of(file)
-    start, size = span.start if span else 0, _within(len(span) if span else version.size, limit)
-    # A file object would double the system calls, and each hands the GIL to another thread.
-    descriptor, data = os.open(file.text, os.O_RDONLY), b""
-    try:
-        while size and (more := os.pread(descriptor, size, start + len(data))):
-            data, size = data + more, size - len(more)
-    finally:
-        os.close(descriptor)
+    data, size = b"", _within(len(span) if span else version.size, limit)
+    # A buffer would add system calls, and each hands the GIL to another thread.
+    with open(file.text, "rb", buffering=0) as opened:  # noqa: PTH123
+        if span:
+            opened.seek(span.start)
+        while len(data) < size and (more := opened.read(size - len(data))):
+            data += more
     return Content(data, version)
 
 
