@@ -45,7 +45,7 @@ def compare(report, title, sides, unit, rounds):
 
 def reading(report, scratch, rounds):
     def bench(clips, kind):
-        said = pipemode("bench", clips.job(kind, scratch / "job.yaml"), "--seconds", 1)
+        said = pipemode("bench", clips.job(kind, scratch / "job.yaml"), "--seconds", 3)
         return float(re.search(r"([\d,]+) samples/s", said)[1].replace(",", ""))
 
     def decoder(clips, kind):
