@@ -54,12 +54,7 @@ class VideoReader:
         A long file does not, because a stream may hold all of a recording's chapters.
         """
         self._waiting.append(self._opening())
-        index, field = self.index, self._field
-        # A video whose header gives no size is not taken for a short one.
-        pixels = max(index.pixels or _SHORT_PIXELS, math.prod(field.size or ()))
-        short = (
-            pixels * len(index.clock) * np.dtype(field.dtype or "uint8").itemsize <= _SHORT_PIXELS
-        )
+        index, short = self.index, self._is_short()
         if not (short or isinstance(self._stored, bytes)):
             self._close()
         return OpenVideo(
@@ -71,6 +66,13 @@ class VideoReader:
             use_one_thread=self._use_one_thread,
             close=self._close,
         )
+
+    def _is_short(self) -> bool:
+        index, field = self.index, self._field
+        # A video whose header gives no size is not taken for a short one.
+        pixels = max(index.pixels or _SHORT_PIXELS, math.prod(field.size or ()))
+        value_bytes = np.dtype(field.dtype or "uint8").itemsize
+        return pixels * len(index.clock) * value_bytes <= _SHORT_PIXELS
 
     def _use_one_thread(self) -> None:
         self._threaded = False

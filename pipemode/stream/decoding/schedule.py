@@ -119,8 +119,10 @@ def _started(
                 yield []
             if not group:
                 continue
-            weight = max(_weight(end, decoded_bytes, stills) for end in (group[0], group[-1]))
-            weight = _TASK_BYTES if videos else weight  # A short one is decoded whole.
+            if videos:  # Each has a task of its own, since a short one is decoded whole.
+                weight = _TASK_BYTES
+            else:
+                weight = max(_weight(end, decoded_bytes, stills) for end in (group[0], group[-1]))
             small, start = weight < _SMALL_BYTES, 0
             while start < len(group):
                 size = min(max(1, _TASK_BYTES // weight), most)

@@ -65,14 +65,19 @@ class SampleDecoder:
                     rows[at] = {name: Deferred(partial(decode, name)) for name in names}
                 else:
                     values = self._completed(encoded, zip(names, done, strict=True), decode)
-                    line = self.expanding and self._line_frames(encoded, values)
-                    if line:
-                        new = number > self.this.replayed and not self.this.peeking
-                        line.decode_short(now=new and self.this.threads and len(task) == 1)
-                    rows[at] = VideoLine(line, values) if line else values
+                    rows[at] = self._with_videos(encoded, values, alone=len(task) == 1)
             except SampleError as error:
                 rows[at] = error
         return zip(task, rows, strict=True)
+
+    def _with_videos(self, encoded: Encoded, values: dict[str, Any], *, alone: bool) -> Values:
+        """Only a line that is `alone` in its task is decoded ahead, which bounds the memory."""
+        line = self._line_frames(encoded, values) if self.expanding else None
+        if line is None:
+            return values
+        new = encoded.mark.number > self.this.replayed and not self.this.peeking
+        line.decode_short(now=new and alone and self.this.threads)
+        return VideoLine(line, values)
 
     def _line_frames(self, encoded: Encoded, values: dict[str, Any]) -> LineFrames | None:
         """Takes out the videos and their tracks."""
